@@ -1,0 +1,152 @@
+/* hmmc: exact, fast inference in hidden Markov models.
+ *
+ * Build a model once with hmmc_model_new, then run jobs on it with hmmc_run. A model never
+ * changes, so any number of threads may use one. Nothing here prints, exits, starts a thread
+ * or keeps global state. Matrices are row-major. N is the number of states, C of emission
+ * columns (N unless states share them), D of features and T of rows of data. */
+#ifndef HMMC_H
+#define HMMC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HMMC_MAX_STATES 16777216
+#define HMMC_MAX_DENSE_STATES 16384
+#define HMMC_MAX_MOVES 268435456
+#define HMMC_MAX_WEIGHT 1e250
+
+typedef enum {
+    HMMC_OK,
+    HMMC_BAD_ARGUMENT,    /* a null pointer, or sizes that do not fit together */
+    HMMC_BAD_PARAMETER,   /* a weight or an emission parameter outside its range */
+    HMMC_BAD_OBSERVATION, /* infinite, or outside the family's support */
+    HMMC_IMPOSSIBLE,      /* the model cannot produce the sequence */
+    HMMC_TOO_LARGE,       /* beyond a limit above */
+    HMMC_NO_MEMORY,
+    HMMC_STOPPED /* by the host */
+} hmmc_status;
+
+/* Instruction sets. A processor that runs one runs those before it. */
+typedef enum { HMMC_ISA_BEST, HMMC_ISA_BASELINE, HMMC_ISA_AVX2, HMMC_ISA_AVX512 } hmmc_isa;
+
+hmmc_isa hmmc_best_isa(void);
+
+/* ---- Models ---- */
+
+/* One factor of the emission density. Factors read consecutive features and multiply.
+ *
+ *   family            a row of parameters
+ *   "categorical"     the probability of each symbol; one feature, a symbol's index
+ *   "gaussian"        D means, then D variances
+ *   "gaussian_full"   D means, then the D x D covariance
+ *   "poisson"         D rates
+ *   "log_scores"      none: the C features are the log densities themselves */
+typedef struct {
+    const char *family;
+    size_t n_features;
+    size_t n_parameters;      /* in a row */
+    const double *parameters; /* C rows */
+} hmmc_factor;
+
+/* Weights are finite and not negative; they need not sum to 1. Every array is copied. */
+typedef struct {
+    size_t n_states;
+    const double *start;       /* N */
+    const double *end;         /* N weights in [0, 1] on the last step, or NULL */
+    const double *transitions; /* N x N with row = from, or one weight a move if sparse */
+    const int64_t *row_starts; /* NULL if dense; else N + 1 offsets into `transitions` ... */
+    const int32_t *targets;    /* ... and each move's target, ascending within a row */
+    size_t n_columns;          /* C; read only with `columns` */
+    const int32_t *columns;    /* the column that each state emits from, or NULL for its own */
+    size_t n_factors;
+    const hmmc_factor *factors;
+    hmmc_isa isa;
+} hmmc_spec;
+
+typedef struct hmmc_model hmmc_model;
+
+hmmc_status hmmc_model_new(const hmmc_spec *spec, hmmc_model **model);
+void hmmc_model_free(hmmc_model *model);
+
+/* How many doubles of sufficient statistics one factor has; its kernel gives their order. */
+size_t hmmc_n_statistics(const hmmc_model *model, size_t factor);
+
+/* ---- Jobs ---- */
+
+typedef enum { HMMC_FLOAT64, HMMC_FLOAT32, HMMC_INT64, HMMC_INT32, HMMC_UINT8 } hmmc_type;
+
+/* T rows of D features, in one or more sequences laid end to end. NaN is a missing value. */
+typedef struct {
+    const void *values;
+    hmmc_type type;
+    size_t n_rows, n_features;
+    ptrdiff_t row_stride, feature_stride; /* in elements */
+    const double *byte_values;            /* what each of the 256 uint8 values means, or NULL */
+    size_t n_sequences;
+    const int64_t *lengths; /* each at least 1; NULL for one sequence */
+} hmmc_data;
+
+typedef enum {
+    HMMC_SCORE,     /* log likelihoods only */
+    HMMC_PREDICT,   /* probs: P(state at t | rows before t) */
+    HMMC_FILTER,    /* probs: P(state at t | rows up to t) */
+    HMMC_SMOOTH,    /* probs: P(state at t | all rows); states: the likeliest; expected counts */
+    HMMC_VITERBI,   /* states: the best path; log_probs: its joint log probability */
+    HMMC_SCORE_PATH /* log_probs: the joint log probability of the path given in `states` */
+} hmmc_algorithm;
+
+typedef void (*hmmc_task)(void *argument, size_t index, size_t worker);
+
+/* Lets a caller lend threads and stop a long job. Results never depend on it. */
+typedef struct {
+    void *context;
+    /* Calls task(argument, index, worker) once for each index < n_tasks, and returns when all
+     * have returned. Calls that overlap in time differ in `worker`, which is < max_workers. */
+    void (*run_tasks)(void *context, hmmc_task task, void *argument, size_t n_tasks,
+                      size_t max_workers);
+    /* Asked every few hundredths of a second, from any worker. */
+    bool (*should_stop)(void *context);
+} hmmc_host;
+
+/* Zero it, then set the algorithm and the outputs that you want. */
+typedef struct {
+    hmmc_algorithm algorithm;
+    double *log_probs; /* one a sequence; -inf if impossible, which only scoring allows */
+    void *probs;       /* T x N doubles */
+    bool single_precision; /* probs are floats */
+    bool by_column;        /* probs are T x C, summed over the states that share a column */
+    void *states;          /* T signed integers ... */
+    size_t state_size;     /* ... of 1, 2 or 4 bytes */
+
+    /* Expected counts, summed over sequences. Set all four or none. */
+    double *start_counts;  /* N */
+    double *move_counts;   /* laid out like the spec's transitions */
+    double *occupancy;     /* N */
+    double *statistics;    /* each factor's in turn; may be NULL even so */
+    const double *weights; /* of each sequence in the counts, in [0, 1], or NULL */
+
+    /* One sequence can be run a chunk at a time. A belief is 2 N doubles, opaque.
+     * Going forward, one chunk's `exit` is the next one's `entry`. Going back, one chunk's
+     * `first` is the previous one's `following`. Only the true last chunk has neither `exit`
+     * nor `following`, and only there do end weights apply. */
+    const double *entry, *following;
+    double *exit, *first;
+
+    const hmmc_host *host; /* or NULL */
+
+    /* Set by HMMC_BAD_OBSERVATION and HMMC_IMPOSSIBLE: the first place where it happens. */
+    size_t failed_sequence, failed_step;
+} hmmc_job;
+
+hmmc_status hmmc_run(const hmmc_model *model, const hmmc_data *data, hmmc_job *job);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,58 @@
+/* Two lanes on any GCC or Clang target: SSE2 on x86-64, NEON on arm64. See vector.h. */
+#if defined(__x86_64__) || defined(_M_X64)
+#include <emmintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define LANES 2
+
+typedef double vec __attribute__((vector_size(16)));
+typedef uint64_t ivec __attribute__((vector_size(16)));
+typedef ivec vmask;
+
+INLINE vec vsplat(double x) { return (vec){x, x}; }
+INLINE vmask vless(vec a, vec b) { return (vmask)(a < b); }
+INLINE vmask vequal(vec a, vec b) { return (vmask)(a == b); }
+INLINE vec vselect(vmask m, vec a, vec b) { return (vec)((m & (ivec)a) | (~m & (ivec)b)); }
+INLINE vmask vmask_of(unsigned bits) { return -(ivec){bits & 1, bits >> 1 & 1}; }
+INLINE ivec vbits(vec x) { return (ivec)x; }
+INLINE vec vfrom_bits(ivec x) { return (vec)x; }
+
+#if defined(__x86_64__) || defined(_M_X64)
+INLINE vec vmin(vec a, vec b) { return _mm_min_pd(a, b); }
+INLINE vec vmax(vec a, vec b) { return _mm_max_pd(a, b); }
+INLINE unsigned vmask_bits(vmask m) { return (unsigned)_mm_movemask_pd((vec)m); }
+#else
+INLINE vec vmin(vec a, vec b) { return vselect(vless(a, b), a, b); }
+INLINE vec vmax(vec a, vec b) { return vselect(vless(b, a), a, b); }
+INLINE unsigned vmask_bits(vmask m) { return (unsigned)((m[0] & 1) | (m[1] & 2)); }
+#endif
+
+#ifdef __aarch64__
+#define REGISTERS 32
+INLINE vec vfma(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
+#else
+#define REGISTERS 16
+INLINE vec vfma(vec a, vec b, vec c) { return a * b + c; }
+#endif
+
+INLINE vec vgather(const double *table, const int32_t *index)
+{
+    return (vec){table[index[0]], table[index[1]]};
+}
+
+INLINE vec vpick(const double *table, ivec index)
+{
+    return (vec){table[index[0]], table[index[1]]};
+}
+
+INLINE vec vsum(vec x) { return x + (vec){x[1], x[0]}; }
+INLINE vec vtop(vec x) { return vmax(x, (vec){x[1], x[0]}); }
+
+INLINE void vtranspose(vec v[LANES])
+{
+    vec first = {v[0][0], v[1][0]}, second = {v[0][1], v[1][1]};
+    v[0] = first;
+    v[1] = second;
+}

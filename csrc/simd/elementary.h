@@ -1,0 +1,66 @@
+/* exp and log on vectors, good to about 2 units in the last place. */
+#ifndef HMMC_SIMD_ELEMENTARY_H
+#define HMMC_SIMD_ELEMENTARY_H
+
+#include "vector.h"
+
+#define LN_2 0.6931471805599453
+#define LOG2_E 1.4426950408889634
+/* ln 2 in two parts; the first has so few bits that its small multiples are exact. */
+#define LN_2_HIGH 0x1.62e42feep-1
+#define LN_2_LOW 0x1.a39ef35793c76p-33
+
+/* Horner's rule; the highest power comes first. */
+INLINE vec vpolynomial(vec x, const double *coefficients, size_t count)
+{
+    vec sum = vsplat(coefficients[0]);
+    UNROLL for (size_t i = 1; i < count; i++) sum = vfma(sum, x, vsplat(coefficients[i]));
+    return sum;
+}
+
+/* x - k ln 2, keeping the digits that cancellation would lose. */
+INLINE vec vminus_logs_of_two(vec x, vec k)
+{
+    return vfma(k, vsplat(-LN_2_LOW), vfma(k, vsplat(-LN_2_HIGH), x));
+}
+
+/* exp(r) for |r| <= ln 2 / 2, by a Chebyshev fit. exp(0) is exactly 1. */
+INLINE vec vexp_near_zero(vec r)
+{
+    static const double fit[] = {
+        2.5105217004720745e-08, 2.7626371065696354e-07, 2.7557255400206422e-06,
+        2.480150431378554e-05,  0.00019841269874820627, 0.001388888893251478,
+        0.008333333333326136,   0.041666666666573066,   0.1666666666666667,
+        0.5000000000000006,     1.0,                    1.0};
+    return vpolynomial(r, fit, sizeof fit / sizeof *fit);
+}
+
+/* exp(x) for x <= 709. Results below 2^-1021 may be 0, and NaN gives 0. */
+INLINE vec vexp(vec x)
+{
+    x = vmax(x, vsplat(-800));
+    vec k = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC)) - INTEGER_MAGIC;
+    return vscale(vexp_near_zero(vminus_logs_of_two(x, k)), k);
+}
+
+/* log(x) for finite x >= 0, subnormals included. log(1) is exactly 0. */
+INLINE vec vlog(vec x)
+{
+    static const double fit[] = {0.14616576421644387, 0.15331711346672997, 0.18182889433757515,
+                                 0.22222211130560726, 0.28571428626001427, 0.3999999999989945,
+                                 0.666666666666667};
+    const uint64_t fraction_bits = ((uint64_t)1 << 52) - 1;
+    vmask tiny = vless(x, vsplat(DBL_MIN));
+    x = vselect(tiny, x * 0x1p60, x);
+
+    /* x = m 2^k with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)). */
+    vec m = vfrom_bits((vbits(x) & fraction_bits) | vbits(vsplat(1)));
+    vmask halve = vless(vsplat(1.4142135623730951), m);
+    m = vselect(halve, m * 0.5, m);
+    vec k = vexponent(x) + vselect(halve, vsplat(1), vzero()) - vselect(tiny, vsplat(60), vzero());
+    vec s = (m - 1) / (m + 1), square = s * s;
+    vec log_m = vfma(s * square, vpolynomial(square, fit, sizeof fit / sizeof *fit), s + s);
+    return vminus_logs_of_two(log_m, -k);
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Moving between LANES separate runs of doubles and one run of vectors. */
+#ifndef HMMC_SIMD_LANES_H
+#define HMMC_SIMD_LANES_H
+
+#include "vector.h"
+
+/* Lane l of out[i] = runs[l][i], for i < count. Reads and writes nothing beyond `count`. */
+INLINE void interleave(const double *const runs[LANES], size_t count, vec *restrict out)
+{
+    vec block[LANES];
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload(runs[l] + i);
+        vtranspose(block);
+        UNROLL for (size_t l = 0; l < LANES; l++) out[i + l] = block[l];
+    }
+    if (i == count) return;
+    UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload_first(runs[l] + i, count - i);
+    vtranspose(block);
+    UNROLL for (size_t l = 0; l < LANES; l++) if (i + l < count) out[i + l] = block[l];
+}
+
+/* runs[l][i] = lane l of in[i], for i < count. Reads and writes nothing beyond `count`. */
+INLINE void deinterleave(const vec *restrict in, size_t count, double *const runs[LANES])
+{
+    vec block[LANES];
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = in[i + l];
+        vtranspose(block);
+        UNROLL for (size_t l = 0; l < LANES; l++) vstore(runs[l] + i, block[l]);
+    }
+    if (i == count) return;
+    UNROLL for (size_t l = 0; l < LANES; l++) block[l] = i + l < count ? in[i + l] : vzero();
+    vtranspose(block);
+    UNROLL for (size_t l = 0; l < LANES; l++) vstore_first(runs[l] + i, block[l], count - i);
+}
+
+#endif

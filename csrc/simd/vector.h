@@ -1,0 +1,142 @@
+/* The vector type and its primitives: the only code that knows an instruction set.
+ *
+ * `vec` holds LANES doubles and takes + - * / like a double. `ivec` holds as many 64-bit
+ * integers. `vmask` holds one truth value a lane and takes & and |. Each back end supplies:
+ *
+ *   vsplat(x)                  x in every lane
+ *   vfma(a, b, c)              a * b + c, fused where the hardware can
+ *   vmin(a, b), vmax(a, b)     b where either is NaN
+ *   vless, vequal              false where either is NaN
+ *   vselect(m, a, b)           m ? a : b
+ *   vmask_bits, vmask_of       between a mask and an integer with one bit a lane
+ *   vbits, vfrom_bits          between a vec and its bit patterns
+ *   vtranspose(v)              LANES vectors, in place
+ *   vsum(v), vtop(v)           the sum or the largest of the lanes, in every lane
+ *   vgather(table, index)      table[index[lane]]
+ *   vpick(table, index)        the same for a table of 8
+ *
+ * and may replace the portable versions below. */
+#ifndef HMMC_SIMD_VECTOR_H
+#define HMMC_SIMD_VECTOR_H
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "isa.h"
+
+#if defined(__GNUC__) || defined(__clang__)
+#define INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define UNROLL _Pragma("GCC unroll 16")
+#else
+#define INLINE static __forceinline
+#define NOINLINE __declspec(noinline)
+#define RARELY(condition) (condition)
+#define UNROLL
+#endif
+
+#if defined(HMMC_WIDTH_ONE) || !(defined(__GNUC__) || defined(__clang__))
+#include "scalar.h"
+#elif defined(HMMC_TARGET_avx512)
+#include "avx512.h"
+#elif defined(HMMC_TARGET_avx2)
+#include "avx2.h"
+#else
+#include "baseline.h"
+#endif
+
+#define ALL_LANES ((1u << LANES) - 1)
+
+INLINE vec vzero(void) { return vsplat(0.0); }
+INLINE bool vany(vmask mask) { return vmask_bits(mask) != 0; }
+INLINE bool vall(vmask mask) { return vmask_bits(mask) == ALL_LANES; }
+INLINE vec vabs(vec x) { return vfrom_bits(vbits(x) & INT64_MAX); }
+
+/* Loads and stores need no alignment. */
+INLINE vec vload(const double *from)
+{
+    vec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void vstore(double *to, vec x) { memcpy(to, &x, sizeof x); }
+
+INLINE double vlane(vec x, size_t lane)
+{
+    double lanes[LANES];
+    vstore(lanes, x);
+    return lanes[lane];
+}
+
+#ifndef HAS_PARTIAL_ACCESS
+/* The first `count` <= LANES lanes only; the others load as 0. */
+INLINE vec vload_first(const double *from, size_t count)
+{
+    double lanes[LANES];
+    UNROLL for (size_t lane = 0; lane < LANES; lane++) lanes[lane] = lane < count ? from[lane] : 0;
+    return vload(lanes);
+}
+
+INLINE void vstore_first(double *to, vec x, size_t count)
+{
+    UNROLL for (size_t lane = 0; lane < LANES; lane++) if (lane < count) to[lane] = vlane(x, lane);
+}
+#endif
+
+/* Adding this leaves a small whole number in the low bits of a double. */
+#define INTEGER_MAGIC 0x1.8p52
+
+/* The nearest whole number, for |x| < 2^51. */
+INLINE vec vround(vec x) { return (x + INTEGER_MAGIC) - INTEGER_MAGIC; }
+
+/* Whole numbers below 2^51, as integers. */
+INLINE ivec vintegers(vec x) { return vbits(x + INTEGER_MAGIC) - vbits(vsplat(INTEGER_MAGIC)); }
+
+#ifndef HAS_EXPONENT_ACCESS
+/* x * 2^k for whole k. Below k = -1022 the result may be 0, and above 1023 too small. */
+INLINE vec vscale(vec x, vec k)
+{
+    vec biased = vmin(vmax(k, vsplat(-1023)), vsplat(1023)) + (INTEGER_MAGIC + 1023);
+    return x * vfrom_bits(vbits(biased) << 52);
+}
+
+/* floor(log2(x)) for x > 0, and -inf for 0. A subnormal may give -1023. */
+INLINE vec vexponent(vec x)
+{
+    vec k = vfrom_bits(vbits(x) >> 52 | vbits(vsplat(0x1p52))) - (0x1p52 + 1023);
+    return vselect(vequal(x, vzero()), vsplat(-INFINITY), k);
+}
+#endif
+
+/* Lane i of the result is the sum of the lanes of v[i]. Overwrites v. */
+INLINE vec vsum_each(vec v[LANES])
+{
+    vtranspose(v);
+    UNROLL for (size_t half = LANES / 2; half > 0; half /= 2)
+        UNROLL for (size_t i = 0; i < half; i++) v[i] += v[i + half];
+    return v[0];
+}
+
+/* Subnormal results are slow, so kernels flush them to zero. The caller's mode is put back. */
+#if defined(__x86_64__) || defined(_M_X64)
+#include <xmmintrin.h>
+INLINE unsigned begin_flushing(void)
+{
+    const unsigned flush_and_mask_all = 0x9f80;
+    unsigned before = _mm_getcsr();
+    _mm_setcsr(flush_and_mask_all | (before & 0x3f));
+    return before;
+}
+INLINE void end_flushing(unsigned before) { _mm_setcsr(before); }
+#else
+INLINE unsigned begin_flushing(void) { return 0; }
+INLINE void end_flushing(unsigned before) { (void)before; }
+#endif
+
+#endif

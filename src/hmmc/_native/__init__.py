@@ -1,0 +1,1 @@
+"""The extension module and what it needs from Python."""

@@ -1,0 +1,7 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, freethreading_compatible=True
+"""Thin bindings to the C library: check, release the GIL, call, map the status."""
+
+from hmmc._native.library cimport *
+
+include "isa.pxi"
+include "host.pxi"

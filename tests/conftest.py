@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+
+from hmmc._native import core
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(params=core.AVAILABLE_ISAS)
+def isa(request):
+    """Runs a test once per instruction set. Models built inside it use that set."""
+    before = core.current_isa()
+    core.use_isa(request.param)
+    yield request.param
+    core.use_isa(before)
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not DATA.is_dir():
+        pytest.skip("needs the published data sets in ../shared/data, which are not ours to ship")
+    return DATA
