@@ -29,9 +29,11 @@ class BuildKernels(build_ext):
         flags = read_flags()
         prefix = ""
         if self.compiler.compiler_type == "msvc":
-            self.compiler.initialize()
+            if not self.compiler.initialized:
+                self.compiler.initialize()
             clang = shutil.which("clang-cl")
             if clang is None:
+                self.warn("clang-cl is not on PATH: building the slower, scalar kernels")
                 return {"baseline": ["/std:c11", "/fp:precise"]}
             self.compiler.cc, prefix = clang, "/clang:"
         target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
