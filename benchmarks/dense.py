@@ -22,6 +22,8 @@ from timing import best_time, figure, pin_to_one_core, table, table_row, timed
 import hmmc
 from hmmc._native import core
 
+PEERS = ("hmmlearn", "dynamax")
+
 
 @dataclass
 class Cell:
@@ -66,21 +68,24 @@ def nanoseconds(seconds: float, problem: Problem, operation: str) -> float:
 
 def measure_peers(problem: Problem, operation: str) -> dict[str, Any]:
     """The peers' times, and the fingerprint of the answer that they agree on."""
-    from peers import PEERS  # Slow to import, and not needed with saved times.
+    from peers import peer_tasks  # Slow to import, and not needed with saved times.
 
-    tasks = {name: make(problem, operation) for name, make in PEERS.items()}
+    tasks = peer_tasks(problem, operation)
+    cell = cell_name(problem.shape, operation)
     answers, seconds = {}, {}
     for name, task in tasks.items():
         result, seconds[name] = timed(task.call)
         answers[name] = problem.fingerprint(operation, task.answer(result))
-    cell = cell_name(problem.shape, operation)
-    require_agreement(cell, "dynamax", answers["dynamax"], answers["hmmlearn"])
+        require_agreement(cell, name, answers[name], answers["hmmlearn"])
     for name in sorted(seconds, key=seconds.__getitem__):
         # A slow call of a peer that is far behind the other decides nothing, so it runs once.
         if seconds[name] < max(0.4, 2 * min(seconds.values())):
             repeats = 1 if seconds[name] > 0.4 else 2 if seconds[name] > 0.1 else 4
             seconds[name] = min(seconds[name], best_time(tasks[name].call, repeats))
-    times = {name: nanoseconds(seconds[name], problem, operation) for name in tasks}
+    times = {}
+    for peer in PEERS:
+        best = min(time for name, time in seconds.items() if name.startswith(peer))
+        times[peer] = nanoseconds(best, problem, operation)
     return {"nanoseconds": times, "answer": answers["hmmlearn"]}
 
 
@@ -117,7 +122,7 @@ def multiply_adds(shape: Shape, operation: str) -> int | None:
 
 def header(isas: list[str]) -> list[str]:
     ours = [title for isa in isas for title in (f"hmmc {isa}", "ratio", "of peak")]
-    return ["problem", "operation", "hmmlearn", "dynamax", *ours]
+    return ["problem", "operation", *PEERS, *ours]
 
 
 def row(cell: Cell, peak: float) -> list[str]:

@@ -2,15 +2,16 @@
 
 hmmlearn runs its public calls in scaling mode, with its priors off.
 
-dynamax runs its inference functions in float64, vmapped over sequences and compiled beforehand,
-with all EM steps in one program. Its model classes take no unequal lengths and count symbols
-through one-hot matrices, so the emission scores and M-step here are direct JAX. Padding the
-data, moving it to the device and unpadding the result are not timed.
+dynamax runs its inference functions in float64, compiled beforehand, with all EM steps in one
+program. Sequences are vmapped, or taken in turn where that is quicker. Its model classes take no
+unequal lengths and count symbols through one-hot matrices, so the emission scores and M-step here
+are direct JAX. Padding the data, moving it to the device and unpadding the result are not timed.
 """
 
 import copy
 import logging
 import os
+from functools import partial
 from typing import Any
 
 # One thread, and each scan compiled as a whole loop, which makes smoothing up to 4 times quicker
@@ -64,13 +65,13 @@ def hmmlearn_task(problem: Problem, operation: str) -> Task:
     }[operation]
 
 
-def dynamax_task(problem: Problem, operation: str) -> Task:
+def dynamax_task(problem: Problem, operation: str, vmapped: bool) -> Task:
     real = np.arange(problem.lengths.max()) < problem.lengths[:, None]
     padded = np.zeros(real.shape + problem.x.shape[1:], problem.x.dtype)
     padded[real] = problem.x
     model = problem.start, problem.transitions, problem.emissions
     arguments = jax.device_put((model, padded, real))
-    function = getattr(_Dynamax(problem.shape.family), operation)
+    function = getattr(_Dynamax(problem.shape.family, vmapped), operation)
     whole = operation != "viterbi" or problem.shape.n_states < 8
     options = None if whole else {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
     program = jax.jit(function).lower(*arguments).compile(options)
@@ -83,28 +84,30 @@ def dynamax_task(problem: Problem, operation: str) -> Task:
     return Task(lambda: jax.block_until_ready(program(*arguments)), answer)
 
 
-PEERS = {"hmmlearn": hmmlearn_task, "dynamax": dynamax_task}
-
-
-def _each_sequence(function: Any, start: Any, transitions: Any, scores: Any) -> Any:
-    if len(scores) == 1:  # A batch of one is quicker without vmap.
-        return jax.tree.map(lambda part: part[None], function(start, transitions, scores[0]))
-    return jax.vmap(function, (None, None, 0))(start, transitions, scores)
+def peer_tasks(problem: Problem, operation: str) -> dict[str, Task]:
+    """Each form that may be a peer's quickest, named by the peer and then the form."""
+    shape = problem.shape
+    tasks = {"hmmlearn": hmmlearn_task(problem, operation)}
+    if shape.n_sequences > 1:
+        tasks["dynamax vmapped"] = dynamax_task(problem, operation, vmapped=True)
+    if shape.n_sequences == 1 or (shape.n_sequences < 100 and shape.n_states <= 16):
+        tasks["dynamax in turn"] = dynamax_task(problem, operation, vmapped=False)
+    return tasks
 
 
 class _Dynamax:
     """The operations on padded sequences `x`, where `real` marks the steps that are not padding."""
 
-    def __init__(self, family: str) -> None:
-        self.family = family
+    def __init__(self, family: str, vmapped: bool) -> None:
+        self.family, self.vmapped = family, vmapped
 
     def likelihood(self, model: Any, x: Any, real: Any) -> Any:
         scores = self._scores(model[2], x, real)
-        return _each_sequence(hmm_filter, *model[:2], scores).marginal_loglik
+        return self._each_sequence(hmm_filter, *model[:2], scores).marginal_loglik
 
     def posterior(self, model: Any, x: Any, real: Any) -> Any:
         scores = self._scores(model[2], x, real)
-        return _each_sequence(hmm_two_filter_smoother, *model[:2], scores).smoothed_probs
+        return self._each_sequence(hmm_two_filter_smoother, *model[:2], scores).smoothed_probs
 
     def viterbi(self, model: Any, x: Any, real: Any) -> Any:
         start, transitions, emissions = model
@@ -113,13 +116,13 @@ class _Dynamax:
         scores = jnp.where(real[..., None], self._scores(emissions, x, real), held)
         before_padding = real & ~jnp.roll(real, -1, axis=1)
         scores -= before_padding[..., None] * jnp.log(transitions[:, 0])
-        return _each_sequence(hmm_posterior_mode, start, transitions, scores)
+        return self._each_sequence(hmm_posterior_mode, start, transitions, scores)
 
     def em(self, model: Any, x: Any, real: Any) -> Any:
         def step(_: int, model: Any) -> Any:
             start, transitions, emissions = model
             scores = self._scores(emissions, x, real)
-            smoothed = _each_sequence(hmm_two_filter_smoother, start, transitions, scores)
+            smoothed = self._each_sequence(hmm_two_filter_smoother, start, transitions, scores)
             gamma = smoothed.smoothed_probs
             into_padding = jnp.einsum("st,sti->i", ~real[:, 1:], gamma[:, :-1])
             moves = smoothed.trans_probs.sum(axis=0) - into_padding[:, None] * transitions
@@ -131,6 +134,10 @@ class _Dynamax:
             )
 
         return jax.lax.fori_loop(0, EM_STEPS, step, model)
+
+    def _each_sequence(self, function: Any, start: Any, transitions: Any, scores: Any) -> Any:
+        one = partial(function, start, transitions)
+        return jax.vmap(one)(scores) if self.vmapped else jax.lax.map(one, scores)
 
     def _scores(self, emissions: Any, x: Any, real: Any) -> Any:
         """Log densities, and 0 on padding, which leaves likelihoods and posteriors as they are."""

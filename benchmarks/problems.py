@@ -10,7 +10,6 @@ import numpy as np
 
 OPERATIONS = ("likelihood", "viterbi", "posterior", "em")
 EM_STEPS = 5
-STAY = 0.9
 
 
 class Task(NamedTuple):
@@ -82,7 +81,9 @@ class Problem:
         n = shape.n_states
         self.shape = shape
         self.start = rng.dirichlet(np.full(n, 5.0))
-        self.transitions = STAY * np.eye(n) + (1 - STAY) * rng.dirichlet(np.full(n, 2.0), n)
+        # With few steps per state, a stickier chain would miss some, and EM would collapse them.
+        stay = 0.9 if shape.n_sequences * shape.length >= 30 * n else 0.2
+        self.transitions = stay * np.eye(n) + (1 - stay) * rng.dirichlet(np.full(n, 2.0), n)
         spread = 5 if shape.length == 20 else 0
         self.lengths = shape.length + rng.integers(-spread, spread + 1, shape.n_sequences)
         self.n_steps = int(self.lengths.sum())
