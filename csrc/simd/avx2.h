@@ -33,6 +33,12 @@ INLINE vec vpick(const double *table, ivec index)
     return vselect(index << 61, (vec)high, (vec)low);
 }
 
+INLINE vec vrotate(vec x, size_t count)
+{
+    if (count & 1) x = _mm256_permute4x64_pd(x, 0x93);
+    return count & 2 ? (vec)_mm256_permute2f128_pd(x, x, 1) : x;
+}
+
 INLINE vec vsum(vec x)
 {
     x += (vec)_mm256_permute2f128_pd(x, x, 1);

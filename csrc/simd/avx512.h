@@ -45,6 +45,11 @@ INLINE vec vpick(const double *table, ivec index)
     return _mm512_permutexvar_pd((__m512i)index, _mm512_loadu_pd(table));
 }
 
+INLINE vec vrotate(vec x, size_t count)
+{
+    return _mm512_permutexvar_pd((__m512i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} - count), x);
+}
+
 INLINE vec vsum(vec x)
 {
     x += (vec)_mm512_shuffle_f64x2(x, x, 0x4e);

@@ -47,6 +47,7 @@ INLINE vec vpick(const double *table, ivec index)
     return (vec){table[index[0]], table[index[1]]};
 }
 
+INLINE vec vrotate(vec x, size_t count) { return count ? (vec){x[1], x[0]} : x; }
 INLINE vec vsum(vec x) { return x + (vec){x[1], x[0]}; }
 INLINE vec vtop(vec x) { return vmax(x, (vec){x[1], x[0]}); }
 

@@ -17,6 +17,7 @@ INLINE unsigned vmask_bits(vmask m) { return m; }
 INLINE vmask vmask_of(unsigned bits) { return bits & 1; }
 INLINE vec vgather(const double *table, const int32_t *index) { return table[*index]; }
 INLINE vec vpick(const double *table, ivec index) { return table[index]; }
+INLINE vec vrotate(vec x, size_t count) { return (void)count, x; }
 INLINE vec vsum(vec x) { return x; }
 INLINE vec vtop(vec x) { return x; }
 INLINE void vtranspose(vec v[LANES]) { (void)v; }

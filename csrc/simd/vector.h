@@ -11,6 +11,7 @@
  *   vmask_bits, vmask_of       between a mask and an integer with one bit a lane
  *   vbits, vfrom_bits          between a vec and its bit patterns
  *   vtranspose(v)              LANES vectors, in place
+ *   vrotate(v, count)          lane l moves to lane l + count, wrapping round; count < LANES
  *   vsum(v), vtop(v)           the sum or the largest of the lanes, in every lane
  *   vgather(table, index)      table[index[lane]]
  *   vpick(table, index)        the same for a table of 8
@@ -32,11 +33,19 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
-#define UNROLL _Pragma("GCC unroll 16")
 #else
 #define INLINE static __forceinline
 #define NOINLINE __declspec(noinline)
 #define RARELY(condition) (condition)
+#endif
+
+/* Given a count, Clang unrolls before inlining has made the loop's length a constant. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLL _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__)
+#define UNROLL _Pragma("GCC unroll 16")
+#else
 #define UNROLL
 #endif
 
