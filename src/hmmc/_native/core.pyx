@@ -5,3 +5,4 @@ from hmmc._native.library cimport *
 
 include "isa.pxi"
 include "host.pxi"
+include "profile.pxi"
