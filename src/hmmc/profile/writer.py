@@ -1,0 +1,77 @@
+"""Writes HMMER3 text files."""
+
+from __future__ import annotations
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hmmc.profile.alphabets import Floats, alphabet_named
+from hmmc.profile.annotation import DISTRIBUTIONS, NODE_FIELDS
+from hmmc.profile.calibration import calibrate
+from hmmc.profile.files import FilePath
+from hmmc.profile.parameters import MOVES
+
+if TYPE_CHECKING:
+    from hmmc.profile.model import Profile
+
+
+def write(path: FilePath, profiles: Iterable[Profile]) -> None:
+    """Writes profiles to one HMMER3 text file, gzipped if the name ends in `.gz`.
+
+    A profile without E-value statistics is calibrated, so that HMMER can search with it.
+    """
+    texts = []
+    for profile in profiles:
+        if not hasattr(profile, "_annotation"):
+            raise TypeError(f"expected a list of profiles, but found {type(profile).__name__}")
+        texts.append("".join(line + "\n" for line in _lines(profile)).encode())
+    if not texts:
+        raise ValueError("there are no profiles to write")
+    data = b"".join(texts)
+    is_gzip = os.fspath(path).lower().endswith(".gz")
+    Path(path).write_bytes(gzip.compress(data, mtime=0) if is_gzip else data)
+
+
+@np.errstate(divide="ignore")
+def _rows(probabilities: Floats) -> list[str]:
+    layout = " %8.5f" * probabilities.shape[1]
+    logs = abs(np.log(probabilities)).tolist()
+    return [(layout % tuple(row)).replace("inf", "  *") for row in logs]
+
+
+def _lines(profile: Profile) -> Iterator[str]:
+    alphabet = alphabet_named(profile.alphabet)
+    nodes = {"CONS": profile.consensus, **dict(profile._annotation.nodes)}
+    header = [
+        ("NAME", profile.name),
+        ("ACC", profile.accession),
+        ("DESC", profile.description),
+        ("LENG", str(profile.length)),
+        ("ALPH", "amino" if alphabet.name == "amino" else alphabet.name.upper()),
+        *((name, "yes" if name in nodes else "no") for name in NODE_FIELDS),
+        *profile._annotation.header,
+    ]
+    if "STATS" not in dict(header):
+        fits = calibrate(profile.match, profile._searcher, alphabet)
+        for name, (location, slope) in zip(DISTRIBUTIONS, fits, strict=True):
+            header.append(("STATS", f"LOCAL {name} {location:.4f} {slope:.5f}"))
+
+    yield "HMMER3/f [hmmc]"
+    yield from (f"{tag:5} {text}" for tag, text in header if text)
+    yield "HMM     " + "".join(f"{residue:^9}" for residue in alphabet.residues).rstrip()
+    yield " " * 7 + "".join(f"{move:>9}" for move in MOVES)
+    yield "  COMPO " + _rows(profile.match.mean(axis=0, keepdims=True))[0]
+    match = _rows(profile.match)
+    others = zip(_rows(profile.insert), _rows(profile.transitions), strict=True)
+    for node, (insert, transitions) in enumerate(others):
+        if node:
+            column, *marks = (nodes[n][node - 1] if n in nodes else "-" for n in NODE_FIELDS)
+            yield f"{node:7} {match[node - 1]} {column:>6} {' '.join(marks)}"
+        yield " " * 8 + insert
+        yield " " * 8 + transitions
+    yield "//"
