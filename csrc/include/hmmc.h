@@ -18,6 +18,9 @@ extern "C" {
 #define HMMC_MAX_STATES 16777216
 #define HMMC_MAX_DENSE_STATES 16384
 #define HMMC_MAX_MOVES 268435456
+#define HMMC_MAX_FEATURES 16777216
+#define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
+#define HMMC_MAX_ROWS 35184372088832 /* 2^45 */
 #define HMMC_MAX_WEIGHT 1e250
 
 typedef enum {
@@ -123,11 +126,11 @@ typedef struct {
     void *states;          /* T signed integers ... */
     size_t state_size;     /* ... of 1, 2 or 4 bytes */
 
-    /* Expected counts, summed over sequences. Set all four or none. */
+    /* Expected counts, summed over sequences. Set the first three or none. */
     double *start_counts;  /* N */
     double *move_counts;   /* laid out like the spec's transitions */
     double *occupancy;     /* N */
-    double *statistics;    /* each factor's in turn; may be NULL even so */
+    double *statistics;    /* each factor's in turn, or NULL */
     const double *weights; /* of each sequence in the counts, in [0, 1], or NULL */
 
     /* One sequence can be run a chunk at a time. A belief is 2 N doubles, opaque.

@@ -12,6 +12,7 @@ INLINE vec vsplat(double x) { return _mm256_set1_pd(x); }
 INLINE vec vfma(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE vec vmin(vec a, vec b) { return _mm256_min_pd(a, b); }
 INLINE vec vmax(vec a, vec b) { return _mm256_max_pd(a, b); }
+INLINE vec vsqrt(vec x) { return _mm256_sqrt_pd(x); }
 INLINE vmask vless(vec a, vec b) { return (vmask)_mm256_cmp_pd(a, b, _CMP_LT_OQ); }
 INLINE vmask vequal(vec a, vec b) { return (vmask)_mm256_cmp_pd(a, b, _CMP_EQ_OQ); }
 INLINE vec vselect(vmask m, vec a, vec b) { return _mm256_blendv_pd(b, a, (vec)m); }

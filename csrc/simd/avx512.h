@@ -14,6 +14,7 @@ INLINE vec vsplat(double x) { return _mm512_set1_pd(x); }
 INLINE vec vfma(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE vec vmin(vec a, vec b) { return _mm512_min_pd(a, b); }
 INLINE vec vmax(vec a, vec b) { return _mm512_max_pd(a, b); }
+INLINE vec vsqrt(vec x) { return _mm512_sqrt_pd(x); }
 INLINE vmask vless(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 INLINE vmask vequal(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 INLINE vec vselect(vmask m, vec a, vec b) { return _mm512_mask_blend_pd(m, b, a); }

@@ -12,6 +12,7 @@ typedef uint64_t ivec __attribute__((vector_size(16)));
 typedef ivec vmask;
 
 INLINE vec vsplat(double x) { return (vec){x, x}; }
+INLINE vec vsqrt(vec x) { return (vec){sqrt(x[0]), sqrt(x[1])}; }
 INLINE vmask vless(vec a, vec b) { return (vmask)(a < b); }
 INLINE vmask vequal(vec a, vec b) { return (vmask)(a == b); }
 INLINE vec vselect(vmask m, vec a, vec b) { return (vec)((m & (ivec)a) | (~m & (ivec)b)); }

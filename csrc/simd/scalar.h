@@ -10,6 +10,7 @@ INLINE vec vsplat(double x) { return x; }
 INLINE vec vfma(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }
 INLINE vec vmax(vec a, vec b) { return a > b ? a : b; }
+INLINE vec vsqrt(vec x) { return sqrt(x); }
 INLINE vmask vless(vec a, vec b) { return a < b; }
 INLINE vmask vequal(vec a, vec b) { return a == b; }
 INLINE vec vselect(vmask m, vec a, vec b) { return m ? a : b; }

@@ -5,6 +5,7 @@
  *
  *   vsplat(x)                  x in every lane
  *   vfma(a, b, c)              a * b + c, fused where the hardware can
+ *   vsqrt(x)                   the square root
  *   vmin(a, b), vmax(a, b)     b where either is NaN
  *   vless, vequal              false where either is NaN
  *   vselect(m, a, b)           m ? a : b
@@ -81,6 +82,23 @@ INLINE double vlane(vec x, size_t lane)
     double lanes[LANES];
     vstore(lanes, x);
     return lanes[lane];
+}
+
+INLINE vec lane_numbers(void)
+{
+    static const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return vload(numbers);
+}
+
+/* The values of signed 64-bit integers. */
+INLINE vec vfrom_int64(ivec x)
+{
+#if LANES == 1
+    return (double)(int64_t)x;
+#else
+    typedef int64_t signed_ivec __attribute__((vector_size(sizeof x)));
+    return __builtin_convertvector((signed_ivec)x, vec);
+#endif
 }
 
 #ifndef HAS_PARTIAL_ACCESS

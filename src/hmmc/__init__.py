@@ -1,1 +1,41 @@
 """Fast, exact hidden Markov models."""
+
+from typing import Any
+
+from hmmc._native import core as _core
+from hmmc.emissions import Categorical, Emissions, Gaussian, LogScores, Poisson
+from hmmc.errors import ImpossibleSequenceError
+from hmmc.hmm import HMM
+from hmmc.results import ExpectedCounts, Path, Segments
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "HMM",
+    "Categorical",
+    "Emissions",
+    "ExpectedCounts",
+    "Gaussian",
+    "ImpossibleSequenceError",
+    "LogScores",
+    "Path",
+    "Poisson",
+    "Segments",
+    "info",
+]
+
+_IMPORTED_ON_USE = ("profile", "reference")
+
+
+def info() -> dict[str, Any]:
+    """The `version`, the instruction set in use (`isa`), and the `available_isas`."""
+    isas = list(_core.AVAILABLE_ISAS)
+    return {"version": __version__, "isa": _core.current_isa(), "available_isas": isas}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module 'hmmc' has no attribute {name!r}")
+    from importlib import import_module
+
+    return import_module(f"hmmc.{name}")

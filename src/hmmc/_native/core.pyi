@@ -1,10 +1,68 @@
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 AVAILABLE_ISAS: tuple[str, ...]
+SCORE: int
+PREDICT: int
+FILTER: int
+SMOOTH: int
+VITERBI: int
+SCORE_PATH: int
+MAX_STATES: int
+MAX_DENSE_STATES: int
+MAX_MOVES: int
+MAX_WEIGHT: float
+
+_Floats = NDArray[np.float64]
 
 def use_isa(name: str) -> None: ...
 def current_isa() -> str: ...
+
+class NativeChain:
+    n_states: int
+    n_columns: int
+    n_moves: int
+    statistics_sizes: tuple[int, ...]
+    def __init__(
+        self,
+        start: _Floats,
+        weights: _Floats,
+        row_starts: NDArray[np.int64] | None,
+        targets: NDArray[np.int32] | None,
+        end: _Floats | None,
+        columns: NDArray[np.int32] | None,
+        n_columns: int,
+        factors: Sequence[tuple[str, int, _Floats]],
+    ) -> None: ...
+    def run(
+        self,
+        algorithm: int,
+        values: NDArray[Any],
+        byte_values: _Floats | None,
+        lengths: NDArray[np.int64] | None,
+        threads: int | None,
+        log_probs: _Floats | None = None,
+        probs: NDArray[Any] | None = None,
+        states: NDArray[Any] | None = None,
+        by_column: bool = False,
+        *,
+        counts: Sequence[_Floats | None] | None = None,
+        weights: _Floats | None = None,
+        entry: _Floats | None = None,
+        following: _Floats | None = None,
+        exit: _Floats | None = None,
+        first: _Floats | None = None,
+    ) -> float: ...
+
+class RowSampler:
+    def __init__(
+        self, row_starts: NDArray[Any], outcomes: NDArray[np.int32], weights: _Floats
+    ) -> None: ...
+    def draw(self, rows: NDArray[np.int32], uniforms: _Floats, out: NDArray[np.int32]) -> None: ...
+    def walk(self, row: int, uniforms: _Floats, out: NDArray[np.int32]) -> None: ...
 
 class ProfileKernel:
     def __init__(

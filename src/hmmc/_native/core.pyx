@@ -5,4 +5,6 @@ from hmmc._native.library cimport *
 
 include "isa.pxi"
 include "host.pxi"
+include "chain.pxi"
+include "draws.pxi"
 include "profile.pxi"

@@ -24,44 +24,37 @@ def check_threads(threads: int) -> int:
 
 
 def run_on_threads(
-    run_task: Callable[[int, int], None],
+    work: Callable[[int], None],
     stop: Callable[[BaseException], None],
-    n_tasks: int,
     max_workers: int,
     threads: int | None,
 ) -> None:
-    """Calls `run_task(index, worker)` for each index. An exception goes to `stop`.
+    """Calls `work(worker)` on each thread. An exception goes to `stop`, which withdraws the tasks.
 
     Tasks use the caller's memory, so none is running when this returns, whatever interrupts it.
     """
-    waiting = list(reversed(range(n_tasks)))
+    locks = [_thread.allocate_lock() for _ in range(min(max_workers, threads or usable_cores()))]
 
-    def work(worker: int, busy: _thread.LockType) -> None:
-        with busy:
-            try:
-                while True:
-                    try:
-                        index = waiting.pop()
-                    except IndexError:
-                        return
-                    run_task(index, worker)
-            except BaseException as error:
-                stop(error)
+    over = False
 
-    n_workers = min(n_tasks, max_workers, threads or usable_cores())
-    locks = [_thread.allocate_lock() for _ in range(n_workers)]
+    def assist(worker: int) -> None:
+        with locks[worker]:
+            if not over:  # A thread may start so late that the call has ended.
+                work(worker)
+
     try:
         with contextlib.suppress(RuntimeError):  # No more threads to be had: use those we have.
-            for worker in range(1, n_workers):
-                _thread.start_new_thread(work, (worker, locks[worker]))
-        work(0, locks[0])
-    finally:
-        while True:
-            try:
-                waiting.clear()
-                for busy in locks:
-                    with busy:
-                        pass
-                break
-            except BaseException as error:
-                stop(error)
+            for worker in range(1, len(locks)):
+                _thread.start_new_thread(assist, (worker,))
+        work(0)
+    except BaseException as error:
+        stop(error)
+    over = True
+    while locks:
+        try:
+            for lock in locks:
+                with lock:
+                    pass
+            return
+        except BaseException as error:
+            stop(error)

@@ -1,0 +1,77 @@
+/* What the planner (run.c, plan.c, seams.c) asks of the kernels of one instruction set. */
+#ifndef HMMC_ENGINE_H
+#define HMMC_ENGINE_H
+
+#include "model.h"
+
+#define MAX_LANES 8
+#define NO_ROW SIZE_MAX
+
+/* Forward vectors are kept for a window of about this size; beyond it they are recomputed. */
+#define WINDOW_BYTES ((size_t)16 << 20)
+
+/* A run of rows of one sequence. Results are for the core. The rows before it warm the forward
+ * recursion up from a flat guess, and those after it do the same for the backward one.
+ *
+ * A belief about the row after some row r, given the rows up to r, is N mantissas and then N
+ * exponents; for Viterbi, N log scores. Hindsight about a row is its N posterior
+ * probabilities; for Viterbi, its state. */
+struct piece {
+    size_t begin, core_begin, core_end, end;
+    size_t sequence;
+    bool closes; /* the core ends the sequence */
+
+    double *entry;     /* belief at core_begin: written after a warm-up, else read; NULL: start */
+    double *exit;      /* belief at core_end: written, unless NULL */
+    double *following; /* hindsight at core_end: written after a warm-up, else read, unless NULL */
+    double *first;     /* hindsight at core_begin: written, unless NULL */
+
+    double log_prob;   /* the core's share of the sequence's */
+    size_t failed_row; /* where the sequence became impossible, or NO_ROW */
+};
+
+/* Additive, so that tasks can each fill their own. One allocation, beginning at `start`. */
+struct counts {
+    double *start, *occupancy, *moves, *statistics;
+};
+
+/* What to do with some pieces. */
+struct request {
+    const hmmc_model *model;
+    const hmmc_data *data;
+    const hmmc_job *job;
+    bool forward_only;           /* find only log_prob, entry and exit; write no results */
+    const struct counts *counts; /* or NULL */
+};
+
+/* One thread's memory, kept from one batch to the next. Start from {0}. */
+struct workspace {
+    struct arena arena;
+    struct batch *batch;
+    double cycles_since_poll;
+};
+
+struct engine {
+    size_t lanes;
+    hmmc_status (*prepare_factor)(struct factor *, const hmmc_factor *, struct arena *);
+    /* out = log(in), for a multiple of PANEL values. */
+    void (*take_logs)(const double *in, size_t count, bool on_grid, double *out);
+    /* Up to `lanes` pieces in the STRETCHES layout, or one in STATES. */
+    hmmc_status (*run_batch)(const struct request *, enum layout, struct piece *, size_t n_pieces,
+                             struct workspace *);
+    hmmc_status (*find_bad_row)(const struct request *, struct workspace *, size_t *row);
+};
+
+static inline bool looks_back(hmmc_algorithm algorithm)
+{
+    return algorithm == HMMC_SMOOTH || algorithm == HMMC_VITERBI;
+}
+
+/* Rough cycles for one forward step of a batch. */
+static inline double step_cost(const hmmc_model *model, enum layout layout)
+{
+    double rows_a_vector = layout == STATES ? (double)model->engine->lanes : 1;
+    return model->transitions.cost[layout] + model->emission_cost / rows_a_vector;
+}
+
+#endif

@@ -1,0 +1,202 @@
+/* Walks a batch through its tiles: forward, then back through one window after another. */
+#include "batch.h"
+
+/* With larger row sums, SCALED numbers could outgrow their range between two rescalings. */
+#define MOST_SCALED_GROWTH 256
+
+#define POLL_CYCLES 5e7
+
+struct walk {
+    struct batch *batch;
+    struct workspace *workspace;
+    hmmc_algorithm algorithm;
+    bool uncertified; /* comes with HMMC_STOPPED */
+};
+
+static void seat_pieces(struct batch *batch, struct piece *pieces, size_t n_pieces)
+{
+    const hmmc_job *job = batch->request->job;
+    bool causal = job->algorithm == HMMC_PREDICT || job->algorithm == HMMC_FILTER;
+    vec core_begin = vzero(), core_end = vzero(), end = vzero(), weight = vzero();
+    unsigned opens = 0, closes = 0, seamed = 0, informed = 0;
+    for (size_t l = 0; l < n_pieces; l++) {
+        const struct piece *piece = &pieces[l];
+        unsigned lanes = batch->mode.layout == STATES ? ALL_LANES : 1u << l;
+        vmask mask = vmask_of(lanes);
+        core_begin = vselect(mask, vsplat((double)(int64_t)(piece->core_begin - piece->begin)), core_begin);
+        core_end = vselect(mask, vsplat((double)(int64_t)(piece->core_end - piece->begin)), core_end);
+        end = vselect(mask, vsplat((double)(int64_t)(piece->end - piece->begin)), end);
+        weight = vselect(mask, vsplat(job->weights ? job->weights[piece->sequence] : 1), weight);
+        opens |= piece->entry ? 0 : lanes;
+        closes |= piece->closes && !causal ? lanes : 0;
+        seamed |= piece->entry || piece->exit || piece->first ? lanes : 0;
+        informed |= piece->following && piece->end == piece->core_end ? lanes : 0;
+    }
+    batch->pieces = pieces;
+    batch->n_pieces = n_pieces;
+    batch->core_begin = core_begin, batch->core_end = core_end, batch->end = end;
+    batch->weight = weight;
+    batch->opens = opens, batch->closes = closes, batch->seamed = seamed, batch->informed = informed;
+}
+
+/* The nearest edge of any piece after `step` (direction 1) or before it (-1), or else `limit`. */
+INLINE size_t nearest_edge(const struct batch *batch, size_t step, double direction, size_t limit)
+{
+    vec edges[] = {batch->core_begin, batch->core_end, batch->end};
+    vec nearest = vsplat(-direction * (double)limit), here = vsplat(-direction * (double)step);
+    UNROLL for (size_t k = 0; k < 3; k++) {
+        vec edge = -direction * edges[k];
+        nearest = vselect(vless(edge, here), vmax(edge, nearest), nearest);
+    }
+    return (size_t)(int64_t)(-direction * vlane(vtop(nearest), 0));
+}
+
+INLINE struct tile tile_between(const struct batch *batch, size_t first, size_t stop)
+{
+    vec step = vsplat((double)first);
+    unsigned core = vmask_bits(vless(step, batch->core_end)) & ~vmask_bits(vless(step, batch->core_begin));
+    return (struct tile){first, stop - first, 0, false, vmask_bits(vless(step, batch->end)), core};
+}
+
+static bool should_stop(struct walk *walk, struct tile tile)
+{
+    const hmmc_host *host = walk->batch->request->job->host;
+    double *cycles = &walk->workspace->cycles_since_poll;
+    *cycles += (double)tile.n_steps * step_cost(walk->batch->model, walk->batch->mode.layout);
+    if (*cycles < POLL_CYCLES) return false;
+    *cycles = 0;
+    return host && host->should_stop && host->should_stop(host->context);
+}
+
+/* Steps [begin, stop). With `keep` they fill the window. Edges are passed only the first time. */
+static hmmc_status walk_forward(struct walk *walk, size_t begin, size_t stop, bool keep, bool again)
+{
+    struct batch *batch = walk->batch;
+    bool causal = walk->algorithm == HMMC_PREDICT || walk->algorithm == HMMC_FILTER;
+    for (size_t first = begin, next; first < stop; first = next) {
+        next = nearest_edge(batch, first, 1, smaller(first + batch->tile_steps, stop));
+        struct tile tile = tile_between(batch, first, next);
+        tile.kept = keep || causal;
+        tile.slot = keep ? first - begin : 0;
+        if (should_stop(walk, tile)) return HMMC_STOPPED;
+        if (walk->algorithm == HMMC_SCORE_PATH) {
+            if (!KERNEL(emit_logs)(batch, tile)) return HMMC_BAD_OBSERVATION;
+            hmmc_status status = KERNEL(score_path_tile)(batch, tile);
+            if (status) return status;
+            continue;
+        }
+        enum verdict verdict = KERNEL(forward_tile)(batch, tile);
+        if (verdict == BAD_OBSERVATION) return HMMC_BAD_OBSERVATION;
+        walk->uncertified = !again && (verdict == UNCERTIFIED || !KERNEL(pass_edge)(batch, next));
+        if (walk->uncertified) return HMMC_STOPPED;
+        if (causal && tile.core) KERNEL(write_filtered)(batch, tile);
+    }
+    return HMMC_OK;
+}
+
+/* The steps of the window, which begins at `begin`. */
+static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
+{
+    struct batch *batch = walk->batch;
+    for (size_t first; stop > begin; stop = first) {
+        first = nearest_edge(batch, stop, -1, stop - smaller(batch->tile_steps, stop - begin));
+        struct tile tile = tile_between(batch, first, stop);
+        tile.slot = first - begin;
+        if (should_stop(walk, tile)) return HMMC_STOPPED;
+        if (walk->algorithm == HMMC_VITERBI) {
+            KERNEL(trace_tile)(batch, tile);
+            KERNEL(write_path)(batch, tile);
+        } else {
+            KERNEL(smooth_tile)(batch, tile);
+        }
+        if (batch->seamed) KERNEL(note_hindsight)(batch, tile);
+        if (walk->algorithm == HMMC_VITERBI || !tile.core) continue;
+        KERNEL(write_probs)(batch, tile);
+        if (batch->request->counts) KERNEL(count_tile)(batch, tile);
+    }
+    return HMMC_OK;
+}
+
+/* Windows are counted from the end, so that the one that need not be recomputed is a full one. */
+static hmmc_status walk_both_ways(struct walk *walk, size_t n_steps)
+{
+    struct batch *batch = walk->batch;
+    enum number number = batch->mode.number;
+    size_t window = batch->window_steps, n_windows = n_steps <= window ? 1 : (n_steps + window - 1) / window;
+    hmmc_status status = HMMC_OK;
+    for (size_t k = n_windows; !status && k-- > 0;) {
+        size_t stop = n_steps - k * window;
+        if (k) copy_numbers(number, batch->shape, batch->predicted, batch->checkpoints + k * batch->row);
+        status = walk_forward(walk, stop - smaller(stop, window), stop, k == 0, false);
+    }
+    for (size_t v = 0; v < batch->shape.n_vectors; v++) put(number, batch->shape, batch->ratio, v, zero_of(number));
+    clear_guards(number, batch->shape, batch->ratio);
+    for (size_t k = 0; !status && k < n_windows; k++) {
+        size_t stop = n_steps - k * window, begin = stop - smaller(stop, window);
+        if (k) {
+            copy_numbers(number, batch->shape, batch->checkpoints + k * batch->row, batch->predicted);
+            status = walk_forward(walk, begin, stop, true, true);
+        }
+        if (!status) status = walk_back(walk, begin, stop);
+    }
+    return status;
+}
+
+static hmmc_status run_batch(const struct request *request, enum layout layout, struct piece *pieces,
+                             size_t n_pieces, struct workspace *workspace)
+{
+    hmmc_algorithm algorithm = request->job->algorithm;
+    bool max_plus = algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH;
+    bool may_scale = request->model->transitions.most_growth <= MOST_SCALED_GROWTH;
+    size_t n_steps = 0;
+    for (size_t l = 0; l < n_pieces; l++) n_steps = larger(n_steps, pieces[l].end - pieces[l].begin);
+
+    struct walk walk = {NULL, workspace, request->forward_only ? HMMC_SCORE : algorithm, false};
+    hmmc_status status;
+    unsigned float_mode = begin_flushing();
+    for (enum number number = max_plus ? MAX_PLUS : may_scale ? SCALED : WIDE;; number = WIDE) {
+        walk.uncertified = false;
+        walk.batch = KERNEL(lay_out_batch)(request, number, layout, n_steps, workspace);
+        status = HMMC_NO_MEMORY;
+        if (!walk.batch) break;
+        seat_pieces(walk.batch, pieces, n_pieces);
+        KERNEL(enter)(walk.batch);
+        status = looks_back(walk.algorithm) ? walk_both_ways(&walk, n_steps)
+                                            : walk_forward(&walk, 0, n_steps, false, false);
+        if (!walk.uncertified) break;
+    }
+    end_flushing(float_mode);
+    return status;
+}
+
+static hmmc_status find_bad_row(const struct request *request, struct workspace *workspace, size_t *row)
+{
+    size_t n_rows = request->data->n_rows;
+    struct piece all = {.end = n_rows, .core_end = n_rows};
+    struct batch *batch = KERNEL(lay_out_batch)(request, MAX_PLUS, STATES, n_rows, workspace);
+    if (!batch) return HMMC_NO_MEMORY;
+    seat_pieces(batch, &all, 1);
+    struct walk walk = {batch, workspace, HMMC_SCORE, false};
+    size_t stride = batch->tile_steps;
+    for (*row = 0; *row < n_rows;) {
+        struct tile tile = tile_between(batch, *row, smaller(*row + stride, n_rows));
+        if (should_stop(&walk, tile)) return HMMC_STOPPED;
+        if (KERNEL(emit_logs)(batch, tile))
+            *row += tile.n_steps;
+        else if (tile.n_steps > 1)
+            stride = 1;
+        else
+            return HMMC_BAD_OBSERVATION;
+    }
+    return HMMC_OK;
+}
+
+static void take_logs(const double *in, size_t count, bool rounded, double *out)
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        vec logs = vlog(vload(in + i));
+        vstore(out + i, rounded ? on_grid(logs) : logs);
+    }
+}
+
+const struct engine KERNEL(engine) = {LANES, KERNEL(prepare_factor), take_logs, run_batch, find_bad_row};

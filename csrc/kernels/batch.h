@@ -1,0 +1,158 @@
+/* A batch: the pieces that run together, one in each lane (STRETCHES) or one in all (STATES).
+ *
+ * Steps count from each piece's own beginning. They are worked through in tiles, which stay in
+ * cache, and are cut wherever a piece or its core begins or ends. So inside a tile nothing
+ * differs between steps, and all bookkeeping happens at its edges. */
+#ifndef HMMC_KERNELS_BATCH_H
+#define HMMC_KERNELS_BATCH_H
+
+#include "advance.h"
+#include "engine.h"
+#include "families/family.h"
+
+struct tile {
+    size_t first, n_steps;
+    size_t slot; /* where the first step is kept in the window */
+    bool kept;   /* else every step's forward vector overwrites the last */
+    unsigned active, core; /* the lanes whose piece, and whose core, include these steps */
+};
+
+/* A sum of very many terms, with the rounding error carried beside it. */
+struct long_sum {
+    vec sum, error;
+};
+
+struct batch {
+    const struct request *request;
+    const hmmc_model *model;
+    struct piece *pieces;
+    size_t n_pieces;
+
+    /* By lane: the steps where the core begins, where it ends, and where the piece ends. */
+    vec core_begin, core_end, end;
+    vec weight;
+    unsigned opens;  /* the lanes that begin with the start weights */
+    unsigned closes; /* the lanes where end weights apply to the last step */
+    unsigned seamed; /* the lanes with any belief or hindsight to read or write */
+    unsigned informed; /* the lanes that were given hindsight about the step after their end */
+
+    /* Forward: the true numbers are predicted * 2^exponent * exp(log_scale). */
+    vec *predicted;
+    const vec *alpha; /* the latest forward vector */
+    vec exponent;
+    struct long_sum log_scale;
+    vec died_at;   /* the first step with no possible state */
+    vmask fragile; /* the entry had a number that is too small to certify */
+
+    /* Backward. Smoothing carries ratio = posterior / predicted of the step after. A lane joins
+     * in with `opening` as its ratio, or with `closing` as its backward vector. */
+    vec *ratio, *beta, *opening, *closing;
+    vec state; /* Viterbi's, of the step after, as integer bits */
+    struct long_sum path_score;
+
+    /* The window: for each step its forward vector, emissions, and the shift of its scale. */
+    vec *alphas, *shifts;
+    double *emissions;
+    const double **emission_rows; /* STATES only */
+    vec *checkpoints;             /* `predicted` at the start of each window */
+
+    /* One tile's worth. */
+    double *staging;
+    vec *observations, *scores, *factor_scores, *family_scratch;
+    vec *predictions, *ratios, *probs, *column_probs;
+    vec *spread; /* one step's emissions by state, if states share columns */
+    uint64_t *path;
+
+    /* What the memory above is laid out for. */
+    struct mode mode;
+    struct shape shape;
+    size_t row; /* vectors between one step's numbers and the next's */
+    size_t tile_steps, window_steps, longest, bytes;
+    bool forward_only;
+    advance_fn *advance;
+};
+
+/* A tile of probabilities: each step has `count` values, `stride` vectors apart. */
+struct rows {
+    vec *values;
+    size_t count, stride;
+};
+
+/* memory.c */
+struct batch *KERNEL(lay_out_batch)(const struct request *, enum number, enum layout, size_t longest,
+                                    struct workspace *);
+
+/* emit.c: both return false at a bad observation. */
+bool KERNEL(emit_logs)(struct batch *, struct tile);
+/* Densities, each step's divided by its largest. Gives the log of the divisors' product, and a
+ * lower bound on the log of any density that should not be 0. */
+bool KERNEL(emit_scaled)(struct batch *, struct tile, vec *log_divisor, vec *least);
+void KERNEL(accumulate_emissions)(struct batch *, struct tile, struct rows weights);
+
+/* forward.c */
+enum verdict { GOOD, UNCERTIFIED, BAD_OBSERVATION };
+enum verdict KERNEL(forward_tile)(struct batch *, struct tile);
+
+/* edges.c */
+void KERNEL(enter)(struct batch *);
+bool KERNEL(pass_edge)(struct batch *, size_t step);
+void KERNEL(note_hindsight)(struct batch *, struct tile);
+
+/* smooth.c, counts.c, paths.c, results.c */
+void KERNEL(smooth_tile)(struct batch *, struct tile);
+void KERNEL(count_tile)(struct batch *, struct tile);
+void KERNEL(trace_tile)(struct batch *, struct tile);
+hmmc_status KERNEL(score_path_tile)(struct batch *, struct tile);
+struct rows KERNEL(probs_by_column)(struct batch *, struct tile);
+void KERNEL(write_filtered)(struct batch *, struct tile);
+void KERNEL(write_probs)(struct batch *, struct tile);
+void KERNEL(write_path)(struct batch *, struct tile);
+
+/* A SCALED vector is brought back to 2^SCALE, which leaves room below it for rare states, and
+ * above it for ratios. It is certified if no number that should be positive is below FLOOR. */
+#define SCALE 400
+#define FLOOR 0x1p-440
+#define RESCALE_EVERY 8
+
+INLINE void add_to_sum(struct long_sum *total, vec term)
+{
+    vec sum = total->sum + term, share = sum - total->sum;
+    total->error += (total->sum - (sum - share)) + (term - share);
+    total->sum = sum;
+}
+
+INLINE vec value_of(struct long_sum total)
+{
+    return vselect(is_present(total.error), total.sum + total.error, total.sum);
+}
+
+INLINE unsigned lanes_at(vec steps, size_t step)
+{
+    return vmask_bits(vequal(steps, vsplat((double)step)));
+}
+
+INLINE size_t stretches_in(enum layout layout) { return layout == STRETCHES ? LANES : 1; }
+
+/* The emissions of one step of the window, by column. */
+INLINE const double *emissions_at(enum layout layout, const struct batch *batch, size_t n_columns,
+                                  size_t slot)
+{
+    return layout == STATES ? batch->emission_rows[slot]
+                            : batch->emissions + slot * n_columns * LANES;
+}
+
+/* The same by state. A last vector's spare lanes hold other emissions, never NaN. */
+INLINE const double *state_emissions(struct mode mode, const struct batch *batch, size_t slot)
+{
+    if (mode.fixed) return emissions_at(mode.layout, batch, mode.fixed, slot);
+    const double *row = emissions_at(mode.layout, batch, batch->model->n_columns, slot);
+    const int32_t *columns = batch->model->columns;
+    if (!columns) return row;
+    vec *spread = batch->spread;
+    for (size_t v = 0, n = batch->shape.n_vectors; v < n; v++)
+        spread[v] = mode.layout == STATES ? vgather(row, columns + v * LANES)
+                                          : vload(row + (size_t)columns[v] * LANES);
+    return (const double *)spread;
+}
+
+#endif

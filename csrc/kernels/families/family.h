@@ -1,0 +1,88 @@
+/* What an emission family supplies. It sees vectors of observations and knows nothing of chains.
+ *
+ * To add one: write a file here that defines `const struct family KERNEL(name)`, and list it in
+ * registry.c. A lane's score must not depend on the other lanes or steps, to the bit: Viterbi's
+ * path must be the same however the data is batched. */
+#ifndef HMMC_KERNELS_FAMILY_H
+#define HMMC_KERNELS_FAMILY_H
+
+#include "model.h"
+#include "simd/elementary.h"
+
+#define LOG_2_PI 1.8378770664093453
+
+/* Feature d of step t is values[t * stride + d]. NaN is missing. */
+struct observed {
+    const vec *values;
+    size_t n_steps, stride;
+    vec *scratch; /* as much as the factor asked for */
+};
+
+/* Scores and weights are n_steps rows of n_columns vectors. */
+struct family {
+    const char *name;
+
+    /* Checks the parameters (n_columns rows) and sets the factor's remaining fields. */
+    hmmc_status (*prepare)(struct factor *, const double *parameters, struct arena *);
+
+    /* Writes log densities, never NaN or +inf. False if a value is outside the support. */
+    bool (*score)(const struct factor *, struct observed, vec *scores);
+
+    /* Adds to the sufficient statistics. May be NULL if there are none. */
+    void (*accumulate)(const struct factor *, struct observed, const vec *weights,
+                       double *statistics);
+
+    /* Optional short cuts, for a family that is a model's only factor. */
+
+    /* Like `score`, but the densities themselves, which must be about 1 at most. */
+    bool (*weigh)(const struct factor *, struct observed, vec *densities);
+
+    /* Like `score` (or `weigh`, if `linear`) on plain rows of observations. Points rows[t] at
+     * step t's results: in the factor's table, or at storage + t * n_columns. */
+    bool (*point_to_rows)(const struct factor *, const double *values, size_t n_steps, bool linear,
+                          double *storage, const double **rows);
+
+    /* Like `accumulate` on plain rows; a row of weights is padded with 0 to `stride` vectors. */
+    void (*accumulate_rows)(const struct factor *, const double *values, size_t n_steps,
+                            const vec *weights, size_t stride, double *statistics);
+};
+
+hmmc_status KERNEL(prepare_factor)(struct factor *, const hmmc_factor *, struct arena *);
+
+/* The sum of all the factors' scores. `spare` is as large as `scores`, if there are several. */
+bool KERNEL(score_factors)(const hmmc_model *, struct observed, vec *scores, vec *spare);
+
+INLINE vmask is_present(vec x) { return vequal(x, x); }
+
+/* False for NaN. */
+INLINE bool is_finite(double x) { return fabs(x) <= DBL_MAX; }
+
+enum content { COMPLETE, HAS_MISSING, HAS_INFINITE };
+
+INLINE enum content content_of(struct observed x, size_t n_features)
+{
+    /* x - x is 0 for a finite x, and NaN otherwise. */
+    ivec not_finite = vbits(vzero());
+    for (size_t d = 0; d < n_features; d++)
+        for (size_t t = 0; t < x.n_steps; t++) {
+            vec value = x.values[t * x.stride + d];
+            not_finite |= vbits(value - value);
+        }
+    if (vall(vequal(vfrom_bits(not_finite), vzero()))) return COMPLETE;
+    vec largest = vzero();
+    for (size_t d = 0; d < n_features; d++)
+        for (size_t t = 0; t < x.n_steps; t++)
+            largest = vmax(vabs(x.values[t * x.stride + d]), largest);
+    return vall(vless(largest, vsplat(INFINITY))) ? HAS_MISSING : HAS_INFINITE;
+}
+
+/* The lanes that are negative, fractional, or `limit` or more; limit <= 2^52. NaN passes. */
+INLINE vmask is_not_count(vec x, double limit)
+{
+    vec nearest = (vmin(vmax(x, vzero()), vsplat(limit - 1)) + 0x1p52) - 0x1p52;
+    return vless(vzero(), vabs(x - nearest));
+}
+
+INLINE double sum_of_lanes(vec x) { return vlane(vsum(x), 0); }
+
+#endif

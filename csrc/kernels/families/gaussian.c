@@ -1,0 +1,142 @@
+/* Independent Gaussian features.
+ *
+ * Statistics: for each column and feature, the sums of w, w d and w d^2, where w is the weight of
+ * a present value and d its distance from the current mean. Raw moments would cancel. */
+#include "family.h"
+
+/* Steps scored together, to share each parameter's load and to hide latency. */
+#define GROUP 4
+
+/* log density = log_peak - ((x - mean) * scale)^2 */
+struct feature {
+    double mean, scale, log_peak;
+};
+
+struct table {
+    struct feature *features;
+    double *log_peaks; /* summed over a column's features */
+};
+
+static hmmc_status prepare(struct factor *factor, const double *parameters, struct arena *arena)
+{
+    size_t n = factor->n_columns, n_features = factor->n_features;
+    if (factor->n_parameters != 2 * n_features) return HMMC_BAD_ARGUMENT;
+    struct table *table = arena_take(arena, 1, sizeof *table);
+    struct feature *features = arena_take(arena, n * n_features, sizeof *features);
+    double *log_peaks = arena_zeros(arena, n, sizeof(double));
+    if (arena->failed) return HMMC_NO_MEMORY;
+    for (size_t c = 0; c < n; c++, parameters += 2 * n_features)
+        for (size_t d = 0; d < n_features; d++) {
+            double mean = parameters[d], variance = parameters[n_features + d];
+            if (!is_finite(mean) || !is_finite(variance) || variance <= 0) return HMMC_BAD_PARAMETER;
+            double log_peak = -0.5 * (LOG_2_PI + log(variance));
+            features[c * n_features + d] = (struct feature){mean, sqrt(0.5) / sqrt(variance), log_peak};
+            log_peaks[c] += log_peak;
+        }
+    *table = (struct table){features, log_peaks};
+    factor->table = table;
+    factor->n_statistics = 3 * n * n_features;
+    factor->cost = 3 * (double)n_features + (double)n * (10 + 1.2 * (double)n_features);
+    return HMMC_OK;
+}
+
+INLINE void score_steps(const struct factor *factor, const vec *restrict x, size_t stride,
+                        size_t n_features, size_t count, bool gaps, vec *restrict scores)
+{
+    const struct table table = *(const struct table *)factor->table;
+    size_t n = factor->n_columns;
+    for (size_t c = 0; c < n; c++) {
+        vec sums[GROUP];
+        UNROLL for (size_t t = 0; t < count; t++) sums[t] = vsplat(table.log_peaks[c]);
+        for (size_t d = 0; d < n_features; d++) {
+            struct feature feature = table.features[c * n_features + d];
+            UNROLL for (size_t t = 0; t < count; t++) {
+                vec value = x[t * stride + d], z = (value - feature.mean) * feature.scale;
+                vec sum = vfma(-z, z, sums[t]);
+                sums[t] = gaps ? vselect(is_present(value), sum, sums[t] - feature.log_peak) : sum;
+            }
+        }
+        UNROLL for (size_t t = 0; t < count; t++) scores[t * n + c] = sums[t];
+    }
+}
+
+INLINE void score_tile(const struct factor *factor, struct observed x, size_t n_features, bool gaps,
+                       vec *scores)
+{
+    size_t n = factor->n_columns, t = 0;
+    for (; t + GROUP <= x.n_steps; t += GROUP)
+        score_steps(factor, x.values + t * x.stride, x.stride, n_features, GROUP, gaps, scores + t * n);
+    for (; t < x.n_steps; t++)
+        score_steps(factor, x.values + t * x.stride, x.stride, n_features, 1, gaps, scores + t * n);
+}
+
+static bool score(const struct factor *factor, struct observed x, vec *scores)
+{
+    enum content content = content_of(x, factor->n_features);
+    if (content == HAS_MISSING)
+        score_tile(factor, x, factor->n_features, true, scores);
+    else if (factor->n_features == 1)
+        score_tile(factor, x, 1, false, scores);
+    else
+        score_tile(factor, x, factor->n_features, false, scores);
+    return content != HAS_INFINITE;
+}
+
+/* `count` features of one column, from the first in `x`. */
+INLINE void add_moments(const struct feature *features, struct observed x, const vec *weights,
+                        size_t n_columns, size_t count, bool gaps, double *statistics)
+{
+    vec sums[3 * GROUP + LANES];
+    UNROLL for (size_t s = 0; s < 3 * count + LANES; s++) sums[s] = vzero();
+    for (size_t t = 0; t < x.n_steps; t++)
+        UNROLL for (size_t d = 0; d < count; d++) {
+            vec weight = weights[t * n_columns], distance = x.values[t * x.stride + d] - features[d].mean;
+            if (gaps) {
+                weight = vselect(is_present(distance), weight, vzero());
+                distance = vselect(is_present(distance), distance, vzero());
+            }
+            vec weighted = weight * distance;
+            sums[3 * d] = gaps || d == 0 ? sums[3 * d] + weight : sums[0];
+            sums[3 * d + 1] += weighted;
+            sums[3 * d + 2] = vfma(weighted, distance, sums[3 * d + 2]);
+        }
+    UNROLL for (size_t s = 0; s < 3 * count; s += LANES) {
+        size_t width = smaller(LANES, 3 * count - s);
+        vstore_first(statistics + s, vload_first(statistics + s, width) + vsum_each(sums + s), width);
+    }
+}
+
+INLINE void accumulate_tile(const struct factor *factor, struct observed x, const vec *weights,
+                            bool gaps, double *statistics)
+{
+    const struct table *table = factor->table;
+    size_t n = factor->n_columns, n_features = factor->n_features, group = REGISTERS / 8;
+    for (size_t d = 0; d < n_features;) {
+        bool grouped = d + group <= n_features;
+        for (size_t c = 0; c < n; c++) {
+            size_t i = c * n_features + d;
+            if (grouped)
+                add_moments(table->features + i, x, weights + c, n, group, gaps, statistics + 3 * i);
+            else
+                add_moments(table->features + i, x, weights + c, n, 1, gaps, statistics + 3 * i);
+        }
+        d += grouped ? group : 1;
+        x.values += grouped ? group : 1;
+    }
+}
+
+static void accumulate(const struct factor *factor, struct observed x, const vec *weights,
+                       double *statistics)
+{
+    if (content_of(x, factor->n_features) == COMPLETE)
+        accumulate_tile(factor, x, weights, false, statistics);
+    else
+        accumulate_tile(factor, x, weights, true, statistics);
+}
+
+const struct family KERNEL(gaussian) = {
+    .name = "gaussian",
+    .prepare = prepare,
+    .score = score,
+    .accumulate = accumulate,
+};

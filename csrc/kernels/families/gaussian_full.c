@@ -1,0 +1,192 @@
+/* Gaussians with full covariances. See gaussian_full.h. */
+#include "gaussian_full.h"
+
+#define MAX_FEATURES 2048
+
+/* The block of a product that is held in registers. */
+#define GROUP 4
+#define ROWS (REGISTERS / 8)
+
+/* Overwrites the lower triangle of a covariance with its whitener, for LANES columns at once.
+ * Returns the log determinant, which is not finite unless the matrix is positive definite. */
+static vec whiten(vec *matrix, size_t n)
+{
+    vec log_determinant = vzero();
+    for (size_t i = 0; i < n; i++) {
+        /* Row i of the Cholesky factor; the diagonal keeps its reciprocal. */
+        vec *row = matrix + triangle(i);
+        for (size_t j = 0; j <= i; j++) {
+            const vec *above = matrix + triangle(j);
+            vec rest = row[j];
+            for (size_t k = 0; k < j; k++) rest = vfma(-row[k], above[k], rest);
+            row[j] = j < i ? rest * above[j] : rest;
+        }
+        log_determinant += vselect(vless(vzero(), row[i]), vlog(row[i]), vsplat(NAN));
+        row[i] = 1 / vsqrt(row[i]);
+    }
+    for (size_t i = 0; i < n; i++) {
+        vec *row = matrix + triangle(i);
+        for (size_t j = 0; j < i; j++) {
+            vec sum = vzero();
+            for (size_t k = j; k < i; k++) sum = vfma(row[k], matrix[triangle(k) + j], sum);
+            row[j] = -sum * row[i];
+        }
+    }
+    return log_determinant;
+}
+
+static hmmc_status prepare(struct factor *factor, const double *parameters, struct arena *arena)
+{
+    size_t n = factor->n_columns, dim = factor->n_features, stride = round_up(n, PANEL);
+    if (dim > MAX_FEATURES) return HMMC_TOO_LARGE;
+    if (factor->n_parameters != dim + dim * dim) return HMMC_BAD_ARGUMENT;
+    size_t size = dim + triangle(dim), blocks_size = 0;
+    for (size_t i = 0; i < dim; i += ROWS) blocks_size += ROWS * smaller(i + ROWS, dim);
+    struct full_table *table = arena_take(arena, 1, sizeof *table);
+    double *log_peaks = arena_take(arena, stride, sizeof(double));
+    double *means = arena_take(arena, n * dim, sizeof(double));
+    double *blocks = arena_take(arena, n * blocks_size, sizeof(double));
+    vec *across = arena_take(arena, round_up(n, LANES) / LANES * size, sizeof(vec));
+    if (arena->failed) return HMMC_NO_MEMORY;
+    *table = (struct full_table){stride, log_peaks, means, blocks, blocks_size, across};
+
+    for (size_t c = 0; c < n; c += LANES, across += size) {
+        double *lanes = (double *)across;
+        for (size_t l = 0; l < LANES; l++) {
+            const double *row = parameters + smaller(c + l, n - 1) * factor->n_parameters;
+            for (size_t i = 0; i < factor->n_parameters; i++)
+                if (!is_finite(row[i])) return HMMC_BAD_PARAMETER;
+            for (size_t i = 0; i < dim; i++) {
+                lanes[i * LANES + l] = row[i];
+                for (size_t j = 0; j <= i; j++)
+                    lanes[(dim + triangle(i) + j) * LANES + l] = row[dim + i * dim + j];
+            }
+        }
+        vec log_peak = -0.5 * ((double)dim * LOG_2_PI + whiten(across + dim, dim));
+        if (!vall(is_present(log_peak))) return HMMC_BAD_PARAMETER;
+        vstore(log_peaks + c, log_peak);
+        for (size_t l = 0; l < LANES && c + l < n; l++) {
+            for (size_t i = 0; i < dim; i++) *means++ = lanes[i * LANES + l];
+            for (size_t top = 0; top < dim; top += ROWS)
+                for (size_t j = 0; j < smaller(top + ROWS, dim); j++)
+                    for (size_t i = top; i < top + ROWS; i++)
+                        *blocks++ = j <= i && i < dim ? lanes[(dim + triangle(i) + j) * LANES + l] : 0;
+        }
+    }
+    factor->table = table;
+    factor->n_statistics = (1 + size) * stride;
+    factor->scratch = partial_scratch(dim) + GROUP * dim;
+    factor->scratch_per_step = 2 * (dim + GROUP + 1);
+    factor->cost = 3 * (double)dim + (double)n * (12 + 2 * (double)dim + 0.55 * (double)blocks_size);
+    return HMMC_OK;
+}
+
+/* Column c for `count` steps. U is stored ROWS rows at a time, feature by feature. */
+INLINE void score_steps(const struct factor *factor, struct observed x, size_t c, size_t count,
+                        vec *scores)
+{
+    const struct full_table *table = factor->table;
+    size_t dim = factor->n_features;
+    const double *means = table->means + c * dim, *block = table->blocks + c * table->blocks_size;
+    vec *restrict distances = x.scratch;
+    vec squares[GROUP];
+    for (size_t d = 0; d < dim; d++)
+        UNROLL for (size_t t = 0; t < count; t++)
+            distances[d * GROUP + t] = x.values[t * x.stride + d] - means[d];
+    UNROLL for (size_t t = 0; t < count; t++) squares[t] = vzero();
+    for (size_t top = 0; top < dim; top += ROWS) {
+        vec white[ROWS][GROUP];
+        UNROLL for (size_t r = 0; r < ROWS; r++)
+            UNROLL for (size_t t = 0; t < count; t++) white[r][t] = vzero();
+        for (size_t d = 0, stop = smaller(top + ROWS, dim); d < stop; d++, block += ROWS)
+            UNROLL for (size_t r = 0; r < ROWS; r++)
+                UNROLL for (size_t t = 0; t < count; t++)
+                    white[r][t] = vfma(vsplat(block[r]), distances[d * GROUP + t], white[r][t]);
+        UNROLL for (size_t r = 0; r < ROWS; r++)
+            UNROLL for (size_t t = 0; t < count; t++)
+                squares[t] = vfma(white[r][t], white[r][t], squares[t]);
+    }
+    /* The maximum turns the NaN of an overflow into -inf. */
+    UNROLL for (size_t t = 0; t < count; t++)
+        scores[t * factor->n_columns + c] = vmax(
+            vfma(squares[t], vsplat(-0.5), vsplat(table->log_peaks[c])), vsplat(-INFINITY));
+}
+
+static bool score(const struct factor *factor, struct observed x, vec *scores)
+{
+    size_t n = factor->n_columns;
+    enum content content = content_of(x, factor->n_features);
+    if (content == HAS_INFINITE) return false;
+    for (size_t t = 0; t < x.n_steps;) {
+        struct observed rest = x;
+        rest.values += t * x.stride;
+        bool grouped = t + GROUP <= x.n_steps;
+        if (grouped)
+            for (size_t c = 0; c < n; c++) score_steps(factor, rest, c, GROUP, scores + t * n);
+        else
+            for (size_t c = 0; c < n; c++) score_steps(factor, rest, c, 1, scores + t * n);
+        t += grouped ? GROUP : 1;
+    }
+    if (content == COMPLETE) return true;
+    for (size_t t = 0; t < x.n_steps; t++) {
+        vmask any = presence_of(x.values + t * x.stride, factor->n_features).any;
+        for (size_t c = 0; c < n; c++) scores[t * n + c] = vselect(any, scores[t * n + c], vzero());
+    }
+    KERNEL(score_partial_rows)(factor, x, scores);
+    return true;
+}
+
+/* With e = (1, d), the moments are the lower triangle of the sum of w e e'. `plain` holds e and
+ * `weighted` holds w e, a feature at a time. Adds the block whose corner is (top, left). */
+INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, size_t top, size_t left,
+                      size_t dim, size_t stride, double *statistics)
+{
+    vec sums[GROUP * ROWS];
+    double totals[GROUP * ROWS];
+    UNROLL for (size_t s = 0; s < GROUP * ROWS; s++) sums[s] = vzero();
+    weighted += top * n_steps, plain += left * n_steps;
+    for (size_t t = 0; t < n_steps; t++)
+        UNROLL for (size_t s = 0; s < GROUP * ROWS; s++)
+            sums[s] = vfma(weighted[s / ROWS * n_steps + t], plain[s % ROWS * n_steps + t], sums[s]);
+    UNROLL for (size_t s = 0; s < GROUP * ROWS; s += LANES) vstore(totals + s, vsum_each(sums + s));
+    UNROLL for (size_t s = 0; s < GROUP * ROWS; s++) {
+        size_t i = top + s / ROWS, j = left + s % ROWS;
+        if (j <= i && i <= dim) statistics[(triangle(i) + j) * stride] += totals[s];
+    }
+}
+
+static void accumulate(const struct factor *factor, struct observed x, const vec *weights,
+                       double *statistics)
+{
+    const struct full_table *table = factor->table;
+    size_t n = factor->n_columns, dim = factor->n_features, steps = x.n_steps;
+    size_t padded = round_up(dim + 1, GROUP);
+    bool gaps = content_of(x, dim) != COMPLETE;
+    vec *restrict plain = x.scratch, *restrict weighted = plain + padded * steps;
+    for (size_t i = (dim + 1) * steps; i < padded * steps; i++) plain[i] = weighted[i] = vzero();
+    for (size_t t = 0; t < steps; t++)
+        plain[t] = gaps ? vselect(presence_of(x.values + t * x.stride, dim).all, vsplat(1), vzero())
+                        : vsplat(1);
+
+    for (size_t c = 0; c < n; c++) {
+        for (size_t t = 0; t < steps; t++) weighted[t] = weights[t * n + c] * plain[t];
+        for (size_t d = 0; d < dim; d++)
+            for (size_t t = 0; t < steps; t++) {
+                vec distance = x.values[t * x.stride + d] - table->means[c * dim + d];
+                distance = vselect(is_present(distance), distance, vzero());
+                plain[(d + 1) * steps + t] = distance;
+                weighted[(d + 1) * steps + t] = weighted[t] * distance;
+            }
+        for (size_t top = 0; top <= dim; top += GROUP)
+            for (size_t left = 0; left < top + GROUP && left <= dim; left += ROWS)
+                add_block(weighted, plain, steps, top, left, dim, table->stride, statistics + c);
+    }
+    if (gaps) KERNEL(accumulate_partial_rows)(factor, x, weights, statistics);
+}
+
+const struct family KERNEL(gaussian_full) = {
+    .name = "gaussian_full",
+    .prepare = prepare,
+    .score = score,
+    .accumulate = accumulate,
+};

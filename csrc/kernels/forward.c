@@ -1,0 +1,141 @@
+/* The forward recursion over one tile:
+ *
+ *     alpha[j]     = predicted[j] * emission[j]
+ *     predicted[j] = sum over i of alpha[i] * a[i][j]
+ *
+ * SCALED numbers are certified as they go. Underflow makes an absolute error far below FLOOR, so
+ * it is harmless as long as every predicted number stays above FLOOR. A predicted 0 is accepted
+ * only if the emissions and weights are too large for anything to have underflowed. */
+#include "batch.h"
+
+/* The least log(emission * weight) that cannot underflow from FLOOR, with room for rescaling. */
+#define SAFE_LOG_FACTOR (-510 * LN_2)
+
+/* Levels are brought back to 0 when they stray this far, long before their sums stop being exact. */
+#define WIDE_LEVEL_LIMIT 0x1p30
+#define MAX_PLUS_LEVEL_LIMIT 0x1p16
+
+/* Returns the factor that it rescaled by. */
+INLINE vec rescale(struct mode mode, struct shape shape, vec *predicted, vec *exponent)
+{
+    vec top = largest_of(mode.layout, predicted, shape.n_vectors);
+    vec k = SCALE - vmax(vexponent(top), vsplat(SCALE - 1000)), factor = vscale(vsplat(1), k);
+    for (size_t v = 0; v < shape.n_vectors; v++) predicted[v] *= factor;
+    *exponent -= k;
+    return factor;
+}
+
+/* alpha = predicted * emissions, with the emissions' level lowered by `shift`. Returns the
+ * highest level in alpha. Shifting before adding keeps an outlier from absorbing the levels. */
+INLINE vec observe(struct mode mode, struct shape shape, const vec *restrict predicted,
+                   const double *emissions, const vec *shift, vec *restrict alpha)
+{
+    vec top = vsplat(-INFINITY), other_top = top;
+    for (size_t v = 0; v < shape.n_vectors; v++) {
+        num emission = plain(vload(emissions + v * LANES));
+        if (mode.number == WIDE) emission = wide_exp(emission.value);
+        if (mode.number == MAX_PLUS) emission.value = on_grid(emission.value);
+        if (shift && mode.number == WIDE) emission.exponent -= *shift;
+        if (shift && mode.number == MAX_PLUS) emission.value -= *shift;
+        num product = times(mode.number, get(mode.number, shape, predicted, v), emission);
+        put(mode.number, shape, alpha, v, product);
+        /* Two maxima take turns, to halve the chain of latency. */
+        vec higher = vmax(mode.number == WIDE ? product.exponent : product.value, other_top);
+        other_top = top;
+        top = higher;
+    }
+    return top_of(mode.layout, shape.n_vectors > 1 ? vmax(top, other_top) : top);
+}
+
+/* `observe` for the numbers that hold levels. Returns the shift that it used. */
+INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *batch, size_t step,
+                          const vec *predicted, const double *emissions, vec *alpha)
+{
+    vec top = observe(mode, shape, predicted, emissions, NULL, alpha), shift = vzero();
+    vmask strayed = vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
+    if (RARELY(vany(strayed))) {
+        vmask dead = vequal(top, vsplat(-INFINITY));
+        batch->died_at = vselect(dead, vmin(batch->died_at, vsplat((double)step)), batch->died_at);
+        shift = vselect(dead, shift, vselect(strayed, top, shift));
+        observe(mode, shape, predicted, emissions, &shift, alpha);
+    }
+    return shift;
+}
+
+/* The least of `smallest` and the predicted numbers. Where `zero_passes` is 1, subtracting it
+ * from the bits turns a 0 into a NaN, which the minimum skips. */
+INLINE vec least_predicted(struct mode mode, struct shape shape, const vec *predicted,
+                           ivec zero_passes, vec padding, vec smallest)
+{
+    vec other = vsplat(INFINITY);
+    for (size_t v = 0; v < shape.n_vectors; v++) {
+        bool padded = mode.layout == STATES && v + 1 == shape.n_vectors;
+        vec value = padded ? vmax(predicted[v], padding) : predicted[v];
+        vec lower = vmin(vfrom_bits(vbits(value) - zero_passes), mode.fixed ? smallest : other);
+        other = smallest;
+        smallest = lower;
+    }
+    return mode.fixed ? smallest : vmin(smallest, other);
+}
+
+/* Returns the smallest predicted number, for SCALED. */
+INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
+{
+    const struct transitions *transitions = &batch->model->transitions;
+    const struct moves moves = mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
+    const struct shape shape = shape_in(mode, batch->shape);
+    const size_t stride = tile.kept ? batch->row : 0;
+    vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
+    vec *alpha = batch->alphas + tile.slot * batch->row - stride;
+    vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
+    vec exponent = batch->exponent, smallest = vsplat(INFINITY);
+    vec last_states = lane_numbers() + (double)((shape.n_vectors - 1) * LANES);
+    vec padding = vselect(vless(last_states, vsplat((double)shape.n_states)), vzero(), smallest);
+    if (mode.fixed) copy_numbers(mode.number, shape, batch->predicted, predicted);
+
+    for (size_t t = 0; t < tile.n_steps; t++) {
+        const double *emissions = state_emissions(mode, batch, tile.slot + t);
+        size_t step = tile.first + t;
+        alpha += stride;
+        if (mode.number != MAX_PLUS && RARELY(predictions))
+            copy_numbers(mode.number, shape, predicted, predictions + t * batch->row);
+        if (mode.number == SCALED) {
+            if (step % RESCALE_EVERY == 0) shifts[t] = rescale(mode, shape, predicted, &exponent);
+            observe(mode, shape, predicted, emissions, NULL, alpha);
+        } else {
+            vec shift = observe_levels(mode, shape, batch, step, predicted, emissions, alpha);
+            if (mode.number == WIDE) exponent += shifts[t] = shift;
+        }
+        clear_guards(mode.number, shape, alpha);
+        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
+        if (mode.number == SCALED)
+            smallest = least_predicted(mode, shape, predicted, zero_passes, padding, smallest);
+    }
+    if (mode.fixed) copy_numbers(mode.number, shape, predicted, batch->predicted);
+    batch->exponent = exponent;
+    batch->alpha = alpha;
+    return smallest;
+}
+
+static enum verdict forward_scaled(struct batch *batch, struct tile tile)
+{
+    vec log_divisor, least;
+    if (!KERNEL(emit_scaled)(batch, tile, &log_divisor, &least)) return BAD_OBSERVATION;
+    add_to_sum(&batch->log_scale, log_divisor);
+    vmask may_underflow = vless(least, vsplat(SAFE_LOG_FACTOR - batch->model->transitions.least_log_weight));
+    if (tile.first == 0) may_underflow |= batch->fragile;
+    ivec zero_passes = vbits(vselect(may_underflow, vzero(), vfrom_bits(vbits(vzero()) + 1)));
+    vec smallest = WITH_SIZE(forward_steps, SCALED, batch->mode, batch, tile, zero_passes);
+    return vmask_bits(vless(smallest, vsplat(FLOOR))) & tile.active ? UNCERTIFIED : GOOD;
+}
+
+enum verdict KERNEL(forward_tile)(struct batch *batch, struct tile tile)
+{
+    if (batch->mode.number == SCALED) return forward_scaled(batch, tile);
+    if (!KERNEL(emit_logs)(batch, tile)) return BAD_OBSERVATION;
+    if (batch->mode.number == WIDE)
+        WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
+    else
+        WITH_SIZE(forward_steps, MAX_PLUS, batch->mode, batch, tile, vbits(vzero()));
+    return GOOD;
+}

@@ -1,0 +1,127 @@
+/* Sizes a batch's tiles and window, and carves its arrays from one allocation. */
+#include "batch.h"
+
+static size_t clamp(size_t x, size_t least, size_t most) { return larger(least, smaller(x, most)); }
+
+/* Hands out aligned arrays, or only measures while `base` is NULL. */
+struct carver {
+    char *base;
+    double used; /* a double, so that an absurd total cannot wrap around */
+};
+
+static void *carve(struct carver *carver, size_t count, size_t n_vectors)
+{
+    void *array = carver->base ? carver->base + (size_t)carver->used : NULL;
+    carver->used += (double)count * (double)n_vectors * sizeof(vec);
+    return array;
+}
+
+/* Numbers with a guard before them. */
+static vec *carve_numbers(struct carver *carver, const struct batch *batch, size_t count)
+{
+    vec *guard = carve(carver, 1, GUARD);
+    for (size_t v = 0; guard && v < GUARD; v++) guard[v] = vzero();
+    return carve(carver, count, batch->row);
+}
+
+static void choose_sizes(struct batch *batch, enum number number, enum layout layout)
+{
+    const hmmc_model *model = batch->model;
+    enum structure structure = model->transitions.structure;
+    size_t n = model->n_states, n_vectors = vectors_for(layout, n);
+    bool small = n <= MAX_FIXED && !model->columns;
+    batch->mode = (struct mode){number, layout, small ? n : 0};
+    batch->advance = KERNEL(choose_advance)(structure, number, layout);
+
+    size_t plane = n_vectors + (structure_in(layout, structure) == BANDED ? GUARD : 0);
+    batch->shape = (struct shape){n, n_vectors, plane};
+    /* An odd stride spreads the steps of a tile over the sets of the cache. */
+    batch->row = plane * (number == WIDE ? 2 : 1) | (n_vectors >= 16);
+
+    size_t width = larger(n, model->n_columns) + model->n_features;
+    size_t vector_steps = layout == STRETCHES ? clamp(16384 / width, 4, 64) : clamp(4096 / width, 1, 32);
+    size_t rows_a_vector = layout == STATES ? LANES : 1;
+    batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
+
+    /* Beyond the budget, the window and the checkpoints share the memory equally. */
+    size_t step_bytes = (batch->row + vectors_for(layout, model->n_columns) + 2) * sizeof(vec);
+    double balanced = sqrt((double)batch->longest * (double)(batch->row * sizeof(vec)) / (double)step_bytes);
+    size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
+    bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
+    batch->window_steps = larger(keeps ? window : 0, batch->tile_steps);
+}
+
+static void carve_arrays(struct batch *batch, struct carver *carver)
+{
+    const hmmc_model *model = batch->model;
+    enum layout layout = batch->mode.layout;
+    hmmc_algorithm algorithm = batch->forward_only ? HMMC_SCORE : batch->request->job->algorithm;
+    size_t tile = batch->tile_steps, window = batch->window_steps, columns = model->n_columns;
+    size_t vector_steps = vectors_for(layout, tile), n_vectors = batch->shape.n_vectors;
+    size_t scratch = 0;
+    for (size_t k = 0; k < model->n_factors; k++) {
+        const struct factor *factor = &model->factors[k];
+        scratch = larger(scratch, factor->scratch + vector_steps * factor->scratch_per_step);
+    }
+    carve(carver, 1, sizeof *batch / sizeof(vec) + 1);
+    batch->predicted = carve_numbers(carver, batch, 1);
+    batch->beta = carve_numbers(carver, batch, 2); /* also scratch for any WIDE vector */
+    batch->ratio = carve_numbers(carver, batch, 1);
+    batch->opening = carve_numbers(carver, batch, 1);
+    batch->closing = carve_numbers(carver, batch, 1);
+    batch->spread = carve(carver, 1, n_vectors);
+
+    size_t width = larger(model->n_features, larger(model->n_states, columns));
+    bool has_probs = algorithm == HMMC_PREDICT || algorithm == HMMC_FILTER || algorithm == HMMC_SMOOTH;
+    batch->staging = carve(carver, vector_steps, width);
+    batch->observations = carve(carver, vector_steps, model->n_features);
+    batch->scores = carve(carver, layout == STATES ? vector_steps : 0, columns);
+    batch->factor_scores = carve(carver, model->n_factors > 1 ? vector_steps : 0, columns);
+    batch->family_scratch = carve(carver, 1, scratch);
+    batch->predictions = algorithm == HMMC_PREDICT ? carve(carver, tile, batch->row) : NULL;
+    batch->ratios = carve(carver, algorithm == HMMC_SMOOTH ? tile : 0, batch->row);
+    batch->probs = carve(carver, has_probs ? tile : 0, n_vectors);
+    batch->column_probs = carve(carver, has_probs && model->columns ? tile : 0, vectors_for(layout, columns));
+    batch->path = carve(carver, 1, vector_steps);
+
+    batch->checkpoints = carve(carver, looks_back(algorithm) ? batch->longest / window + 1 : 0, batch->row);
+    batch->shifts = carve(carver, 1, window);
+    batch->emission_rows = carve(carver, 1, vectors_for(STATES, window));
+    batch->alphas = carve_numbers(carver, batch, has_probs || looks_back(algorithm) ? window : 1);
+    carve(carver, 1, GUARD);
+    /* In STATES a tile is written in whole vectors of rows, and read a vector beyond its end. */
+    batch->emissions = carve(carver, vectors_for(layout, window) + 2, columns);
+}
+
+struct batch *KERNEL(lay_out_batch)(const struct request *request, enum number number,
+                                    enum layout layout, size_t longest, struct workspace *workspace)
+{
+    struct batch *old = workspace->batch;
+    if (old && old->mode.number == number && old->mode.layout == layout && old->longest >= longest &&
+        old->forward_only == request->forward_only) {
+        old->request = request;
+        return old;
+    }
+    struct batch batch;
+    batch.request = request;
+    batch.model = request->model;
+    batch.longest = longest;
+    batch.forward_only = request->forward_only;
+    choose_sizes(&batch, number, layout);
+
+    struct carver carver = {NULL, 0};
+    carve_arrays(&batch, &carver);
+    if (carver.used > (double)(SIZE_MAX / 4)) return NULL;
+    if (old && (double)old->bytes >= carver.used) {
+        batch.bytes = old->bytes;
+    } else {
+        arena_free(&workspace->arena);
+        batch.bytes = (size_t)carver.used;
+        workspace->batch = arena_take(&workspace->arena, batch.bytes, 1);
+        if (!workspace->batch) return NULL;
+    }
+    carver = (struct carver){(char *)workspace->batch, 0};
+    carve_arrays(&batch, &carver);
+    *workspace->batch = batch;
+    return workspace->batch;
+}

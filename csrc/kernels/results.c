@@ -1,0 +1,125 @@
+/* Writes a tile's probabilities and states to the caller's arrays. */
+#include "batch.h"
+#include "simd/lanes.h"
+
+static struct rows probs_by_state(struct batch *batch)
+{
+    return (struct rows){batch->probs, batch->shape.n_states, batch->shape.n_vectors};
+}
+
+struct rows KERNEL(probs_by_column)(struct batch *batch, struct tile tile)
+{
+    const hmmc_model *model = batch->model;
+    struct rows from = probs_by_state(batch);
+    if (!model->columns) return from;
+    struct rows to = {batch->column_probs, model->n_columns, vectors_for(batch->mode.layout, model->n_columns)};
+    for (size_t i = 0; i < tile.n_steps * to.stride; i++) to.values[i] = vzero();
+    /* Steps innermost: neighbouring states often share a column, and would wait for each other. */
+    for (size_t i = 0; i < from.count; i++) {
+        size_t column = (size_t)model->columns[i];
+        for (size_t t = 0; t < tile.n_steps; t++) {
+            vec *source = from.values + t * from.stride, *target = to.values + t * to.stride;
+            if (batch->mode.layout == STRETCHES)
+                target[column] += source[i];
+            else
+                ((double *)target)[column] += ((double *)source)[i];
+        }
+    }
+    return to;
+}
+
+static void write_rows(struct batch *batch, struct tile tile, struct rows rows)
+{
+    const hmmc_job *job = batch->request->job;
+    size_t size = tile.n_steps * rows.count;
+    double *runs[LANES];
+    /* Lanes that are not wanted, and floats, go to the staging area. */
+    for (size_t l = 0; l < stretches_in(batch->mode.layout); l++)
+        runs[l] = tile.core >> l & 1 && !job->single_precision
+                      ? (double *)job->probs + (batch->pieces[l].begin + tile.first) * rows.count
+                      : batch->staging + l * size;
+    if (batch->mode.layout == STRETCHES) {
+        deinterleave(rows.values, size, runs);
+    } else {
+        size_t whole = rows.stride - 1, rest = rows.count - whole * LANES;
+        for (size_t t = 0; t < tile.n_steps; t++) {
+            const vec *from = rows.values + t * rows.stride;
+            double *to = runs[0] + t * rows.count;
+            for (size_t v = 0; v < whole; v++) vstore(to + v * LANES, from[v]);
+            vstore_first(to + whole * LANES, from[whole], rest);
+        }
+    }
+    for (size_t l = 0; job->single_precision && l < batch->n_pieces; l++) {
+        if (!(tile.core >> l & 1)) continue;
+        float *to = (float *)job->probs + (batch->pieces[l].begin + tile.first) * rows.count;
+        for (size_t i = 0; i < size; i++) to[i] = (float)batch->staging[l * size + i];
+    }
+}
+
+INLINE void find_likeliest(struct mode mode, struct batch *batch, struct tile tile, struct rows rows)
+{
+    for (size_t t = 0; t < tile.n_steps; t++) {
+        struct best best = no_best();
+        for (size_t v = 0; v < rows.stride; v++) offer(mode.layout, &best, v, rows.values[t * rows.stride + v]);
+        if (mode.layout == STRETCHES)
+            memcpy(batch->path + t * LANES, &best.state, sizeof best.state);
+        else
+            batch->path[t] = smaller(best_of_lanes(best), rows.count - 1);
+    }
+}
+
+void KERNEL(write_probs)(struct batch *batch, struct tile tile)
+{
+    const hmmc_job *job = batch->request->job;
+    if (!job->probs && !job->states) return;
+    struct rows rows = job->by_column ? KERNEL(probs_by_column)(batch, tile) : probs_by_state(batch);
+    if (job->probs) write_rows(batch, tile, rows);
+    if (!job->states) return;
+    WITH_LAYOUT(find_likeliest, SCALED, batch->mode.layout, 0, batch, tile, rows);
+    KERNEL(write_path)(batch, tile);
+}
+
+INLINE void normalise(struct mode mode, struct batch *batch, struct tile tile, const vec *numbers)
+{
+    struct shape shape = shape_in(mode, batch->shape);
+    vec *probs = batch->probs;
+    for (size_t t = 0, row = batch->row; t < tile.n_steps; t++, numbers += row) {
+        num scale = inverse(mode.number, total_of(mode, shape, numbers));
+        for (size_t v = 0; v < shape.n_vectors; v++)
+            *probs++ = to_double(mode.number, times(mode.number, get(mode.number, shape, numbers, v), scale));
+    }
+}
+
+void KERNEL(write_filtered)(struct batch *batch, struct tile tile)
+{
+    const vec *numbers = batch->predictions ? batch->predictions : batch->alphas;
+    if (batch->mode.number == WIDE)
+        WITH_LAYOUT(normalise, WIDE, batch->mode.layout, 0, batch, tile, numbers);
+    else
+        WITH_SIZE(normalise, SCALED, batch->mode, batch, tile, numbers);
+    KERNEL(write_probs)(batch, tile);
+}
+
+INLINE void write_states(struct mode mode, const struct batch *batch, struct tile tile)
+{
+    const hmmc_job *job = batch->request->job;
+    size_t width = stretches_in(mode.layout);
+    for (size_t l = 0; l < batch->n_pieces; l++) {
+        if (!(tile.core >> l & 1)) continue;
+        size_t first = batch->pieces[l].begin + tile.first;
+        const uint64_t *restrict path = batch->path + l;
+#define WRITE(type)                                               \
+    for (type *restrict to = (type *)job->states + first, *stop = to + tile.n_steps; to < stop; path += width) \
+    *to++ = (type)*path
+        switch (job->state_size) {
+        case 1: WRITE(int8_t); break;
+        case 2: WRITE(int16_t); break;
+        default: WRITE(int32_t);
+        }
+    }
+}
+
+void KERNEL(write_path)(struct batch *batch, struct tile tile)
+{
+    if (batch->request->job->states) WITH_LAYOUT(write_states, MAX_PLUS, batch->mode.layout, 0, batch, tile);
+}

@@ -1,0 +1,78 @@
+/* The backward recursion over one tile, from the stored forward vectors:
+ *
+ *     beta[i]      = sum over j of a[i][j] * ratio[j]
+ *     posterior[i] = alpha[i] * beta[i]
+ *     ratio[i]     = emission[i] * beta[i]        which is posterior[i] / predicted[i]
+ *
+ * It reuses the forward pass's scales. That pass has certified every predicted number, so the
+ * ratios are bounded and need no guard of their own. */
+#include "batch.h"
+
+INLINE void combine(struct mode mode, struct shape shape, const vec *restrict alpha,
+                    const vec *restrict beta, const double *emissions, const vec *shift,
+                    vec *restrict posterior, vec *restrict ratio)
+{
+    enum number number = mode.number;
+    for (size_t v = 0; v < shape.n_vectors; v++) {
+        num forward = get(number, shape, alpha, v), backward = get(number, shape, beta, v);
+        num emission = plain(vload(emissions + v * LANES));
+        if (number == WIDE) emission = wide_exp(emission.value);
+        if (shift && number == WIDE) emission.exponent -= *shift;
+        if (shift && number == SCALED) emission.value *= *shift;
+        posterior[v] = to_double(number, times(number, forward, backward));
+        /* An unreachable state's ratio would grow without bound. */
+        put(number, shape, ratio, v,
+            select_num(is_zero(number, forward), zero_of(number), times(number, emission, backward)));
+    }
+}
+
+INLINE void select_numbers(enum number number, struct shape shape, unsigned lanes, const vec *from,
+                           vec *to)
+{
+    for (size_t v = 0; v < shape.n_vectors; v++)
+        put(number, shape, to, v,
+            select_num(vmask_of(lanes), get(number, shape, from, v), get(number, shape, to, v)));
+}
+
+INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile)
+{
+    const enum number number = mode.number;
+    const struct moves moves = batch->model->transitions.outgoing;
+    const struct shape shape = shape_in(mode, batch->shape);
+    const size_t row = batch->row;
+    const vec *alphas = batch->alphas + tile.slot * row, *shifts = batch->shifts + tile.slot;
+    vec ratio_registers[2 * MAX_FIXED], *ratio = mode.fixed ? ratio_registers : batch->ratio;
+    vec beta_registers[2 * MAX_FIXED], *beta = mode.fixed ? beta_registers : batch->beta;
+    vec *posteriors = batch->probs, *ratios = batch->request->counts && tile.core ? batch->ratios : NULL;
+    unsigned joining = lanes_at(batch->end, tile.first + tile.n_steps);
+    if (joining & batch->informed)
+        select_numbers(number, shape, joining & batch->informed, batch->opening, batch->ratio);
+    joining &= ~batch->informed;
+    if (mode.fixed) copy_numbers(number, shape, batch->ratio, ratio);
+
+    for (size_t t = tile.n_steps; t-- > 0; joining = 0) {
+        const double *emissions = state_emissions(mode, batch, tile.slot + t);
+        vec *posterior = posteriors + t * shape.n_vectors;
+        if (ratios) copy_numbers(number, shape, ratio, ratios + t * row);
+        advance(mode, batch->advance, &moves, &batch->shape, ratio, beta);
+        if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
+        if (number == WIDE || (tile.first + t) % RESCALE_EVERY == 0)
+            combine(mode, shape, alphas + t * row, beta, emissions, &shifts[t], posterior, ratio);
+        else
+            combine(mode, shape, alphas + t * row, beta, emissions, NULL, posterior, ratio);
+    }
+
+    /* Keeps rounding from building up over a long sequence. */
+    num total = total_of((struct mode){SCALED, mode.layout, 0}, shape, posteriors);
+    vec correction = vselect(vless(vsplat(0.5), total.value), 1 / total.value, vsplat(1));
+    for (size_t v = 0; v < shape.n_vectors; v++)
+        put(number, shape, batch->ratio, v, times(number, get(number, shape, ratio, v), plain(correction)));
+}
+
+void KERNEL(smooth_tile)(struct batch *batch, struct tile tile)
+{
+    if (batch->mode.number == WIDE)
+        WITH_WIDE(smooth_steps, batch->mode, batch, tile);
+    else
+        WITH_SIZE(smooth_steps, SCALED, batch->mode, batch, tile);
+}

@@ -1,0 +1,83 @@
+/* A model as the kernels read it: checked, and laid out for vectors. */
+#ifndef HMMC_MODEL_H
+#define HMMC_MODEL_H
+
+#include "arena.h"
+#include "hmmc.h"
+
+/* Arrays over states are padded to whole panels. A panel is a whole number of vectors on every
+ * instruction set. */
+#define PANEL 8
+
+/* What the lanes of a vector hold: one state of several stretches of data, or several states
+ * of one stretch. */
+enum layout { STRETCHES, STATES };
+
+enum structure { DENSE, BANDED, SCATTERED };
+
+/* The moves of the chain, grouped by the state that gathers them: by target going forward, by
+ * source going back. The state at the other end is the "neighbour".
+ *
+ * A slice holds one move for each state of a panel, with weight 0 where there is none. Its
+ * neighbours are one state (DENSE: slice i of every panel reads state i), a run of states
+ * (BANDED: one index a slice), or any states (SCATTERED: PANEL indices a slice). */
+struct moves {
+    size_t *first_slice; /* of each panel, and one past the last */
+    int32_t *slice_neighbours;
+    double *slice_weights;
+    int32_t *slice_ids; /* which move each weight is, or -1 */
+
+    /* Unless DENSE: the same moves as one list a state, neighbours ascending. */
+    size_t *first;
+    int32_t *neighbours;
+    double *weights;
+    int32_t *ids;
+};
+
+struct transitions {
+    enum structure structure;
+    struct moves incoming, outgoing;
+    struct moves log_incoming; /* rounded to Viterbi's grid */
+
+    /* Unrounded logs. DENSE: a padded row for each target. Otherwise: like incoming.weights. */
+    double *log_into;
+    double *log_out_of; /* a padded row for each source, if there is only one panel */
+
+    size_t n_moves;         /* DENSE: N * N, numbered by rows */
+    size_t n_spec_moves;    /* the size of the spec's array ... */
+    int32_t *spec_position; /* ... and each move's place in it or -1; NULL if the same */
+    double least_log_weight; /* of the smallest that is not 0 */
+    double most_growth;     /* the largest row sum */
+    double cost[2];         /* rough cycles to advance one step, by layout */
+};
+
+/* One factor of the emission density, prepared by its family (kernels/families). */
+struct factor {
+    const struct family *family;
+    size_t first_feature, n_features, n_parameters, n_columns, first_statistic;
+
+    /* Set by the family. */
+    void *table;
+    size_t n_statistics;
+    size_t scratch, scratch_per_step; /* in vectors */
+    double cost;                      /* rough cycles to score one vector of observations */
+    double least_log_weight;          /* for a family with `weigh`: the smallest finite score */
+};
+
+struct hmmc_model {
+    const struct engine *engine;
+    struct arena arena;
+    size_t n_states, n_columns, n_features, n_factors, n_statistics;
+    int32_t *columns; /* padded with 0; NULL if each state has its own */
+    struct factor *factors;
+    struct transitions transitions;
+    double emission_cost;
+
+    /* Padded. Without end weights, `end` is all ones. */
+    double *start, *log_start, *end, *log_end;
+    bool has_end;
+};
+
+hmmc_status hmmc_prepare_transitions(hmmc_model *model, const hmmc_spec *spec);
+
+#endif

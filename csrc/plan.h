@@ -1,0 +1,81 @@
+/* How a job is divided. Long sequences are cut into pieces, pieces and whole sequences are dealt
+ * to tasks, and tasks to threads. The division depends on the data and the model alone, so
+ * results are the same on any number of threads. */
+#ifndef HMMC_PLAN_H
+#define HMMC_PLAN_H
+
+#include "engine.h"
+
+/* More than enough to keep a large machine's cores busy. */
+#define MAX_TASKS 128
+
+struct task {
+    bool is_cut;        /* of cut pieces; else of the whole sequences in its range */
+    size_t first, stop; /* pieces or sequences */
+    size_t first_row;   /* of sequence `first` */
+
+    struct counts counts;
+    hmmc_status status;
+    size_t failed_row; /* the first impossible row of its whole sequences, or NO_ROW */
+    bool is_stale;     /* a piece was repaired after it had added to the counts */
+};
+
+struct plan {
+    struct request request; /* without counts */
+    struct arena arena;
+    size_t longest;
+    double passes; /* the job's cost, in forward passes */
+
+    size_t longest_whole; /* longer sequences are cut */
+    struct piece *pieces; /* of all cut sequences, in order */
+    size_t n_pieces;
+
+    struct task *tasks;
+    size_t n_tasks;
+    struct workspace *workspaces; /* one for each task, of which worker k uses the kth */
+    struct workspace *workspace;  /* the calling thread's */
+};
+
+static inline size_t length_of(const hmmc_data *data, size_t sequence)
+{
+    return data->lengths ? (size_t)data->lengths[sequence] : data->n_rows;
+}
+
+/* A sequence as one piece. The engine only reads the entry and hindsight of such a piece. */
+static inline struct piece whole_piece(const hmmc_job *job, size_t sequence, size_t row, size_t length)
+{
+    return (struct piece){.begin = row, .core_begin = row, .core_end = row + length, .end = row + length,
+                          .sequence = sequence, .closes = !job->exit && !job->following,
+                          .entry = (double *)job->entry, .exit = job->exit,
+                          .following = (double *)job->following, .first = job->first,
+                          .failed_row = NO_ROW};
+}
+
+/* Rough cycles for one row, when there are enough stretches to fill the lanes. */
+static inline double best_row_cost(const hmmc_model *model)
+{
+    double shared = step_cost(model, STRETCHES) / (double)model->engine->lanes;
+    double alone = step_cost(model, STATES);
+    return shared < alone ? shared : alone;
+}
+
+/* The size of `struct counts`, in doubles. */
+static inline size_t size_of_counts(const hmmc_model *model, const hmmc_job *job)
+{
+    return 2 * round_up(model->n_states, PANEL) + round_up(model->transitions.n_moves, PANEL) +
+           (job->statistics ? model->n_statistics : 0);
+}
+
+/* cut.c */
+hmmc_status hmmc_cut_sequences(struct plan *);
+
+/* seams.c */
+bool hmmc_beliefs_agree(const struct request *, const double *a, const double *b);
+hmmc_status hmmc_mend_seams(struct plan *);
+
+/* tasks.c */
+hmmc_status hmmc_run_pieces(const struct request *, struct piece *, size_t n_pieces, struct workspace *);
+hmmc_status hmmc_deal_tasks(struct plan *);
+hmmc_status hmmc_run_tasks(struct plan *, bool only_stale);
+
+#endif

@@ -1,0 +1,93 @@
+# Draws from the rows of a probability table in constant time, by Walker's alias method.
+
+import numpy as np
+
+
+cdef struct Bucket:
+    double keep  # The share of the bucket that is its own outcome's.
+    int32_t outcomes[2]
+
+
+@cython.final
+cdef class RowSampler:
+    """Row i's outcomes and their positive weights are at row_starts[i]:row_starts[i + 1]."""
+
+    cdef Bucket *buckets
+    cdef int64_t[::1] starts
+    cdef Py_ssize_t n_rows, highest
+
+    def __cinit__(self, row_starts, const int32_t[::1] outcomes, const double[::1] weights):
+        self.starts = np.array(row_starts, dtype=np.int64)
+        self.n_rows = self.starts.shape[0] - 1
+        sizes = np.diff(self.starts)
+        if (self.starts[0] or sizes.min() < 1 or np.min(outcomes) < 0
+                or not self.starts[self.n_rows] == outcomes.shape[0] == weights.shape[0]):
+            check_status(HMMC_BAD_ARGUMENT)
+        self.highest = np.max(outcomes)
+        self.buckets = <Bucket *>PyMem_Calloc(outcomes.shape[0], sizeof(Bucket))
+        if not self.buckets:
+            raise MemoryError
+        cdef int64_t[::1] waiting = np.empty(sizes.max(), dtype=np.int64)
+        cdef Py_ssize_t row, first
+        for row in range(self.n_rows):
+            first = self.starts[row]
+            fill_buckets(self.buckets + first, &outcomes[first], &weights[first],
+                         self.starts[row + 1] - first, &waiting[0])
+
+    def __dealloc__(self):
+        PyMem_Free(self.buckets)
+
+    cdef inline int32_t outcome(self, Py_ssize_t row, double uniform) noexcept nogil:
+        cdef int64_t first = self.starts[row], size = self.starts[row + 1] - first
+        cdef double place = uniform * size
+        cdef int64_t index = min(max(<int64_t>place, 0), size - 1)
+        cdef Bucket *bucket = self.buckets + first + index
+        return bucket.outcomes[<int>(place - index >= bucket.keep)]
+
+    def draw(self, const int32_t[::1] rows, const double[::1] uniforms, int32_t[::1] out):
+        """out[t] is drawn from row rows[t]."""
+        cdef Py_ssize_t t
+        if not rows.shape[0] == uniforms.shape[0] == out.shape[0]:
+            check_status(HMMC_BAD_ARGUMENT)
+        for t in range(out.shape[0]):
+            if not 0 <= rows[t] < self.n_rows:
+                raise ValueError(f"state {rows[t]} at step {t} does not exist")
+            out[t] = self.outcome(rows[t], uniforms[t])
+
+    def walk(self, Py_ssize_t row, const double[::1] uniforms, int32_t[::1] out):
+        """out[0] is drawn from `row`, and each later one from the row that the last one names."""
+        cdef Py_ssize_t t
+        if not (0 <= row < self.n_rows and self.highest < self.n_rows
+                and uniforms.shape[0] == out.shape[0]):
+            check_status(HMMC_BAD_ARGUMENT)
+        with nogil:
+            for t in range(out.shape[0]):
+                row = self.outcome(row, uniforms[t])
+                out[t] = <int32_t>row
+
+
+cdef void fill_buckets(Bucket *buckets, const int32_t *outcomes, const double *weights,
+                       int64_t size, int64_t *waiting) noexcept:
+    """Tops up each light bucket from a heavy one. They wait at either end of `waiting`."""
+    cdef int64_t k, light, heavy, n_light = 0, first_heavy = size
+    cdef double total = 0
+    for k in range(size):
+        total += weights[k]
+    for k in range(size):
+        buckets[k].keep = weights[k] / total * size
+        buckets[k].outcomes[0] = buckets[k].outcomes[1] = outcomes[k]
+        if buckets[k].keep < 1:
+            waiting[n_light] = k
+            n_light += 1
+        else:
+            first_heavy -= 1
+            waiting[first_heavy] = k
+    while n_light and first_heavy < size:
+        light, heavy = waiting[n_light - 1], waiting[first_heavy]
+        buckets[light].outcomes[1] = outcomes[heavy]
+        buckets[heavy].keep -= 1 - buckets[light].keep
+        if buckets[heavy].keep < 1:
+            waiting[n_light - 1] = heavy
+            first_heavy += 1
+        else:
+            n_light -= 1

@@ -1,0 +1,93 @@
+"""Turns arguments into checked, read-only arrays. Errors name the entry."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Array = NDArray[Any]
+
+SUM_TOLERANCE = 1e-6
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def float_array(name: str, value: Any, *ndims: int) -> Floats:
+    """A read-only copy of `value`: finite, not empty, and with one of `ndims` axes."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {given.dtype}")
+        array = np.array(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if array.ndim not in ndims or not array.size:
+        axes = " or ".join(map(str, ndims))
+        raise ValueError(f"{name} must be {axes}-dimensional and not empty, not {array.shape}")
+    require(name, array, np.isfinite(array), "must be finite")
+    return read_only(array)
+
+
+def require(name: str, array: Array, good: NDArray[np.bool_], rule: str) -> None:
+    """Refuses the first entry of `array` that is not `good`."""
+    if not good.all():
+        index = np.unravel_index(np.argmin(good), good.shape)
+        raise ValueError(f"{name}[{', '.join(map(str, index))}] is {array[index]}, but {rule}")
+
+
+def require_shape(name: str, array: Any, shape: tuple[int, ...], reason: str) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}, but needs {shape} {reason}")
+
+
+def require_unit_sums(name: str, sums: Floats) -> None:
+    """`sums` are those of the rows of `name`, or the one sum of a vector."""
+    wrong = np.abs(sums - 1) > SUM_TOLERANCE
+    if wrong.any():
+        row = int(np.argmax(wrong))
+        place = f"{name} row {row}" if sums.ndim else name
+        raise ValueError(f"{place} sums to {sums.flat[row]:.10g}, not 1")
+
+
+def probability_rows(name: str, value: Any, ndim: int) -> Floats:
+    """Like `float_array`, for a distribution along the last axis."""
+    array = float_array(name, value, ndim)
+    require(name, array, array >= 0, "cannot be negative")
+    with np.errstate(over="ignore"):
+        require_unit_sums(name, np.asarray(array.sum(axis=-1)))
+    return array
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if number < least or (most is not None and number > most):
+        bounds = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be {bounds}, not {number}")
+    return number
+
+
+def index_array(name: str, value: Any, limit: int) -> NDArray[np.int32]:
+    """A read-only vector of whole numbers in [0, limit)."""
+    array = float_array(name, value, 1)
+    good = (array >= 0) & (array < limit) & (array == np.floor(array))
+    require(name, np.asarray(value), good, f"must be a whole number from 0 to {limit - 1}")
+    return read_only(array.astype(np.int32))
+
+
+def state_type(n_states: int) -> type[np.signedinteger[Any]]:
+    """The smallest signed integer type that holds every state."""
+    return np.int8 if n_states <= 2**7 else np.int16 if n_states <= 2**15 else np.int32
+
+
+def object_array(items: Any) -> Array:
+    """A vector of the items themselves, even if they are tuples."""
+    return np.fromiter(items, dtype=object, count=len(items))

@@ -1,0 +1,227 @@
+"""A hidden chain joined to its emissions: the one thing that the kernels run.
+
+Every kind of model lowers itself to a `Chain`. Its states may outnumber the emissions' own, in
+which case `columns` says which of those each one emits from.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmmc._native import core
+from hmmc.arrays import Array, Floats
+from hmmc.chunks import Chunks
+from hmmc.emissions import Emissions, LogScores
+from hmmc.errors import BadObservationError
+from hmmc.observations import BadRowError, Encoded, Sequences
+from hmmc.transitions import Moves
+
+# A family that is scored in NumPy is asked for about this many scores at a time.
+CHUNK_SCORES = 2**21
+
+
+class Counts(NamedTuple):
+    """Expected counts over a chain's own states and moves. All of them add across data."""
+
+    start: Floats
+    moves: Floats
+    occupancy: Floats
+    statistics: list[Floats]  # One array for each of the emissions' factors.
+    log_likelihoods: Floats  # One for each sequence.
+
+
+class Chain:
+    def __init__(
+        self,
+        start: Floats,
+        moves: Moves,
+        emissions: Emissions,
+        end: Floats | None = None,
+        columns: NDArray[np.int32] | None = None,
+    ) -> None:
+        self.start, self.moves, self.emissions, self.end = start, moves, emissions, end
+        self.n_states = moves.n_states
+        if isinstance(emissions, LogScores) and emissions.columns is not None:
+            columns = emissions.columns if columns is None else emissions.columns[columns]
+        self.columns = columns
+        self.n_columns = self.n_states if columns is None else int(columns.max()) + 1
+        factors = emissions._factors(self.n_columns)
+        self.has_kernel = factors is not None
+        self.n_features = sum(factor.n_features for factor in factors or ())
+        self.native = core.NativeChain(
+            start,
+            moves.weights,
+            moves.row_starts,
+            moves.targets,
+            end,
+            columns,
+            self.n_columns,
+            factors or LogScores()._factors(self.n_columns),
+        )
+
+    def encode(self, sequences: Sequences) -> Encoded:
+        table = sequences.table
+        try:
+            encoded = self.emissions._encode(table)
+        except BadRowError as error:
+            raise sequences.refusal(error) from None
+        values = encoded[0]
+        if self.has_kernel and values.size != len(values) * self.n_features:
+            table.require_features(self.n_features)
+        return encoded
+
+    def run(
+        self,
+        algorithm: int,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        probs: Array | None = None,
+        states: Array | None = None,
+        by_column: bool = False,
+    ) -> Any:
+        """Fills `probs` and `states`. Returns the log probability, or an array for many."""
+        lengths = sequences.lengths
+        log_probs = None if lengths is None else np.empty(len(lengths))
+        try:
+            if self.has_kernel:
+                values, byte_values = encoded
+                log_prob = self.native.run(
+                    algorithm, values, byte_values, lengths, threads, log_probs, probs, states, by_column
+                )  # fmt: skip
+                return log_prob if lengths is None else log_probs
+            log_probs = np.zeros(len(sequences.bounds) - 1)
+            chunks = self.chunks(algorithm, sequences, encoded, threads)
+            for chunk in chunks:
+                shares = np.empty_like(log_probs[chunk.sequences])
+                outputs = _rows_of(chunk.rows, probs=probs, states=states)
+                chunks.run(chunk, log_probs=shares, by_column=by_column, **outputs)
+                log_probs[chunk.sequences] += shares
+            return float(log_probs[0]) if lengths is None else log_probs
+        except (BadObservationError, BadRowError) as error:
+            raise self._refusal(error, sequences) from None
+
+    def count(
+        self,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        weights: Floats | None = None,
+        statistics: bool = False,
+    ) -> Counts:
+        """The E-step. `weights` are for each sequence, in [0, 1]."""
+        sizes = self.native.statistics_sizes if statistics and self.has_kernel else ()
+        flat = np.empty(sum(sizes))
+        parts = np.empty(self.n_states), np.empty(self.native.n_moves), np.empty(self.n_states)
+        log_probs = np.zeros(1 if sequences.lengths is None else len(sequences.lengths))
+        try:
+            if not self.has_kernel:
+                return self._count_in_chunks(sequences, encoded, threads, weights, statistics)
+            self.native.run(
+                core.SMOOTH, *encoded, sequences.lengths, threads, log_probs,
+                counts=(*parts, flat if sizes else None), weights=weights,
+            )  # fmt: skip
+        except (BadObservationError, BadRowError) as error:
+            raise self._refusal(error, sequences) from None
+        by_factor, first = [], 0
+        for size in sizes:
+            by_factor.append(flat[first : first + size])
+            first += size
+        return Counts(*parts, by_factor, log_probs)
+
+    def _count_in_chunks(
+        self,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        weights: Floats | None,
+        statistics: bool,
+    ) -> Counts:
+        totals = np.zeros(self.n_states), np.zeros(self.native.n_moves), np.zeros(self.n_states)
+        log_probs = np.zeros(len(sequences.bounds) - 1)
+        gathered: Any = 0.0
+        chunks = self.chunks(core.SMOOTH, sequences, encoded, threads)
+        for chunk in chunks:
+            x = encoded[0][chunk.rows].astype(np.float64, copy=False)
+            parts = [np.empty_like(total) for total in totals]
+            shares = np.empty_like(log_probs[chunk.sequences])
+            probs = np.empty((len(x), self.n_columns))
+            own = None if weights is None else weights[chunk.sequences]
+            chunks.run(
+                chunk, log_probs=shares, probs=probs, by_column=True, counts=(*parts, None), weights=own
+            )  # fmt: skip
+            log_probs[chunk.sequences] += shares
+            for total, part in zip(totals, parts, strict=True):
+                total += part
+            if statistics:
+                if own is not None:
+                    probs *= np.repeat(own, len(x) if chunk.lengths is None else chunk.lengths)[:, None]
+                seen = _observed_rows(x)
+                gathered = gathered + np.asarray(self.emissions.statistics(x[seen], probs[seen]))
+        return Counts(*totals, [gathered] if statistics else [], log_probs)
+
+    def chunks(
+        self,
+        algorithm: int,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        size: int | None = None,
+    ) -> Chunks:
+        def read(rows: slice) -> Encoded:
+            if self.has_kernel:
+                return encoded[0][rows], encoded[1]
+            return self.score_in_numpy(encoded[0][rows], rows.start), None
+
+        size = size or max(CHUNK_SCORES // self.n_columns, 64)
+        return Chunks(self.native, algorithm, read, sequences.bounds, size, threads)
+
+    def posterior_chunks(
+        self, sequences: Sequences, threads: int | None, size: int, by_column: bool
+    ) -> Iterator[Floats]:
+        chunks = self.chunks(core.SMOOTH, sequences, self.encode(sequences), threads, size)
+        width = self.n_columns if by_column else self.n_states
+        try:
+            for chunk in chunks:
+                probs = np.empty((chunk.rows.stop - chunk.rows.start, width))
+                chunks.run(chunk, probs=probs, by_column=by_column)
+                yield probs
+        except (BadObservationError, BadRowError) as error:
+            raise self._refusal(error, sequences) from None
+
+    def score_in_numpy(self, values: Array, first_row: int = 0) -> Floats:
+        """(T, C) log densities from a family that has no kernel."""
+        x, name = values.astype(np.float64), f"{type(self.emissions).__name__}.log_density"
+        _refuse_rows(np.isinf(x), first_row, "it is not finite")
+        seen = _observed_rows(x)
+        scores = np.zeros((len(x), self.n_columns))
+        if seen.any():
+            found = np.asarray(self.emissions.log_density(x[seen]))
+            if found.shape != (shape := (int(seen.sum()), self.n_columns)):
+                raise ValueError(f"{name} returned shape {found.shape}, not {shape}")
+            scores[seen] = found
+        _refuse_rows(~(scores < core.MAX_WEIGHT), first_row, f"{name} gave NaN or +inf for it")
+        return scores
+
+    def _refusal(self, error: Exception, sequences: Sequences) -> BadObservationError:
+        if isinstance(error, BadObservationError):
+            row = int(sequences.bounds[error.sequence]) + error.step
+            problem = self.emissions._problem_with(sequences.table.rows(slice(row, row + 1)))
+            error = BadRowError(row, problem)
+        assert isinstance(error, BadRowError)
+        return sequences.refusal(error)
+
+
+def _rows_of(rows: slice, **outputs: Array | None) -> dict[str, Array]:
+    return {name: array[rows] for name, array in outputs.items() if array is not None}
+
+
+def _observed_rows(x: Floats) -> NDArray[np.bool_]:
+    return np.asarray(~np.isnan(x.reshape(len(x), -1)).all(axis=1))
+
+
+def _refuse_rows(bad: NDArray[np.bool_], first_row: int, problem: str) -> None:
+    if bad.any():
+        raise BadRowError(first_row + int(np.argmax(bad)) * len(bad) // bad.size, problem)

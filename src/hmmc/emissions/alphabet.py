@@ -1,0 +1,111 @@
+"""Turns a categorical family's symbols into their indices."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.observations import BadRowError, Encoded, Table
+from hmmc.observations.table import is_missing
+
+UNKNOWN = -1.0
+MISSING = np.nan
+
+
+def distinct_items(name: str, items: Iterable[Any]) -> tuple[Hashable, ...]:
+    """The items as plain Python values, each once and none of them missing."""
+    if isinstance(items, set | frozenset) or not isinstance(items, Iterable):
+        raise TypeError(f"{name} must be a list or a string, not {type(items).__name__}")
+    places: dict[Hashable, int] = {}
+    for place, given in enumerate(items):
+        item = given.item() if isinstance(given, np.generic) else given
+        if is_missing(item) or not isinstance(item, Hashable):
+            raise ValueError(f"{name}[{place}] cannot be {item!r}")
+        if places.setdefault(item, place) != place:
+            raise ValueError(f"{name}[{place}] repeats {item!r}")
+    return tuple(places)
+
+
+class Alphabet:
+    """Each symbol's index, its aliases, and the symbols that mean "not observed"."""
+
+    def __init__(
+        self,
+        symbols: Sequence[Hashable],
+        aliases: Mapping[Hashable, Hashable],
+        missing: Sequence[Hashable],
+        unknown_is_missing: bool,
+    ) -> None:
+        self.codes = {symbol: float(index) for index, symbol in enumerate(symbols)}
+        for symbol in missing:
+            if symbol in self.codes:
+                raise ValueError(f"{symbol!r} is in both symbols and missing")
+            self.codes[symbol] = MISSING
+        named = dict(self.codes)
+        for alias, symbol in aliases.items():
+            if alias in named:
+                raise ValueError(f"the alias {alias!r} is itself a symbol")
+            if symbol not in named:
+                raise ValueError(f"the alias {alias!r} stands for {symbol!r}, which is no symbol")
+            self.codes[alias] = named[symbol]
+        self.otherwise = MISSING if unknown_is_missing else UNKNOWN
+        self.has_words = any(isinstance(symbol, str) for symbol in symbols)
+        self.is_letters = all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols)
+
+    @cached_property
+    def byte_values(self) -> Floats:
+        keys = map(chr, range(256)) if self.has_words else range(256)
+        return self._look_up(list(keys))
+
+    def _look_up(self, tokens: list[Any]) -> Floats:
+        found = map(self.codes.get, tokens, repeat(self.otherwise))
+        return np.fromiter(found, np.float64, len(tokens))
+
+    def encode(self, table: Table) -> Encoded:
+        """Indices, with NaN for a missing symbol. The kernels refuse an UNKNOWN one."""
+        table.require_features(1)
+        column = table.column(0)
+        if column.dtype == "S1":
+            column = column.view(np.uint8)
+        if table.is_text and not self.is_letters:
+            raise TypeError("a str is read letter by letter, but the symbols are not all letters")
+        if column.dtype == np.uint8 and (self.is_letters or not self.has_words):
+            return column, self.byte_values
+        if table.is_text or column.dtype == "U1":
+            points = column if table.is_text else column.view(np.int32)
+            if points.max() < 256:
+                return points.astype(np.uint8), self.byte_values
+            return self._look_up(list(map(chr, points.tolist()))), None
+        if column.dtype.kind in "biuf":
+            return self._encode_numbers(column), None
+        return self._encode_tokens(column.astype(str) if column.dtype.kind == "S" else column), None
+
+    def _encode_numbers(self, column: Array) -> Floats:
+        distinct, places = np.unique(column, return_inverse=True)
+        if all(isinstance(key, str) for key in self.codes) and not np.isnan(distinct).all():
+            raise TypeError("the observations are numbers, but the symbols are text")
+        return self._encode_tokens(distinct)[places]
+
+    def _encode_tokens(self, column: Array) -> Floats:
+        tokens = column.tolist()
+        try:
+            codes = self._look_up(tokens)
+        except TypeError:
+            row = next(row for row, token in enumerate(tokens) if not isinstance(token, Hashable))
+            raise BadRowError(row, f"{tokens[row]!r} cannot be a symbol") from None
+        for row in np.flatnonzero(codes == UNKNOWN).tolist():
+            if is_missing(tokens[row]):
+                codes[row] = MISSING
+        return codes
+
+    def problem_with(self, row: Table) -> str:
+        token = row.column(0).tolist()[0]
+        if row.is_text or (row.column(0).dtype == np.uint8 and self.is_letters):
+            token = chr(token)
+        return (
+            f"{token!r} is not one of the symbols. Map it with aliases=, list it in missing=, "
+            "or choose what unknown= symbols mean"
+        )

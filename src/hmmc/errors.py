@@ -1,0 +1,34 @@
+"""Errors that know where in the data they happened."""
+
+from typing import Any
+
+
+class _PlacedError(ValueError):
+    problem = ""
+
+    def __init__(self, sequence: int, step: int, message: str | None = None) -> None:
+        super().__init__(message or f"sequence {sequence}, step {step}: {self.problem}")
+        self.sequence = sequence
+        self.step = step
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.sequence, self.step, str(self))
+
+
+class ImpossibleSequenceError(_PlacedError):
+    """The model cannot produce a sequence, so it has no path and no posterior.
+
+    `sequence` says which one, and `step` is the first that no path reaches: the last, if only
+    the end weights forbid it.
+    """
+
+    problem = (
+        "the sequence is impossible under this model: no path with a probability above 0 "
+        "explains it up to here"
+    )
+
+
+class BadObservationError(_PlacedError):
+    """An observation is infinite, or outside the support of the emissions."""
+
+    problem = "the observation is not one that these emissions accept"

@@ -1,0 +1,150 @@
+"""The hidden Markov model."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmc._native import core
+from hmmc.arrays import (
+    Array,
+    Floats,
+    float_array,
+    probability_rows,
+    require,
+    require_shape,
+    state_type,
+    whole_number,
+)
+from hmmc.chain import Chain
+from hmmc.emissions import Emissions
+from hmmc.emissions.alphabet import distinct_items
+from hmmc.model import Model
+from hmmc.results import ExpectedCounts
+from hmmc.sampling import listed_sampler
+from hmmc.stationary import long_run_shares
+from hmmc.transitions import Moves, read_moves
+from hmmc.value import given
+
+
+class HMM(Model):
+    """A hidden Markov model: an immutable value, checked once and safe to share between threads.
+
+    Args:
+        start: (N,): the probability of each first state.
+        transitions: (N, N), with row = from: an array, or any SciPy sparse matrix.
+        emissions: Such as `Gaussian(...)` or `Categorical(...)`.
+        states: A name for each state.
+        end: (N,) weights in [0, 1] on the last step; 0 means that a sequence cannot end there.
+        normalized: If False, `start` and `transitions` are any non-negative weights. Otherwise
+            they must sum to 1 within 1e-6.
+    """
+
+    start: Floats
+    end: Floats | None
+    normalized: bool
+    _moves: Moves
+
+    def __init__(
+        self,
+        start: ArrayLike,
+        transitions: Any,
+        emissions: Emissions,
+        *,
+        states: Iterable[Any] | None = None,
+        end: ArrayLike | None = None,
+        normalized: bool = True,
+    ) -> None:
+        moves = read_moves(transitions, normalized)
+        n = moves.n_states
+        if normalized:
+            start = probability_rows("start", start, 1)
+        else:
+            start = _weights("start", start, core.MAX_WEIGHT)
+        require_shape("start", start, (n,), "to match transitions")
+        last = None if end is None else _weights("end", end, 1)
+        if last is not None:
+            require_shape("end", last, (n,), "to match transitions")
+        names = None if states is None else distinct_items("states", states)
+        if names is not None and len(names) != n:
+            raise ValueError(f"states has {len(names)} names, but transitions has {n} states")
+        check_emissions(emissions, n)
+        self._set(start=start, emissions=emissions, states=names, end=last, n_states=n)
+        self._set(normalized=bool(normalized), _moves=moves)
+        self._set(_chain=Chain(start, moves, emissions, last))
+
+    @property
+    def transitions(self) -> Any:
+        """In the kind that was given. A sparse matrix is a fresh copy."""
+        return self._moves.matrix(self._moves.weights)
+
+    def _arguments(self) -> dict[str, Any]:
+        return given(
+            start=self.start,
+            transitions=self.transitions,
+            emissions=self.emissions,
+            states=self.states,
+            end=self.end,
+            normalized=None if self.normalized else False,
+        )
+
+    def expected_counts(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> ExpectedCounts:
+        """The expected number of starts in, moves between and steps in the states, given `x`."""
+        counts = self._chain.count(*self._read(x, lengths, groups, inputs), threads)
+        total = float(counts.log_likelihoods.sum())
+        return ExpectedCounts(counts.start, self._moves.matrix(counts.moves), counts.occupancy, total)
+
+    def stationary(self) -> Floats:
+        """The long-run share of each state. If that depends on the first state, from `start`."""
+        if not self.normalized:
+            raise ValueError("a model with normalized=False has no stationary distribution")
+        return long_run_shares(self.start, self._moves)
+
+    @cached_property
+    def _walker(self) -> core.RowSampler:
+        """The rows of the transitions, and then the start as one more."""
+        n, (sources, targets) = self.n_states, self._moves.pairs()
+        return listed_sampler(
+            np.append(sources, np.full(n, n)),
+            np.append(targets, np.arange(n)),
+            np.append(self._moves.weights, self.start),
+            n + 1,
+        )
+
+    def sample(self, length: int, *, seed: Any = None) -> tuple[Array, Array]:
+        """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`."""
+        length, rng = whole_number("length", length, 1), np.random.default_rng(seed)
+        states = np.empty(length, np.int32)
+        self._walker.walk(self.n_states, rng.random(length), states)
+        return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
+
+
+def _weights(name: str, value: ArrayLike, most: float) -> Floats:
+    weights = float_array(name, value, 1)
+    require(name, weights, (weights >= 0) & (weights <= most), f"must be from 0 to {most:g}")
+    return weights
+
+
+def check_emissions(emissions: Any, n_states: int) -> None:
+    if not isinstance(emissions, Emissions):
+        raise TypeError(
+            "emissions must be a family such as hmmc.Categorical(...) or hmmc.Gaussian(...), "
+            f"not {type(emissions).__name__}"
+        )
+    name = type(emissions).__name__
+    if getattr(emissions, "is_template", False):
+        raise ValueError(f"{name}() has no parameters: give it some, or pass it to hmmc.fit")
+    if not hasattr(emissions, "n_states"):
+        raise TypeError(f"{name} must have an attribute n_states")
+    if emissions.n_states not in (None, n_states):
+        raise ValueError(f"{name} has {emissions.n_states} states, but transitions has {n_states}")

@@ -1,0 +1,164 @@
+"""The inference methods, shared by every kind of model that lowers itself to a chain."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hmmc._native import core
+from hmmc.arrays import Array, Floats, state_type, whole_number
+from hmmc.chain import Chain
+from hmmc.emissions import Emissions
+from hmmc.observations import Encoded, Sequences, Table, read_sequences
+from hmmc.results import Path
+from hmmc.value import Value
+
+
+class Model(Value):
+    """Every method takes one sequence or many: see `x`, `lengths` and `groups` in the manual.
+
+    `threads` limits the threads that a large call uses; results are the same for any number.
+    """
+
+    emissions: Emissions
+    states: tuple[Hashable, ...] | None
+    n_states: int
+    _chain: Chain
+
+    def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
+        if inputs is not None:
+            raise ValueError("inputs= was given, but nothing in this model uses covariates")
+        if type(x) is np.ndarray and lengths is groups is None and x.size and 0 < x.ndim < 3:
+            sequences = Sequences(Table(x))
+        else:
+            sequences = read_sequences(x, self.emissions, lengths, groups)
+        return sequences, self._chain.encode(sequences)
+
+    def log_likelihood(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """log P(x), or an array with one for each sequence. -inf if a sequence is impossible."""
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        return self._chain.run(core.SCORE, sequences, encoded, threads)
+
+    def predicted(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """(T, N): P(state at t), given the observations before t."""
+        return self._probs(core.PREDICT, *self._read(x, lengths, groups, inputs), threads)
+
+    def filter(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """(T, N): P(state at t), given the observations up to t."""
+        return self._probs(core.FILTER, *self._read(x, lengths, groups, inputs), threads)
+
+    def posterior(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+        out: Array | None = None,
+    ) -> Any:
+        """(T, N): P(state at t), given the whole sequence.
+
+        `out` is a C-ordered (T, N) array of float64 or float32 to write into, such as a memory
+        map. If the observations are refused, it is left as it was.
+        """
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        if out is None:
+            return self._probs(core.SMOOTH, sequences, encoded, threads)
+        _check_out(out, (len(encoded[0]), self.n_states), encoded[0])
+        if not np.isfinite(self._chain.run(core.SCORE, sequences, encoded, threads)).all():
+            self._chain.run(core.SMOOTH, sequences, encoded, threads)  # Raises, and says where.
+        if sequences.order is not None:
+            out[...] = self._probs(core.SMOOTH, sequences, encoded, threads)
+            return out
+        self._chain.run(core.SMOOTH, sequences, encoded, threads, out)
+        return sequences.per_step(out)
+
+    def posterior_chunks(
+        self,
+        x: Any,
+        size: int = 65536,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Iterator[Floats]:
+        """The rows of `posterior` in order, as arrays of at most `size` rows."""
+        sequences, _ = self._read(x, lengths, groups, inputs)
+        if sequences.order is not None:
+            raise ValueError("posterior_chunks needs each group's rows together: sort by group")
+        return self._chain.posterior_chunks(sequences, threads, whole_number("size", size, 1), False)
+
+    def _probs(
+        self, algorithm: int, sequences: Sequences, encoded: Encoded, threads: int | None
+    ) -> Any:
+        probs = np.empty((len(encoded[0]), self.n_states))
+        self._chain.run(algorithm, sequences, encoded, threads, probs)
+        return sequences.indexed(probs, self.states)
+
+    def viterbi(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Path:
+        """The likeliest path. Ties go to the lowest final state, then the lowest predecessor."""
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        states = np.empty(len(encoded[0]), state_type(self.n_states))
+        log_prob = self._chain.run(core.VITERBI, sequences, encoded, threads, None, states)
+        return Path(states, log_prob, self.states, sequences, encoded)
+
+    def posterior_decode(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Path:
+        """Each step's likeliest state. Together they may be impossible, with `log_prob` -inf."""
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        states = np.empty(len(encoded[0]), state_type(self.n_states))
+        self._chain.run(core.SMOOTH, sequences, encoded, threads, None, states)
+        log_prob = self._chain.run(core.SCORE_PATH, sequences, encoded, threads, None, states)
+        return Path(states, log_prob, self.states, sequences, encoded)
+
+
+def _check_out(out: Any, shape: tuple[int, int], values: Array) -> None:
+    if not isinstance(out, np.ndarray) or out.dtype not in (np.float64, np.float32):
+        raise TypeError("out must be a NumPy array of float64 or float32")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the posterior has {shape}")
+    if not out.flags.carray:
+        raise ValueError("out must be writable, aligned and in C order")
+    if np.may_share_memory(out, values):
+        raise ValueError("out must not overlap the observations")

@@ -1,0 +1,7 @@
+"""Reads observations in any of the forms that users hold them, and gives results back in kind."""
+
+from hmmc.observations.reading import read_sequences
+from hmmc.observations.sequences import Sequences
+from hmmc.observations.table import BadRowError, Encoded, Table
+
+__all__ = ["BadRowError", "Encoded", "Sequences", "Table", "read_sequences"]

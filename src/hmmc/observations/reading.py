@@ -1,0 +1,165 @@
+"""Tells one sequence from many, and where each one ends."""
+
+from collections.abc import Hashable, Sequence
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmmc.arrays import Array, require
+from hmmc.observations.sequences import Sequences
+from hmmc.observations.table import (
+    Table,
+    array_of,
+    column_of,
+    is_frame,
+    is_missing,
+    join_tables,
+    library_of,
+    table_of,
+)
+
+
+class Reader(Protocol):
+    """What reading needs to know of the emissions."""
+
+    @property
+    def takes_tokens(self) -> bool: ...
+    @property
+    def column_names(self) -> Sequence[Hashable] | None: ...
+
+
+def read_sequences(x: Any, reader: Reader, lengths: Any = None, groups: Any = None) -> Sequences:
+    """Any form of observations. Sequences are ordered as they first appear in the input."""
+    if isinstance(x, list | tuple) and _holds_sequences(x, reader):
+        if lengths is not None or groups is not None:
+            raise ValueError("x is a list of sequences already, so it takes no lengths= or groups=")
+        return _read_list(x, reader)
+    if lengths is not None and groups is not None:
+        raise ValueError("pass lengths= or groups=, not both")
+    if groups is not None and is_frame(x) and isinstance(groups, str | int):
+        name, groups = groups, column_of(x, groups)
+        x = x.drop(name) if library_of(x) == "polars" else x.drop(columns=name)
+
+    sequences = Sequences(table_of(x, reader.column_names))
+    n_rows = len(sequences.table)
+    if not n_rows:
+        raise ValueError("the sequence is empty: it needs at least one step")
+    if library_of(x) == "pandas":
+        sequences.index = x.index
+    if lengths is not None:
+        sequences.lengths = _check_lengths(lengths, n_rows)
+    elif groups is not None:
+        _gather_groups(sequences, groups)
+    return sequences
+
+
+def _holds_sequences(items: Sequence[Any], reader: Reader) -> bool:
+    if not items:
+        return False
+    first = items[0]
+    if isinstance(first, list | tuple):
+        inner = (item for part in items if isinstance(part, list | tuple) for item in part)
+        leaf = next((item for item in inner if not is_missing(item)), None)
+        is_row = isinstance(leaf, list | tuple | np.ndarray)
+        return is_row or (reader.takes_tokens and isinstance(leaf, str))
+    if isinstance(first, np.ndarray):
+        return first.ndim > 0
+    return isinstance(first, bytes | bytearray) or bool(library_of(first))
+
+
+def _read_list(items: Sequence[Any], reader: Reader) -> Sequences:
+    kinds = set(map(type, items))
+    table = _join_alike(items, kinds)
+    if table is None:
+        for number, item in enumerate(items):
+            if isinstance(item, str) or not hasattr(item, "__len__"):
+                raise TypeError(f"sequence {number} is a {type(item).__name__}, unlike sequence 0")
+    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    if not lengths.all():
+        raise ValueError(f"sequence {np.argmin(lengths)} is empty: it needs at least one step")
+    if table is None:
+        names = reader.column_names
+        if names is None and is_frame(items[0]):
+            names = _shared_columns(items)
+        table = join_tables([table_of(item, names) for item in items])
+    sequences = Sequences(table)
+    sequences.lengths, sequences.is_list = lengths, True
+    if not kinds <= {np.ndarray, list, bytes}:
+        indices = [item.index if library_of(item) == "pandas" else None for item in items]
+        sequences.index = indices if any(index is not None for index in indices) else None
+    return sequences
+
+
+def _shared_columns(frames: Sequence[Any]) -> list[Hashable] | None:
+    """The first frame's columns if another has them in another order, which must not mix them."""
+    names = list(frames[0].columns)
+    others = [list(frame.columns) for frame in frames if is_frame(frame)]
+    return names if any(other != names and set(other) == set(names) for other in others) else None
+
+
+def _join_alike(items: Sequence[Any], kinds: set[type]) -> Table | None:
+    """Joins the common kinds of list in one call. None if they need a closer look."""
+    if kinds == {bytes}:
+        return table_of(b"".join(items))
+    if kinds == {list}:
+        return table_of(list(chain.from_iterable(items)))
+    if kinds == {np.ndarray}:
+        try:
+            return table_of(np.concatenate(items, dtype=items[0].dtype, casting="no"))
+        except (TypeError, ValueError):
+            return None
+    return None
+
+
+def _check_lengths(lengths: Any, n_rows: int) -> NDArray[np.int64]:
+    given = np.asarray(lengths)
+    if given.ndim != 1 or not given.size:
+        raise ValueError(f"lengths must be a list of whole numbers, not of shape {given.shape}")
+    if given.dtype.kind not in "iu":
+        if not all(isinstance(length, int | float) for length in given.tolist()):
+            raise TypeError(f"lengths must be whole numbers, not {given.dtype}")
+        with np.errstate(invalid="ignore"):
+            require("lengths", given, given % 1 == 0, "must be a whole number")
+    if given.min() < 1 or given.max() > n_rows:
+        require("lengths", given, given >= 1, "a sequence needs at least one step")
+        require("lengths", given, given <= n_rows, f"there are only {n_rows} rows")
+    checked = np.array(given, dtype=np.int64)
+    total = checked.sum() if len(checked) * n_rows < 2**63 else sum(checked.tolist())
+    if total != n_rows:
+        raise ValueError(f"lengths add up to {total}, but there are {n_rows} rows")
+    return checked
+
+
+def _gather_groups(sequences: Sequences, groups: Any) -> None:
+    """Brings each group's rows together, in their given order. Works on runs of equal ids."""
+    if isinstance(groups, str | int):
+        raise TypeError(f"groups={groups!r} names a column, but x is not a DataFrame")
+    ids, n_rows = array_of(groups), len(sequences.table)
+    if ids.shape != (n_rows,):
+        raise ValueError(f"groups has shape {ids.shape}, but there are {n_rows} rows")
+    try:
+        starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]]))
+    except TypeError:  # pandas.NA cannot be compared. It is refused below.
+        starts = np.arange(n_rows)
+    numbers, firsts = _number_by_appearance(ids[starts])
+    for row in starts[firsts] if ids.dtype.kind in "fOmM" else ():
+        if is_missing(ids[row]) or ids[row] != ids[row]:
+            raise ValueError(f"groups[{row}] is missing: every row needs a group")
+    sizes = np.diff(starts, append=n_rows)
+    sequences.group_ids = ids[starts[firsts]]
+    sequences.lengths = np.bincount(numbers, sizes).astype(np.int64)
+    if len(firsts) < len(starts):
+        small = numbers.astype(np.min_scalar_type(len(firsts)))  # Sorts by radix.
+        sequences.order = np.argsort(np.repeat(small, sizes), kind="stable")
+        sequences.table = sequences.table.rows(sequences.order)
+
+
+def _number_by_appearance(ids: Array) -> tuple[Array, Array]:
+    """Each id's number, and the place where each number first appears."""
+    if ids.dtype == object:
+        seen: dict[Hashable, int] = {}
+        ids = np.array([seen.setdefault(name, len(seen)) for name in ids.tolist()])
+    _, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers], np.sort(firsts)
