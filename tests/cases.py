@@ -42,8 +42,17 @@ def random_transitions(rng, n, kind):
 
 
 KINDS = (
-    "mixing", "sticky", "tiny", "zeros", "scattered", "left-right", "ring", "cycle", "identity", "slow",
-)  # fmt: skip
+    "mixing",
+    "sticky",
+    "tiny",
+    "zeros",
+    "scattered",
+    "left-right",
+    "ring",
+    "cycle",
+    "identity",
+    "slow",
+)
 
 
 def random_scores(rng, n_steps, n, hard):

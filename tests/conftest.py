@@ -16,6 +16,14 @@ def isa(request):
     core.use_isa(before)
 
 
+@pytest.fixture
+def each_isa():
+    """For a test whose oracle is slow: `for _ in each_isa()` runs the loop's body on each set."""
+    before = core.current_isa()
+    yield lambda: map(core.use_isa, core.AVAILABLE_ISAS)
+    core.use_isa(before)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if not DATA.is_dir():

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cases import KINDS, assert_close, check_against_reference, random_model, random_scores
 from scipy import stats
 
 import hmmc
-from cases import KINDS, assert_close, check_against_reference, random_model, random_scores
 
 HARD_CASES = json.loads((Path(__file__).parent / "hard-cases.json").read_text())
 
@@ -73,7 +73,9 @@ def marginal_log_density(row, mean, covariance):
 def test_gaussians_with_gaps(isa, n, n_features, full, lengths):
     rng = np.random.default_rng(n)
     roots = rng.normal(size=(n, n_features, n_features + 2))
-    gaussian = hmmc.Gaussian(rng.normal(size=(n, n_features)), None, roots @ roots.transpose(0, 2, 1))
+    gaussian = hmmc.Gaussian(
+        rng.normal(size=(n, n_features)), None, roots @ roots.transpose(0, 2, 1)
+    )
     gaussian = gaussian if full else gaussian.replace(variances=gaussian.variances)
     model = random_model(rng, n, "sticky").replace(emissions=gaussian)
     xs = [model.sample(length, seed=rng)[0] for length in lengths]
@@ -105,4 +107,6 @@ def test_counts(isa):
     model = random_model(rng, 3, "mixing").replace(emissions=hmmc.Poisson(rates))
     x = model.sample(60, seed=1)[0].astype(float)
     x[rng.random(x.shape) < 0.1] = np.nan
-    check_against_reference(model, [x], [np.nansum(stats.poisson.logpmf(x[:, None], rates), axis=2)])
+    check_against_reference(
+        model, [x], [np.nansum(stats.poisson.logpmf(x[:, None], rates), axis=2)]
+    )

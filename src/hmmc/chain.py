@@ -89,8 +89,16 @@ class Chain:
             if self.has_kernel:
                 values, byte_values = encoded
                 log_prob = self.native.run(
-                    algorithm, values, byte_values, lengths, threads, log_probs, probs, states, by_column
-                )  # fmt: skip
+                    algorithm,
+                    values,
+                    byte_values,
+                    lengths,
+                    threads,
+                    log_probs,
+                    probs,
+                    states,
+                    by_column,
+                )
                 return log_prob if lengths is None else log_probs
             log_probs = np.zeros(len(sequences.bounds) - 1)
             chunks = self.chunks(algorithm, sequences, encoded, threads)
@@ -120,9 +128,14 @@ class Chain:
             if not self.has_kernel:
                 return self._count_in_chunks(sequences, encoded, threads, weights, statistics)
             self.native.run(
-                core.SMOOTH, *encoded, sequences.lengths, threads, log_probs,
-                counts=(*parts, flat if sizes else None), weights=weights,
-            )  # fmt: skip
+                core.SMOOTH,
+                *encoded,
+                sequences.lengths,
+                threads,
+                log_probs,
+                counts=(*parts, flat if sizes else None),
+                weights=weights,
+            )
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
         by_factor, first = [], 0
@@ -150,14 +163,21 @@ class Chain:
             probs = np.empty((len(x), self.n_columns))
             own = None if weights is None else weights[chunk.sequences]
             chunks.run(
-                chunk, log_probs=shares, probs=probs, by_column=True, counts=(*parts, None), weights=own
-            )  # fmt: skip
+                chunk,
+                log_probs=shares,
+                probs=probs,
+                by_column=True,
+                counts=(*parts, None),
+                weights=own,
+            )
             log_probs[chunk.sequences] += shares
             for total, part in zip(totals, parts, strict=True):
                 total += part
             if statistics:
                 if own is not None:
-                    probs *= np.repeat(own, len(x) if chunk.lengths is None else chunk.lengths)[:, None]
+                    probs *= np.repeat(own, len(x) if chunk.lengths is None else chunk.lengths)[
+                        :, None
+                    ]
                 seen = _observed_rows(x)
                 gathered = gathered + np.asarray(self.emissions.statistics(x[seen], probs[seen]))
         return Counts(*totals, [gathered] if statistics else [], log_probs)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc._native import core
-from hmmc.arrays import Floats
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.observations import Encoded
 
@@ -20,7 +19,7 @@ class Chunk(NamedTuple):
     sequences: slice
     lengths: NDArray[np.int64] | None
     first_step: int
-    links: dict[str, Floats]
+    links: dict[str, Any]
 
 
 class Chunks:

@@ -102,7 +102,9 @@ class HMM(Model):
         """The expected number of starts in, moves between and steps in the states, given `x`."""
         counts = self._chain.count(*self._read(x, lengths, groups, inputs), threads)
         total = float(counts.log_likelihoods.sum())
-        return ExpectedCounts(counts.start, self._moves.matrix(counts.moves), counts.occupancy, total)
+        return ExpectedCounts(
+            counts.start, self._moves.matrix(counts.moves), counts.occupancy, total
+        )
 
     def stationary(self) -> Floats:
         """The long-run share of each state. If that depends on the first state, from `start`."""

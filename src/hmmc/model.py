@@ -112,7 +112,9 @@ class Model(Value):
         sequences, _ = self._read(x, lengths, groups, inputs)
         if sequences.order is not None:
             raise ValueError("posterior_chunks needs each group's rows together: sort by group")
-        return self._chain.posterior_chunks(sequences, threads, whole_number("size", size, 1), False)
+        return self._chain.posterior_chunks(
+            sequences, threads, whole_number("size", size, 1), False
+        )
 
     def _probs(
         self, algorithm: int, sequences: Sequences, encoded: Encoded, threads: int | None

@@ -102,7 +102,9 @@ class Path:
 
     def _is_missing(self, rows: Any) -> Array:
         values, byte_values = self._encoded
-        gaps = np.isnan(values[rows]) if byte_values is None else np.isnan(byte_values)[values[rows]]
+        gaps = (
+            np.isnan(values[rows]) if byte_values is None else np.isnan(byte_values)[values[rows]]
+        )
         return np.asarray(gaps.all(axis=1)) if gaps.ndim == 2 else gaps
 
     def __repr__(self) -> str:

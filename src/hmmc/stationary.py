@@ -57,7 +57,7 @@ def _of_closed_class(chain: Any) -> Floats:
 
 
 def _by_elimination(chain: Floats) -> Floats:
-    """Grassmann, Taksar and Heyman's method. It never subtracts, so rare moves keep their digits."""
+    """Grassmann, Taksar and Heyman's method. It never subtracts, so rare moves stay exact."""
     n = len(chain)
     leaving = np.ones(n)
     for k in range(n - 1, 0, -1):

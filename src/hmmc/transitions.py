@@ -38,7 +38,9 @@ class Moves(NamedTuple):
             return values.reshape(shape)
         from scipy.sparse import csr_array
 
-        return self.sparse_kind(csr_array((values, self.targets, self.row_starts), shape, copy=True))
+        return self.sparse_kind(
+            csr_array((values, self.targets, self.row_starts), shape, copy=True)
+        )
 
 
 def is_sparse(matrix: Any) -> bool:

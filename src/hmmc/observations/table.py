@@ -102,9 +102,10 @@ def as_numbers(array: Array) -> Array:
         raise TypeError(f"the observations must be real numbers, not {array.dtype}")
     numbers = np.empty(array.shape)
     for place, item in enumerate(array.flat):
+        is_real = isinstance(item, Real | np.bool_)
         if is_missing(item):
             numbers.flat[place] = np.nan
-        elif isinstance(item, float) or (isinstance(item, Real | np.bool_) and abs(item) < 1e308):
+        elif isinstance(item, float) or (is_real and abs(item) < 1e308):
             numbers.flat[place] = item
         else:
             raise BadRowError(place * len(array) // array.size, f"{item!r} is not a real number")
