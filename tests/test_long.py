@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from cases import KINDS, assert_close, dense, random_model, random_scores
 from scipy.special import logsumexp
 
 import hmmc
-from cases import KINDS, assert_close, dense, random_model, random_scores
 
 
 def log_space_answers(model, scores):
