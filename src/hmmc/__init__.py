@@ -6,6 +6,7 @@ from hmmc._native import core as _core
 from hmmc.emissions import Categorical, Emissions, Gaussian, LogScores, Poisson
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
+from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
 
 __version__ = "0.1.0"
@@ -15,6 +16,7 @@ __all__ = [
     "Categorical",
     "Emissions",
     "ExpectedCounts",
+    "Forecast",
     "Gaussian",
     "ImpossibleSequenceError",
     "LogScores",

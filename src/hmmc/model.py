@@ -10,6 +10,7 @@ from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.observations import Encoded, Sequences, Table, read_sequences
+from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
 from hmmc.value import Value
 
@@ -153,6 +154,48 @@ class Model(Value):
         self._chain.run(core.SMOOTH, sequences, encoded, threads, None, states)
         log_prob = self._chain.run(core.SCORE_PATH, sequences, encoded, threads, None, states)
         return Path(states, log_prob, self.states, sequences, encoded)
+
+    def forecast(
+        self,
+        x: Any,
+        horizon: int,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Forecast:
+        """The states and observations of the `horizon` steps that follow `x`."""
+        beliefs = last_beliefs(self._chain, *self._read(x, lengths, groups, inputs), threads)
+        return forecast_from(self._chain, beliefs, horizon, filtered=True)
+
+    def residuals(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """One-step-ahead normal pseudo-residuals, in the shape of `x`; NaN where it is missing.
+
+        Each is the normal quantile of P(X < x) + P(X = x) / 2 for its feature, given the earlier
+        steps. If the model is right, those of a continuous feature are standard normal.
+        """
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        scores = residuals(self._chain, sequences, encoded, threads)
+        names = self.emissions.column_names or _feature_names(x, groups)
+        return sequences.indexed(
+            scores if sequences.table.has_feature_axis else scores[:, 0], names
+        )
+
+
+def _feature_names(x: Any, groups: Any) -> list[Hashable] | None:
+    """The columns of observations, if `x` is a table or a list of them."""
+    columns = getattr(x[0] if isinstance(x, list | tuple) else x, "columns", None)
+    grouping = groups if isinstance(groups, str | int) else None
+    return None if columns is None else [name for name in columns if name != grouping]
 
 
 def _check_out(out: Any, shape: tuple[int, int], values: Array) -> None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.emissions.marginals import Marginals
 from hmmc.observations import Encoded, Table
 from hmmc.value import Value, given
 
@@ -18,7 +19,7 @@ class Factor(NamedTuple):
     parameters: Floats
 
 
-class Emissions:
+class Emissions(Marginals):
     """The base of all emission families. Subclass it to write your own in NumPy.
 
     Give it `n_states` and `log_density`, and it works in every algorithm.

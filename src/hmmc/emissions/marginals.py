@@ -1,0 +1,109 @@
+"""Each feature's own distribution in each state, and in a blend of states.
+
+This is what forecasts and residuals need of a family. Tails are kept as logs, each from its own
+side, so that neither rounds to 0 or 1.
+"""
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+
+# log P(X <= x) and log P(X > x).
+Tails = tuple[Floats, Floats]
+
+# Tails are computed for about this many values and states at a time.
+BLOCK = 2**16
+
+
+class Marginals:
+    """The part of `Emissions` that `forecast` and `residuals` use."""
+
+    is_discrete = False  # Whether the values are whole numbers.
+
+    def mean(self) -> Floats:
+        """(N,) or (N, D): the expected observation in each state."""
+        raise NotImplementedError(f"{type(self).__name__} has no mean(), which forecasts need")
+
+    def cdf(self, x: Floats) -> Floats:
+        """P(X <= x) in each state, feature by feature: (T, N) for `x` (T,), or else (T, N, D).
+
+        `x` may be any finite numbers, inside the support or not.
+        """
+        if type(self)._log_tails is Marginals._log_tails:
+            name = type(self).__name__
+            raise NotImplementedError(f"{name} has no cdf(x), which quantiles and residuals need")
+        values = np.asarray(x, dtype=np.float64)
+        with np.errstate(all="ignore"):
+            probs = np.exp(self._log_tails(values.reshape(len(values), 1, -1))[0])
+        return probs[:, :, 0] if values.ndim == 1 and probs.shape[2] == 1 else probs
+
+    def _log_tails(self, x: Floats) -> Tails:
+        """Both (T, N, D), for `x` (T, 1, D). Floating-point warnings are off."""
+        probs = np.asarray(self.cdf(x[:, 0, 0] if x.shape[2] == 1 else x[:, 0]))
+        probs = probs.reshape(len(x), -1, x.shape[2]).clip(0, 1)
+        return np.log(probs), np.log1p(-probs)
+
+    def _tails_around(self, x: Floats) -> list[Tails]:
+        """At the observations `x`, and also just below them if a value can have a mass."""
+        x = np.nan_to_num(x)
+        return [self._log_tails(at) for at in ([x, x - 1] if self.is_discrete else [x])]
+
+    def _blended_mean(self, probs: Floats) -> Floats:
+        """(T,) or (T, D), for (T, N) probabilities of the states."""
+        means = np.asarray(self.mean(), dtype=np.float64)
+        finite = np.isfinite(means)
+        blend = probs @ np.where(finite, means, 0)
+        for odd in np.unique(means[~finite]):  # These count only where their state can occur.
+            blend[probs @ np.isclose(means, odd, equal_nan=True) > 0] += odd
+        return blend
+
+    def _blended_quantile(self, probs: Floats, q: float) -> Floats:
+        """In the shape of the mean: the least value whose cdf reaches `q`."""
+        shape = np.shape(self.mean())[1:]
+        width = shape[0] if shape else 1
+        with np.errstate(all="ignore"):
+            found = [self._bisect(np.log(probs[rows]), q, width) for rows in _blocks(probs, width)]
+        return np.concatenate(found).reshape(len(probs), *shape)
+
+    def _bisect(self, log_probs: Floats, q: float, width: int) -> Floats:
+        """Searches the doubles by rank, which needs no bracket and lands exactly on a jump."""
+        side, log_tail = (0, np.log(q)) if q <= 0.5 else (1, np.log1p(-q))
+        slack = 1e-13 * self.is_discrete  # A cdf that equals q but for rounding reaches it.
+        high = np.full((len(log_probs), 1, width), np.finfo(np.float64).max).view(np.int64)
+        low = -high
+        for _ in range(64):
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)
+            x = _double_of_rank(middle)
+            tails = self._log_tails(np.floor(x) if self.is_discrete else x)
+            excess = _blend(log_probs, tails[side])[:, None] - log_tail
+            reached = (-excess if side else excess) >= -slack
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return _double_of_rank(high)
+
+    def _residuals(self, probs: Floats, x: Floats) -> Floats:
+        """(T, D): the normal score of `x` (T, D) in the blend, at the middle of any jump."""
+        from scipy.special import ndtri_exp
+
+        scores = np.empty(x.shape)
+        with np.errstate(all="ignore"):
+            for rows in _blocks(probs, x.shape[1]):
+                log_probs = np.log(probs[rows])
+                around = self._tails_around(x[rows, None])
+                blends = [[_blend(log_probs, tail) for tail in tails] for tails in around]
+                lower, upper = np.logaddexp.reduce(blends, axis=0) - np.log(len(blends))
+                scores[rows] = np.copysign(ndtri_exp(np.minimum(lower, upper)), lower - upper)
+        scores[np.isnan(x)] = np.nan
+        return scores
+
+
+def _blocks(probs: Floats, width: int) -> list[slice]:
+    size = max(BLOCK // (probs.shape[1] * width), 1)
+    return [slice(first, first + size) for first in range(0, len(probs), size)]
+
+
+def _blend(log_probs: Floats, log_tails: Floats) -> Floats:
+    return np.logaddexp.reduce(log_probs[:, :, None] + log_tails, axis=1)
+
+
+def _double_of_rank(ranks: Array) -> Floats:
+    return np.copysign(np.abs(ranks).view(np.float64), ranks)
