@@ -19,9 +19,8 @@
 /* The cost of the job when no stretch is longer than `longest`. */
 static double cost_with(const struct plan *plan, double n_rows, double longest)
 {
-    const hmmc_model *model = plan->request.model;
-    double one_batch = fmin(longest * step_cost(model, STRETCHES), n_rows * step_cost(model, STATES));
-    return fmax(n_rows * best_row_cost(model), one_batch);
+    double one_batch = fmin(longest * step_cost(&plan->request, STRETCHES), n_rows * step_cost(&plan->request, STATES));
+    return fmax(n_rows * best_row_cost(&plan->request), one_batch);
 }
 
 /* Two different beliefs with no zeros. */
@@ -54,7 +53,7 @@ static hmmc_status time_forgetting(struct plan *plan, size_t most, size_t *steps
 
     request.forward_only = true;
     for (size_t done = 0, n_pieces = 2 * TRIAL_PLACES; done < most;) {
-        size_t stride = smaller(larger(16, done / 2), most - done);
+        size_t stride = smaller(larger(16, done / 6), most - done);
         for (size_t k = 0; k < n_pieces; k++) {
             pieces[k].begin = pieces[k].core_begin = pieces[k].end;
             pieces[k].core_end = pieces[k].end += stride;
@@ -83,7 +82,7 @@ static size_t choose_core(const struct plan *plan, size_t margin)
     size_t n_rows = plan->request.data->n_rows, lanes = model->engine->lanes;
     size_t core = larger(24 * margin, 8192 / (model->n_states + 2));
     if (looks_back(plan->request.job->algorithm)) {
-        bool in_lanes = best_row_cost(model) < step_cost(model, STATES);
+        bool in_lanes = best_row_cost(&plan->request) < step_cost(&plan->request, STATES);
         size_t step_bytes = (model->n_states + model->n_columns + 3 * PANEL) * sizeof(double);
         size_t window = WINDOW_BYTES / step_bytes / (in_lanes ? lanes : 1);
         if (window >= 6 * margin) core = smaller(core, window - 2 * margin);
@@ -154,7 +153,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     if (plan->longest < SHORTEST_CUT || algorithm == HMMC_SCORE_PATH) return HMMC_OK;
 
     double n_rows = (double)plan->request.data->n_rows, longest = (double)plan->longest;
-    double uncut = cost_with(plan, n_rows, longest), row_cost = best_row_cost(model);
+    double uncut = cost_with(plan, n_rows, longest), row_cost = best_row_cost(&plan->request);
     bool fills_lanes = uncut > 1.25 * n_rows * row_cost;
     bool feeds_threads = longest * row_cost * plan->passes > THREAD_WORTHY_CYCLES && 64 * longest > n_rows;
     double window_bytes = longest * (double)(model->n_states + model->n_columns) * PANEL * sizeof(double);
@@ -167,8 +166,8 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     if (status || !steps) return status;
 
     /* Elsewhere forgetting may take longer. The more seams there are, the more room they need. */
-    size_t margin = steps + steps / 4 + 8;
-    margin += (size_t)((double)margin * fmin(1, n_rows / (2000.0 * (double)margin)));
+    double n_seams = n_rows / (24.0 * (double)steps), room = fmin(0.1 + 0.12 * log2(1 + n_seams / 8), 1);
+    size_t margin = steps + (size_t)(room * (double)steps) + 4;
     size_t core = choose_core(plan, margin), after = looks_back(algorithm) ? margin : 0;
     double stretch = (double)(core + margin + after);
     if (cost_with(plan, n_rows * stretch / (double)core, stretch) > 1.2 * uncut) return HMMC_OK;

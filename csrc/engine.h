@@ -68,10 +68,12 @@ static inline bool looks_back(hmmc_algorithm algorithm)
 }
 
 /* Rough cycles for one forward step of a batch. */
-static inline double step_cost(const hmmc_model *model, enum layout layout)
+static inline double step_cost(const struct request *request, enum layout layout)
 {
-    double rows_a_vector = layout == STATES ? (double)model->engine->lanes : 1;
-    return model->transitions.cost[layout] + model->emission_cost / rows_a_vector;
+    const hmmc_model *model = request->model;
+    const struct transitions *all = &model->transitions;
+    const double *cost = request->job->algorithm == HMMC_VITERBI ? all->viterbi_cost : all->cost;
+    return cost[layout] + model->emission_cost[layout];
 }
 
 #endif

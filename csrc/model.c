@@ -95,7 +95,8 @@ static hmmc_status prepare_emissions(hmmc_model *model, const hmmc_spec *spec)
         if (status) return status;
         model->n_features += factor->n_features;
         model->n_statistics += factor->n_statistics;
-        model->emission_cost += factor->cost;
+        model->emission_cost[STRETCHES] += factor->cost;
+        model->emission_cost[STATES] += factor->cost / (double)model->engine->lanes;
     }
     return HMMC_OK;
 }

@@ -9,6 +9,9 @@
  * instruction set. */
 #define PANEL 8
 
+/* From this many states, Viterbi looks for rows of a dense matrix that it can skip. */
+#define FEWEST_TO_SKIP 16
+
 /* What the lanes of a vector hold: one state of several stretches of data, or several states
  * of one stretch. */
 enum layout { STRETCHES, STATES };
@@ -32,6 +35,10 @@ struct moves {
     int32_t *neighbours;
     double *weights;
     int32_t *ids;
+
+    /* DENSE logs only, padded, for ruling moves out: each state's move to itself, its weakest
+     * move out, and its strongest move out to, and in from, another state. */
+    double *stay, *weakest_out, *strongest_out, *strongest_in;
 };
 
 struct transitions {
@@ -48,7 +55,7 @@ struct transitions {
     int32_t *spec_position; /* ... and each move's place in it or -1; NULL if the same */
     double least_log_weight; /* of the smallest that is not 0 */
     double most_growth;     /* the largest row sum */
-    double cost[2];         /* rough cycles to advance one step, by layout */
+    double cost[2], viterbi_cost[2]; /* rough cycles to advance one step, by layout */
 };
 
 /* One factor of the emission density, prepared by its family (kernels/families). */
@@ -71,7 +78,7 @@ struct hmmc_model {
     int32_t *columns; /* padded with 0; NULL if each state has its own */
     struct factor *factors;
     struct transitions transitions;
-    double emission_cost;
+    double emission_cost[2]; /* rough cycles for one step, by layout */
 
     /* Padded. Without end weights, `end` is all ones. */
     double *start, *log_start, *end, *log_end;

@@ -52,10 +52,10 @@ static inline struct piece whole_piece(const hmmc_job *job, size_t sequence, siz
 }
 
 /* Rough cycles for one row, when there are enough stretches to fill the lanes. */
-static inline double best_row_cost(const hmmc_model *model)
+static inline double best_row_cost(const struct request *request)
 {
-    double shared = step_cost(model, STRETCHES) / (double)model->engine->lanes;
-    double alone = step_cost(model, STATES);
+    double shared = step_cost(request, STRETCHES) / (double)request->model->engine->lanes;
+    double alone = step_cost(request, STATES);
     return shared < alone ? shared : alone;
 }
 

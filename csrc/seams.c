@@ -4,7 +4,7 @@
 
 #include "plan.h"
 
-#define TOLERANCE 0x1p-42
+#define TOLERANCE 0x1p-40
 
 /* Every state must agree relatively: one that is 1e-28 here may explain everything later. */
 bool hmmc_beliefs_agree(const struct request *request, const double *a, const double *b)

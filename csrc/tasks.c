@@ -14,18 +14,18 @@
 #define N_LENGTH_CLASSES (EXACT_LENGTHS + 16 * 16)
 
 /* How many of the first pieces to run as one batch: as many as there are lanes, or only one. */
-static size_t choose_batch(const hmmc_model *model, const struct piece *pieces, size_t count,
+static size_t choose_batch(const struct request *request, const struct piece *pieces, size_t count,
                            enum layout *layout)
 {
     size_t longest = 0, total = 0;
-    count = smaller(count, model->engine->lanes);
+    count = smaller(count, request->model->engine->lanes);
     for (size_t k = 0; k < count; k++) {
         longest = larger(longest, pieces[k].end - pieces[k].begin);
         total += pieces[k].end - pieces[k].begin;
     }
     const double steps_to_set_up = 6;
-    double together = ((double)longest + steps_to_set_up) * step_cost(model, STRETCHES);
-    double apart = ((double)total + steps_to_set_up * (double)count) * step_cost(model, STATES);
+    double together = ((double)longest + steps_to_set_up) * step_cost(request, STRETCHES);
+    double apart = ((double)total + steps_to_set_up * (double)count) * step_cost(request, STATES);
     *layout = together < apart ? STRETCHES : STATES;
     return together < apart ? count : 1;
 }
@@ -36,7 +36,7 @@ static hmmc_status run_some(const struct request *request, struct piece *pieces,
 {
     enum layout layout = STATES;
     bool alone = request->job->algorithm == HMMC_SCORE_PATH;
-    *count = alone ? 1 : choose_batch(request->model, pieces, *count, &layout);
+    *count = alone ? 1 : choose_batch(request, pieces, *count, &layout);
     return request->model->engine->run_batch(request, layout, pieces, *count, workspace);
 }
 
@@ -141,7 +141,7 @@ static void run_task(void *argument, size_t index, size_t worker)
 
 static double cycles_of(const struct plan *plan)
 {
-    return (double)plan->request.data->n_rows * best_row_cost(plan->request.model) * plan->passes;
+    return (double)plan->request.data->n_rows * best_row_cost(&plan->request) * plan->passes;
 }
 
 hmmc_status hmmc_run_tasks(struct plan *plan, bool only_stale)
@@ -196,7 +196,7 @@ static void deal(struct plan *plan, size_t share)
 {
     const hmmc_model *model = plan->request.model;
     const hmmc_data *data = plan->request.data;
-    size_t group = best_row_cost(model) < step_cost(model, STATES) ? model->engine->lanes : 1;
+    size_t group = best_row_cost(&plan->request) < step_cost(&plan->request, STATES) ? model->engine->lanes : 1;
     for (size_t k = 0, first = 0, rows = 0; k < plan->n_pieces; k++) {
         rows += plan->pieces[k].core_end - plan->pieces[k].core_begin;
         if (k + 1 < plan->n_pieces && (rows < share || (k + 1 - first) % group)) continue;

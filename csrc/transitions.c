@@ -46,6 +46,28 @@ static double *logs_of(hmmc_model *model, const double *values, size_t count, bo
     return logs;
 }
 
+/* Fills `bounds`, four padded arrays, from a row of weights into each state. Returns whether most
+ * states are far likelier to stay than to make any one move. */
+static bool bound_moves(const double *into, size_t n, double *bounds)
+{
+    size_t padded = round_up(n, PANEL), n_sticky = 0;
+    double *restrict stay = bounds, *restrict weakest_out = stay + padded;
+    double *restrict strongest_out = weakest_out + padded, *restrict strongest_in = strongest_out + padded;
+    memcpy(weakest_out, into, n * sizeof(double));
+    for (size_t j = 0; j < n; j++, into += padded) {
+        double own_strongest = strongest_out[j], strongest = 0;
+        for (size_t i = 0; i < n; i++) {
+            weakest_out[i] = into[i] < weakest_out[i] ? into[i] : weakest_out[i];
+            strongest_out[i] = into[i] > strongest_out[i] ? into[i] : strongest_out[i];
+        }
+        for (size_t i = 0; i < n; i++) strongest = into[i] > strongest && i != j ? into[i] : strongest;
+        stay[j] = into[j], strongest_out[j] = own_strongest, strongest_in[j] = strongest;
+    }
+    for (size_t i = 0; i < n; i++)
+        n_sticky += stay[i] * weakest_out[i] > 0.5 * strongest_out[i] * strongest_out[i];
+    return 2 * n_sticky > n;
+}
+
 static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
 {
     struct transitions *all = &model->transitions;
@@ -53,6 +75,7 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
     double *in = arena_zeros(&model->arena, n * padded, sizeof(double));
     double *out = arena_zeros(&model->arena, n * padded, sizeof(double));
     all->log_into = arena_take(&model->arena, n * padded, sizeof(double));
+    double *bounds = arena_zeros(&model->arena, 4 * padded, sizeof(double));
     if (spec->row_starts) all->spec_position = arena_take(&model->arena, n * n, sizeof(int32_t));
     if (model->arena.failed) return HMMC_NO_MEMORY;
 
@@ -68,6 +91,10 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
     for (size_t j = 0; j < n; j++)
         for (size_t i = 0; i < padded; i += PANEL)
             memcpy(all->log_into + j * padded + i, out + i * n + j * PANEL, PANEL * sizeof(double));
+    bool is_sticky = bound_moves(all->log_into, n, bounds);
+    model->engine->take_logs(bounds, 4 * padded, true, bounds);
+    all->log_incoming = (struct moves){.stay = bounds, .weakest_out = bounds + padded,
+                                       .strongest_out = bounds + 2 * padded, .strongest_in = bounds + 3 * padded};
     model->engine->take_logs(all->log_into, n * padded, false, all->log_into);
 
     all->structure = DENSE;
@@ -79,8 +106,13 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
 
     /* One stretch reads the whole matrix for each step, so it slows down outside the cache. */
     double n_vectors = ceil((double)n / (double)model->engine->lanes);
-    all->cost[STRETCHES] = 10 + (double)n * (3 + 0.55 * (double)n);
-    all->cost[STATES] = 25 + n_vectors * (3 + (double)n * (n <= 72 ? 0.6 : n <= 320 ? 1.3 : 2.5));
+    double advance_alone = n_vectors * (double)n * (n <= 72 ? 0.75 : 1.9);
+    all->cost[STRETCHES] = 10 + (double)n * (5 + 0.62 * (double)n);
+    all->cost[STATES] = (n <= PANEL ? 25 : 50) + 3 * n_vectors + advance_alone;
+    /* Viterbi on a sticky chain skips most rows; fewer when several stretches must all agree. */
+    bool skips = is_sticky && n >= FEWEST_TO_SKIP;
+    all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips ? 0.7 : 1.3);
+    all->viterbi_cost[STATES] = skips ? 100 + 12 * n_vectors + 0.12 * advance_alone : 1.3 * all->cost[STATES];
     return model->arena.failed ? HMMC_NO_MEMORY : HMMC_OK;
 }
 
@@ -197,6 +229,7 @@ static hmmc_status lay_out_sparse(hmmc_model *model, const hmmc_spec *spec, size
     double vectors_a_panel = PANEL / (double)model->engine->lanes;
     all->cost[STRETCHES] = 10 + cache_penalty * (5 * (double)n + 1.2 * (double)n_moves);
     all->cost[STATES] = 40 + vectors_a_panel * (4 * (double)n_panels + fmin(banded, scattered));
+    memcpy(all->viterbi_cost, all->cost, sizeof all->cost);
     return model->arena.failed ? HMMC_NO_MEMORY : HMMC_OK;
 }
 

@@ -16,20 +16,33 @@ INLINE void add_neighbour(struct mode mode, struct terms terms, const vec *from,
     }
 }
 
+/* The neighbours of a dense product: all of them, or those in `listed`. */
+struct sources {
+    size_t count;
+    const uint16_t *listed;
+};
+
 /* Vectors [v, v + count) of the result; v is a multiple of count. The neighbours are dealt to
  * `ways` separate sums, so that a narrow block still hides the latency of each. */
 INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_states,
-                          const vec *from, size_t v, size_t count, size_t ways, vec *to)
+                          struct sources sources, const vec *from, size_t v, size_t count,
+                          size_t ways, vec *to)
 {
     struct terms terms = terms_of(DENSE, mode.layout, moves, n_states, v);
     vec sums[MAX_SUMS];
-    size_t i = 0;
-    UNROLL for (size_t s = 0; s < count * ways; s++) sums[s] = zero_of(mode.number).value;
-    for (; i + ways <= n_states; i += ways)
-        UNROLL for (size_t way = 0; way < ways; way++)
-            add_neighbour(mode, terms, from, i + way, count, sums + way * count);
-    UNROLL for (size_t way = 1; way < ways; way++)
-        if (i < n_states) add_neighbour(mode, terms, from, i++, count, sums + way * count);
+    size_t k = 0;
+    UNROLL for (size_t s = 0; s < count * ways; s++)
+        sums[s] = sources.listed && s < count
+                      ? from[v + s] + shared_vector(mode.layout, moves->stay, v + s)
+                      : zero_of(mode.number).value;
+    for (; k + ways <= sources.count; k += ways)
+        UNROLL for (size_t way = 0; way < ways; way++) {
+            size_t i = sources.listed ? sources.listed[k + way] : k + way;
+            add_neighbour(mode, terms, from, i, count, sums + way * count);
+        }
+    UNROLL for (size_t way = 1; way < ways; way++, k++)
+        if (k < sources.count)
+            add_neighbour(mode, terms, from, sources.listed ? sources.listed[k] : k, count, sums + way * count);
     UNROLL for (size_t half = ways / 2; half > 0; half /= 2)
         UNROLL for (size_t s = 0; s < half * count; s++)
             sums[s] = add_sums(mode.number, sums[s], sums[s + half * count]);
@@ -37,21 +50,59 @@ INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_
     return v + count;
 }
 
+INLINE void dense_product(struct mode mode, const struct moves *moves, struct shape shape,
+                          struct sources sources, const vec *restrict from, vec *restrict to)
+{
+    size_t v = 0, n = shape.n_vectors, n_states = shape.n_states;
+    /* A listed product is short and made of maxima, which have little latency to hide. */
+    size_t ways = sources.listed ? 1 : 2;
+    if (MAX_SUMS >= 16 && mode.layout == STRETCHES)
+        while (v + 16 <= n) v = dense_block(mode, moves, n_states, sources, from, v, MAX_SUMS, 1, to);
+    while (v + 8 <= n) v = dense_block(mode, moves, n_states, sources, from, v, 8, 1, to);
+    if (n & 4) v = dense_block(mode, moves, n_states, sources, from, v, 4, ways, to);
+    if (n & 2) v = dense_block(mode, moves, n_states, sources, from, v, 2, ways * ways, to);
+    if (n & 1) dense_block(mode, moves, n_states, sources, from, v, 1, ways * ways, to);
+}
+
+/* Lists the states that may be some other state's best predecessor. Every state is reached with
+ * at least the best score + weakest move, so one whose strongest move falls short is out. */
+INLINE size_t list_contenders(enum layout layout, const struct moves *moves, size_t n_vectors,
+                              const vec *scores, uint16_t *listed)
+{
+    vec reached = vsplat(-DBL_MAX);
+    for (size_t v = 0; v < n_vectors; v++)
+        reached = vmax(scores[v] + shared_vector(layout, moves->weakest_out, v), reached);
+    reached = top_of(layout, reached);
+    size_t count = 0, width = layout == STATES ? LANES : 1;
+    for (size_t first = 0; first < n_vectors; first += 64 / width) {
+        uint64_t contenders = 0;
+        for (size_t v = smaller(first + 64 / width, n_vectors); v-- > first;) {
+            vec offered = scores[v] + shared_vector(layout, moves->strongest_out, v);
+            unsigned lanes = ALL_LANES & ~vmask_bits(vless(offered, reached));
+            contenders = contenders << width | (layout == STATES ? lanes : lanes != 0);
+        }
+        for (; contenders; contenders &= contenders - 1)
+            listed[count++] = (uint16_t)(first * width + lowest_bit(contenders));
+    }
+    return count;
+}
+
+#define MOST_TO_SKIP 4096
+
 INLINE void advance_any(struct mode mode, enum structure structure, struct moves moves,
                         struct shape shape, const vec *restrict from, vec *restrict to)
 {
-    size_t v = 0, n = shape.n_vectors;
+    size_t n = shape.n_states;
     if (structure != DENSE || mode.number == WIDE) {
-        for (; v < n; v++)
+        for (size_t v = 0; v < shape.n_vectors; v++)
             put(mode.number, shape, to, v, gather_terms(mode, structure, &moves, shape, from, v));
-        return;
+    } else if (mode.number == MAX_PLUS && n >= FEWEST_TO_SKIP && n <= MOST_TO_SKIP) {
+        uint16_t listed[MOST_TO_SKIP];
+        size_t count = list_contenders(mode.layout, &moves, shape.n_vectors, from, listed);
+        dense_product(mode, &moves, shape, (struct sources){count, listed}, from, to);
+    } else {
+        dense_product(mode, &moves, shape, (struct sources){n, NULL}, from, to);
     }
-    if (MAX_SUMS >= 16 && mode.layout == STRETCHES)
-        while (v + 16 <= n) v = dense_block(mode, &moves, shape.n_states, from, v, MAX_SUMS, 1, to);
-    while (v + 8 <= n) v = dense_block(mode, &moves, shape.n_states, from, v, 8, 1, to);
-    if (n & 4) v = dense_block(mode, &moves, shape.n_states, from, v, 4, 2, to);
-    if (n & 2) v = dense_block(mode, &moves, shape.n_states, from, v, 2, 4, to);
-    if (n & 1) dense_block(mode, &moves, shape.n_states, from, v, 1, 4, to);
 }
 
 #define DEFINE_FORM(number, layout, structure)                                               \

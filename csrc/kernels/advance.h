@@ -43,7 +43,7 @@ INLINE vec term_neighbour(enum structure structure, enum layout layout, const st
 
 INLINE vec add_term(enum number number, vec sum, vec value, vec weight)
 {
-    return number == MAX_PLUS ? vmax(value + weight, sum) : vfma(value, weight, sum);
+    return number == MAX_PLUS ? vmax(vadd_beside_max(value, weight), sum) : vfma(value, weight, sum);
 }
 
 INLINE vec add_sums(enum number number, vec a, vec b)

@@ -62,7 +62,7 @@ static bool should_stop(struct walk *walk, struct tile tile)
 {
     const hmmc_host *host = walk->batch->request->job->host;
     double *cycles = &walk->workspace->cycles_since_poll;
-    *cycles += (double)tile.n_steps * step_cost(walk->batch->model, walk->batch->mode.layout);
+    *cycles += (double)tile.n_steps * step_cost(walk->batch->request, walk->batch->mode.layout);
     if (*cycles < POLL_CYCLES) return false;
     *cycles = 0;
     return host && host->should_stop && host->should_stop(host->context);

@@ -67,7 +67,7 @@ struct batch {
     struct mode mode;
     struct shape shape;
     size_t row; /* vectors between one step's numbers and the next's */
-    size_t tile_steps, window_steps, longest, bytes;
+    size_t scoring_steps, tile_steps, window_steps, longest, bytes;
     bool forward_only;
     advance_fn *advance;
 };

@@ -5,30 +5,51 @@
 #include "batch.h"
 #include "observations.h"
 
-static struct observed read_tile(struct batch *batch, struct tile tile)
+/* Where each lane's observations begin. */
+struct source {
+    hmmc_data data;
+    size_t firsts[LANES], n_steps;
+};
+
+INLINE void find_source(struct batch *batch, struct tile tile, struct source *source)
 {
     const hmmc_data *data = batch->request->data;
-    size_t dim = data->n_features, steps = vectors_for(batch->mode.layout, tile.n_steps);
+    size_t steps = vectors_for(batch->mode.layout, tile.n_steps);
+    source->data = *data;
+    source->n_steps = steps;
     if (batch->mode.layout == STRETCHES) {
         /* An idle lane reads along with a busy one. */
-        size_t firsts[LANES], busy = 0;
-        while (!(tile.active >> busy & 1)) busy++;
+        size_t busy = lowest_bit(tile.active);
         for (size_t l = 0; l < LANES; l++)
-            firsts[l] = batch->pieces[tile.active >> l & 1 ? l : busy].begin + tile.first;
-        read_lanes(data, firsts, steps, batch->staging, batch->observations);
-    } else {
-        double *staging = batch->staging;
-        size_t size = tile.n_steps * dim;
-        const double *rows = read_rows(data, batch->pieces->begin + tile.first, tile.n_steps, staging);
-        const double *runs[LANES];
-        if (steps * LANES > tile.n_steps) {
-            if (rows != staging) rows = memcpy(staging, rows, size * sizeof(double));
-            for (size_t i = size; i < steps * LANES * dim; i++) staging[i] = staging[i - dim];
-        }
-        for (size_t l = 0; l < LANES; l++) runs[l] = rows + l * steps * dim;
-        interleave(runs, steps * dim, batch->observations);
+            source->firsts[l] = batch->pieces[tile.active >> l & 1 ? l : busy].begin + tile.first;
+        return;
     }
-    return (struct observed){batch->observations, steps, dim, batch->family_scratch};
+    double *staging = batch->staging;
+    size_t dim = data->n_features, size = tile.n_steps * dim;
+    const double *rows = read_rows(data, batch->pieces->begin + tile.first, tile.n_steps, staging);
+    if (steps * LANES > tile.n_steps) {
+        if (rows != staging) rows = memcpy(staging, rows, size * sizeof(double));
+        for (size_t i = size; i < steps * LANES * dim; i += dim)
+            for (size_t d = 0; d < dim; d++) staging[i + d] = staging[size - dim + d];
+    }
+    source->data = (hmmc_data){.values = rows, .type = HMMC_FLOAT64, .n_features = dim,
+                               .row_stride = (ptrdiff_t)dim, .feature_stride = 1};
+    for (size_t l = 0; l < LANES; l++) source->firsts[l] = l * steps;
+}
+
+/* Up to `most` steps, from step `first`. */
+static struct observed read_steps(struct batch *batch, const struct source *source, size_t first, size_t most)
+{
+    size_t count = smaller(most, source->n_steps - first);
+    read_lanes(&source->data, source->firsts, first, count, batch->staging, batch->observations);
+    return (struct observed){batch->observations, count, source->data.n_features, batch->family_scratch};
+}
+
+static struct observed read_tile(struct batch *batch, struct tile tile)
+{
+    struct source source;
+    find_source(batch, tile, &source);
+    return read_steps(batch, &source, 0, source.n_steps);
 }
 
 static struct observed features_of(const struct factor *factor, struct observed x)
@@ -47,11 +68,16 @@ bool KERNEL(score_factors)(const hmmc_model *model, struct observed x, vec *scor
     return true;
 }
 
-/* Replaces each step's scores by exp(score - its peak). Lane l has `steps[l]` real steps. */
-INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, vec steps, vec *log_divisor,
-                         vec *least)
+/* What dividing each step's densities by their largest has done, by lane. */
+struct scaling {
+    vec log_divisor, least;
+    vec steps_left; /* in STATES, the last lanes end in padding */
+};
+
+/* Replaces each step's scores by exp(score - its peak). */
+INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, struct scaling *scaling)
 {
-    vec peaks = vzero(), lowest = vzero();
+    vec peaks = scaling->log_divisor, lowest = scaling->least, steps = scaling->steps_left;
     for (size_t t = 0; t < n_steps; t++, scores += n, steps -= 1) {
         vec peak = finite_top(largest_of(STRETCHES, scores, n));
         peaks += vselect(vless(vzero(), steps), peak, vzero());
@@ -69,8 +95,7 @@ INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, vec ste
             scores[c] = vexp(below);
         }
     }
-    *log_divisor = peaks;
-    *least = lowest;
+    *scaling = (struct scaling){peaks, lowest, steps};
 }
 
 static double *storage_of(struct batch *batch, struct tile tile)
@@ -93,6 +118,29 @@ static void keep_scores(struct batch *batch, struct tile tile)
     deinterleave(batch->scores, size, runs);
     vstore(storage + tile.n_steps * n, vzero());
     for (size_t t = 0; t < tile.n_steps; t++) batch->emission_rows[tile.slot + t] = storage + t * n;
+}
+
+/* Scores a tile a few steps at a time, so that their features stay in the nearest cache.
+ * With `scaling`, turns the scores into densities. */
+static bool score_tile(struct batch *batch, struct tile tile, struct scaling *scaling)
+{
+    size_t n = batch->model->n_columns;
+    struct source source;
+    find_source(batch, tile, &source);
+    for (size_t first = 0; first < source.n_steps; first += batch->scoring_steps) {
+        struct observed x = read_steps(batch, &source, first, batch->scoring_steps);
+        vec *scores = scores_of(batch, tile) + first * n;
+        if (!KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores)) return false;
+        switch (scaling ? n : 0) {
+        case 0: break;
+        case 2: exponentiate(scores, x.n_steps, 2, scaling); break;
+        case 3: exponentiate(scores, x.n_steps, 3, scaling); break;
+        case 4: exponentiate(scores, x.n_steps, 4, scaling); break;
+        default: exponentiate(scores, x.n_steps, n, scaling);
+        }
+    }
+    keep_scores(batch, tile);
+    return true;
 }
 
 /* The model's only factor, or NULL. */
@@ -121,37 +169,24 @@ bool KERNEL(emit_logs)(struct batch *batch, struct tile tile)
     const struct factor *sole = sole_factor(batch);
     if (batch->mode.layout == STATES && sole && sole->family->point_to_rows)
         return point_to_rows(batch, tile, false);
-    struct observed x = read_tile(batch, tile);
-    if (!KERNEL(score_factors)(batch->model, x, scores_of(batch, tile), batch->factor_scores))
-        return false;
-    keep_scores(batch, tile);
-    return true;
+    return score_tile(batch, tile, NULL);
 }
 
 bool KERNEL(emit_scaled)(struct batch *batch, struct tile tile, vec *log_divisor, vec *least)
 {
     enum layout layout = batch->mode.layout;
     const struct factor *sole = sole_factor(batch);
-    vec *scores = scores_of(batch, tile);
     if (sole && sole->family->weigh) {
         *log_divisor = vzero();
         *least = vsplat(sole->least_log_weight);
         return layout == STATES ? point_to_rows(batch, tile, true)
-                                : sole->family->weigh(sole, read_tile(batch, tile), scores);
+                                : sole->family->weigh(sole, read_tile(batch, tile), scores_of(batch, tile));
     }
-    struct observed x = read_tile(batch, tile);
-    if (!KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores)) return false;
-    size_t n = batch->model->n_columns;
-    vec steps = (double)tile.n_steps - lane_numbers() * (double)(layout == STATES ? x.n_steps : 0);
-    switch (n) {
-    case 2: exponentiate(scores, x.n_steps, 2, steps, log_divisor, least); break;
-    case 3: exponentiate(scores, x.n_steps, 3, steps, log_divisor, least); break;
-    case 4: exponentiate(scores, x.n_steps, 4, steps, log_divisor, least); break;
-    default: exponentiate(scores, x.n_steps, n, steps, log_divisor, least);
-    }
-    *log_divisor = sum_of(layout, *log_divisor);
-    *least = -top_of(layout, -*least);
-    keep_scores(batch, tile);
+    size_t lanes_apart = layout == STATES ? vectors_for(STATES, tile.n_steps) : 0;
+    struct scaling scaling = {vzero(), vzero(), (double)tile.n_steps - lane_numbers() * (double)lanes_apart};
+    if (!score_tile(batch, tile, &scaling)) return false;
+    *log_divisor = sum_of(layout, scaling.log_divisor);
+    *least = -top_of(layout, -scaling.least);
     return true;
 }
 

@@ -47,7 +47,8 @@ INLINE vec observe(struct mode mode, struct shape shape, const vec *restrict pre
     return top_of(mode.layout, shape.n_vectors > 1 ? vmax(top, other_top) : top);
 }
 
-/* `observe` for the numbers that hold levels. Returns the shift that it used. */
+/* `observe` for the numbers that hold levels. Returns the shift that it used for WIDE, and the
+ * best score for MAX_PLUS: what the way back needs. */
 INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *batch, size_t step,
                           const vec *predicted, const double *emissions, vec *alpha)
 {
@@ -57,9 +58,9 @@ INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *ba
         vmask dead = vequal(top, vsplat(-INFINITY));
         batch->died_at = vselect(dead, vmin(batch->died_at, vsplat((double)step)), batch->died_at);
         shift = vselect(dead, shift, vselect(strayed, top, shift));
-        observe(mode, shape, predicted, emissions, &shift, alpha);
+        top = observe(mode, shape, predicted, emissions, &shift, alpha);
     }
-    return shift;
+    return mode.number == WIDE ? shift : top;
 }
 
 /* The least of `smallest` and the predicted numbers. Where `zero_passes` is 1, subtracting it
@@ -104,7 +105,8 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
             observe(mode, shape, predicted, emissions, NULL, alpha);
         } else {
             vec shift = observe_levels(mode, shape, batch, step, predicted, emissions, alpha);
-            if (mode.number == WIDE) exponent += shifts[t] = shift;
+            if (mode.number == WIDE) exponent += shift;
+            if (mode.number == WIDE || mode.layout == STATES) shifts[t] = shift;
         }
         clear_guards(mode.number, shape, alpha);
         advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);

@@ -40,6 +40,7 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
 
     size_t width = larger(n, model->n_columns) + model->n_features;
     size_t vector_steps = layout == STRETCHES ? clamp(16384 / width, 4, 64) : clamp(4096 / width, 1, 32);
+    batch->scoring_steps = clamp(320 / (model->n_columns + model->n_features) / 8 * 8, 8, 64);
     size_t rows_a_vector = layout == STATES ? LANES : 1;
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
 

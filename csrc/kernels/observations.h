@@ -50,8 +50,8 @@ static inline const double *read_rows(const hmmc_data *data, size_t first, size_
     return staging;
 }
 
-/* Lane l of out[t * n_features + d] = feature d of row firsts[l] + t. */
-static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES], size_t count,
+/* Lane l of out[t * n_features + d] = feature d of row firsts[l] + skipped + t. */
+static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES], size_t skipped, size_t count,
                               double *staging, vec *out)
 {
     const double *runs[LANES];
@@ -59,8 +59,8 @@ static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES],
     bool in_place = is_contiguous(data) &&
                     (data->type == HMMC_FLOAT64 || (data->type == HMMC_INT64 && LANES == 8));
     for (size_t l = 0; l < LANES; l++)
-        runs[l] = in_place ? (const double *)data->values + firsts[l] * data->n_features
-                           : read_rows(data, firsts[l], count, staging + l * size);
+        runs[l] = in_place ? (const double *)data->values + (firsts[l] + skipped) * data->n_features
+                           : read_rows(data, firsts[l] + skipped, count, staging + l * size);
     interleave(runs, size, out);
     if (in_place && data->type == HMMC_INT64)
         for (size_t i = 0; i < size; i++) out[i] = vfrom_int64(vbits(out[i]));

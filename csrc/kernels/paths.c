@@ -30,8 +30,11 @@ INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, 
                 move = vselect(vmask_of(joining), last, move);
                 rounded = on_grid(move);
             }
-            vmask better = offer(STRETCHES, &best, i, alphas[t * row + i] + rounded);
-            gain = vselect(better, move + vload(emissions + i * LANES), gain);
+            vec candidate = alphas[t * row + i] + rounded, worth = move + vload(emissions + i * LANES);
+            if (i == 0)
+                best.value = candidate, gain = worth;
+            else
+                gain = vselect(offer(STRETCHES, &best, i, candidate), worth, gain);
         }
         state = vfrom_bits(best.state);
         memcpy(&path[t], &state, sizeof state);
@@ -64,7 +67,7 @@ INLINE struct choice choose(enum layout layout, const vec *alpha, size_t lane, c
 }
 
 INLINE struct choice predecessor(struct mode mode, const hmmc_model *model, const vec *alpha,
-                                 size_t lane, size_t next)
+                                 const vec *top, size_t lane, size_t next)
 {
     const struct transitions *all = &model->transitions;
     size_t n = mode.fixed ? mode.fixed : model->n_states;
@@ -74,6 +77,9 @@ INLINE struct choice predecessor(struct mode mode, const hmmc_model *model, cons
                       all->incoming.first[next + 1] - first);
     }
     const double *moves = all->log_into + next * round_up(n, PANEL);
+    /* Most steps stay, and this usually shows it without a search. */
+    double stay = ((const double *)alpha)[next] + all->log_incoming.stay[next];
+    if (stay > *(const double *)top + all->log_incoming.strongest_in[next]) return (struct choice){next, moves[next]};
     if (mode.fixed) return choose(mode.layout, alpha, lane, NULL, moves, n);
     struct best best = no_best();
     for (size_t v = 0; v < vectors_for(STATES, n); v++)
@@ -94,7 +100,7 @@ INLINE vec trace_each(struct mode mode, struct batch *batch, struct tile tile, u
 {
     const hmmc_model *model = batch->model;
     const size_t width = stretches_in(mode.layout), row = batch->row;
-    const vec *alphas = batch->alphas + tile.slot * row;
+    const vec *alphas = batch->alphas + tile.slot * row, *tops = batch->shifts + tile.slot;
     uint64_t states[LANES], *path = batch->path;
     double scores[LANES] = {0};
     memcpy(states, &batch->state, sizeof states);
@@ -103,7 +109,7 @@ INLINE vec trace_each(struct mode mode, struct batch *batch, struct tile tile, u
             const double *last = batch->closes >> l & 1 ? model->log_end : NULL;
             struct choice choice = RARELY(joining >> l & 1)
                                        ? choose(mode.layout, alphas + t * row, l, NULL, last, model->n_states)
-                                       : predecessor(mode, model, alphas + t * row, l, (size_t)states[l]);
+                                       : predecessor(mode, model, alphas + t * row, tops + t, l, (size_t)states[l]);
             path[t * width + l] = states[l] = choice.state;
             scores[l] += choice.move + emission_of(mode, batch, tile.slot + t, choice.state, l);
         }

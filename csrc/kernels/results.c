@@ -100,26 +100,49 @@ void KERNEL(write_filtered)(struct batch *batch, struct tile tile)
     KERNEL(write_probs)(batch, tile);
 }
 
-INLINE void write_states(struct mode mode, const struct batch *batch, struct tile tile)
+/* Writes the states of steps [first, first + 8 / size) of each lane as one word. */
+INLINE void write_words(char *const to[LANES], const uint64_t *path, size_t first, size_t size)
 {
-    const hmmc_job *job = batch->request->job;
-    size_t width = stretches_in(mode.layout);
-    for (size_t l = 0; l < batch->n_pieces; l++) {
-        if (!(tile.core >> l & 1)) continue;
-        size_t first = batch->pieces[l].begin + tile.first;
-        const uint64_t *restrict path = batch->path + l;
-#define WRITE(type)                                               \
-    for (type *restrict to = (type *)job->states + first, *stop = to + tile.n_steps; to < stop; path += width) \
-    *to++ = (type)*path
-        switch (job->state_size) {
-        case 1: WRITE(int8_t); break;
-        case 2: WRITE(int16_t); break;
-        default: WRITE(int32_t);
-        }
+    const union { uint16_t word; uint8_t low_first; } order = {1};
+    uint64_t words[LANES];
+    ivec packed = vbits(vzero()), states;
+    UNROLL for (size_t k = 0; k < 8 / size; k++) {
+        memcpy(&states, path + (first + k) * LANES, sizeof states);
+        packed |= states << 8 * size * (order.low_first ? k : 8 / size - 1 - k);
     }
+    memcpy(words, &packed, sizeof words);
+    UNROLL for (size_t l = 0; l < LANES; l++) memcpy(to[l] + first * size, &words[l], 8);
+}
+
+INLINE void write_states(const struct batch *batch, struct tile tile, size_t size)
+{
+    const uint64_t *path = batch->path;
+    size_t width = stretches_in(batch->mode.layout), n = tile.n_steps;
+    char *to[LANES];
+    for (size_t l = 0; l < width; l++)
+        to[l] = tile.core >> l & 1
+                    ? (char *)batch->request->job->states + (batch->pieces[l].begin + tile.first) * size
+                    : (char *)batch->staging;
+    if (width == LANES && n >= 8 / size) {
+        for (size_t t = 0; t + 8 / size < n; t += 8 / size) write_words(to, path, t, size);
+        write_words(to, path, n - 8 / size, size);
+        return;
+    }
+    for (size_t l = 0; l < width; l++)
+        for (size_t t = 0; t < n; t++) {
+            uint64_t state = path[t * width + l];
+            if (size == 1) ((int8_t *)to[l])[t] = (int8_t)state;
+            if (size == 2) ((int16_t *)to[l])[t] = (int16_t)state;
+            if (size == 4) ((int32_t *)to[l])[t] = (int32_t)state;
+        }
 }
 
 void KERNEL(write_path)(struct batch *batch, struct tile tile)
 {
-    if (batch->request->job->states) WITH_LAYOUT(write_states, MAX_PLUS, batch->mode.layout, 0, batch, tile);
+    if (!batch->request->job->states || !tile.core) return;
+    switch (batch->request->job->state_size) {
+    case 1: write_states(batch, tile, 1); break;
+    case 2: write_states(batch, tile, 2); break;
+    default: write_states(batch, tile, 4);
+    }
 }

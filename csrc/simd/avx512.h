@@ -5,6 +5,7 @@
 #define REGISTERS 32
 #define HAS_PARTIAL_ACCESS
 #define HAS_EXPONENT_ACCESS
+#define HAS_TABLE_OF_16
 
 typedef double vec __attribute__((vector_size(64)));
 typedef uint64_t ivec __attribute__((vector_size(64)));
@@ -50,6 +51,14 @@ INLINE vec vrotate(vec x, size_t count)
 {
     return _mm512_permutexvar_pd((__m512i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} - count), x);
 }
+
+/* By the low 4 bits of the index. */
+INLINE vec vpick_of_16(const double *table, ivec index)
+{
+    return _mm512_permutex2var_pd(_mm512_loadu_pd(table), (__m512i)index, _mm512_loadu_pd(table + 8));
+}
+
+INLINE vec vscale_by_floor(vec x, vec k) { return _mm512_scalef_pd(x, k); }
 
 INLINE vec vsum(vec x)
 {

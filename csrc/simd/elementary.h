@@ -39,8 +39,23 @@ INLINE vec vexp_near_zero(vec r)
 INLINE vec vexp(vec x)
 {
     x = vmax(x, vsplat(-800));
+#ifdef HAS_TABLE_OF_16
+    /* k in sixteenths, which halves the degree of the polynomial. */
+    static const double roots[] = {
+        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+        1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927,
+        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+        1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
+    static const double fit[] = {
+        0.0013889063789935463, 0.00833347325437616, 0.04166666666358317, 0.16666666664199864,
+        0.5000000000000001, 1.0000000000000007, 1.0};
+    vec shifted = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC / 16)), k = shifted - INTEGER_MAGIC / 16;
+    vec rest = vpolynomial(vminus_logs_of_two(x, k), fit, sizeof fit / sizeof *fit);
+    return vscale_by_floor(rest * vpick_of_16(roots, vbits(shifted)), k);
+#else
     vec k = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC)) - INTEGER_MAGIC;
     return vscale(vexp_near_zero(vminus_logs_of_two(x, k)), k);
+#endif
 }
 
 /* log(x) for finite x >= 0, subnormals included. log(1) is exactly 0. */

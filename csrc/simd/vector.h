@@ -67,6 +67,30 @@ INLINE bool vany(vmask mask) { return vmask_bits(mask) != 0; }
 INLINE bool vall(vmask mask) { return vmask_bits(mask) == ALL_LANES; }
 INLINE vec vabs(vec x) { return vfrom_bits(vbits(x) & INT64_MAX); }
 
+/* a + b on the units that multiply, which leaves the adders to take maxima. */
+INLINE vec vadd_beside_max(vec a, vec b)
+{
+#if LANES > 2
+    vec one = vsplat(1);
+    __asm__("" : "+v"(one)); /* or the compiler would turn it back into an addition */
+    return vfma(a, one, b);
+#else
+    return a + b;
+#endif
+}
+
+/* The position of the lowest bit that is set. */
+INLINE size_t lowest_bit(uint64_t bits)
+{
+#if defined(__GNUC__) || defined(__clang__)
+    return (size_t)__builtin_ctzll(bits);
+#else
+    size_t position = 0;
+    while (!(bits >> position & 1)) position++;
+    return position;
+#endif
+}
+
 /* Loads and stores need no alignment. */
 INLINE vec vload(const double *from)
 {

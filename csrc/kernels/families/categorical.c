@@ -69,28 +69,27 @@ INLINE bool number_rows(const struct table *table, struct observed x)
     return !vany(bad);
 }
 
+INLINE void look_up_steps(const struct table *table, struct observed x, bool linear, size_t n, vec *restrict out)
+{
+    const double *by_symbol = linear ? table->probs : table->logs;
+    const double *by_column = linear ? table->probs_by_column : table->logs_by_column;
+    if (table->n_symbols < PANEL && LANES > 2)
+        for (size_t t = 0; t < x.n_steps; t++)
+            for (size_t c = 0; c < n; c++) out[t * n + c] = vpick(by_column + c * PANEL, vbits(x.scratch[t]));
+    else
+        for (size_t t = 0; t < x.n_steps; t++) look_up_rows(by_symbol, table->stride, &x.scratch[t], n, out + t * n);
+}
+
 static bool look_up(const struct factor *factor, struct observed x, bool linear, vec *out)
 {
     const struct table table = *(const struct table *)factor->table;
-    size_t n = factor->n_columns;
     if (!number_rows(&table, x)) return false;
-    if (table.n_symbols < PANEL && LANES > 2) {
-        const double *by_column = linear ? table.probs_by_column : table.logs_by_column;
-        for (size_t t = 0; t < x.n_steps; t++)
-            for (size_t c = 0; c < n; c++)
-                out[t * n + c] = vpick(by_column + c * PANEL, vbits(x.scratch[t]));
-        return true;
-    }
-    const double *values = linear ? table.probs : table.logs;
     /* A constant width lets the compiler drop the shuffles of columns that are not there. */
-#define LOOK_UP(width)                     \
-    for (size_t t = 0; t < x.n_steps; t++) \
-    look_up_rows(values, table.stride, &x.scratch[t], width, out + t * n)
-    switch (n) {
-    case 2: LOOK_UP(2); break;
-    case 3: LOOK_UP(3); break;
-    case 4: LOOK_UP(4); break;
-    default: LOOK_UP(n);
+    switch (factor->n_columns) {
+    case 2: look_up_steps(&table, x, linear, 2, out); break;
+    case 3: look_up_steps(&table, x, linear, 3, out); break;
+    case 4: look_up_steps(&table, x, linear, 4, out); break;
+    default: look_up_steps(&table, x, linear, factor->n_columns, out);
     }
     return true;
 }

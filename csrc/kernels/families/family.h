@@ -11,6 +11,10 @@
 
 #define LOG_2_PI 1.8378770664093453
 
+/* Multiplying out (x - mean) * scale saves work, and about this much of |mean| * scale loses
+ * no more than 1e-13. Beyond it the mean is subtracted first. */
+#define MOST_OFFSET 512
+
 /* Feature d of step t is values[t * stride + d]. NaN is missing. */
 struct observed {
     const vec *values;
@@ -63,11 +67,11 @@ INLINE enum content content_of(struct observed x, size_t n_features)
 {
     /* x - x is 0 for a finite x, and NaN otherwise. */
     ivec not_finite = vbits(vzero());
-    for (size_t d = 0; d < n_features; d++)
-        for (size_t t = 0; t < x.n_steps; t++) {
-            vec value = x.values[t * x.stride + d];
-            not_finite |= vbits(value - value);
-        }
+    bool is_one_run = n_features == x.stride;
+    size_t n_runs = is_one_run ? 1 : x.n_steps, run = is_one_run ? x.n_steps * n_features : n_features;
+    for (size_t r = 0; r < n_runs; r++)
+        for (const vec *value = x.values + r * x.stride, *stop = value + run; value < stop; value++)
+            not_finite |= vbits(*value - *value);
     if (vall(vequal(vfrom_bits(not_finite), vzero()))) return COMPLETE;
     vec largest = vzero();
     for (size_t d = 0; d < n_features; d++)

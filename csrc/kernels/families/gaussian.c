@@ -5,16 +5,18 @@
 #include "family.h"
 
 /* Steps scored together, to share each parameter's load and to hide latency. */
-#define GROUP 4
+#define GROUP 8
 
 /* log density = log_peak - ((x - mean) * scale)^2 */
 struct feature {
     double mean, scale, log_peak;
+    double offset; /* -mean * scale */
 };
 
 struct table {
     struct feature *features;
     double *log_peaks; /* summed over a column's features */
+    bool is_far;       /* some offset is above MOST_OFFSET */
 };
 
 static hmmc_status prepare(struct factor *factor, const double *parameters, struct arena *arena)
@@ -25,60 +27,74 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
     struct feature *features = arena_take(arena, n * n_features, sizeof *features);
     double *log_peaks = arena_zeros(arena, n, sizeof(double));
     if (arena->failed) return HMMC_NO_MEMORY;
+    bool is_far = false;
     for (size_t c = 0; c < n; c++, parameters += 2 * n_features)
         for (size_t d = 0; d < n_features; d++) {
             double mean = parameters[d], variance = parameters[n_features + d];
             if (!is_finite(mean) || !is_finite(variance) || variance <= 0) return HMMC_BAD_PARAMETER;
             double log_peak = -0.5 * (LOG_2_PI + log(variance));
-            features[c * n_features + d] = (struct feature){mean, sqrt(0.5) / sqrt(variance), log_peak};
+            double scale = sqrt(0.5) / sqrt(variance);
+            features[c * n_features + d] = (struct feature){mean, scale, log_peak, -mean * scale};
+            is_far |= fabs(mean * scale) > MOST_OFFSET;
             log_peaks[c] += log_peak;
         }
-    *table = (struct table){features, log_peaks};
+    *table = (struct table){features, log_peaks, is_far};
     factor->table = table;
     factor->n_statistics = 3 * n * n_features;
     factor->cost = 3 * (double)n_features + (double)n * (10 + 1.2 * (double)n_features);
     return HMMC_OK;
 }
 
-INLINE void score_steps(const struct factor *factor, const vec *restrict x, size_t stride,
-                        size_t n_features, size_t count, bool gaps, vec *restrict scores)
+/* The cases that have code of their own. */
+struct variant {
+    size_t n_features;
+    bool gaps, is_far;
+};
+
+INLINE void score_steps(const struct factor *factor, struct variant variant, const vec *restrict x,
+                        size_t stride, size_t count, vec *restrict scores)
 {
     const struct table table = *(const struct table *)factor->table;
-    size_t n = factor->n_columns;
-    for (size_t c = 0; c < n; c++) {
+    for (size_t c = 0, n = factor->n_columns; c < n; c++) {
         vec sums[GROUP];
         UNROLL for (size_t t = 0; t < count; t++) sums[t] = vsplat(table.log_peaks[c]);
-        for (size_t d = 0; d < n_features; d++) {
-            struct feature feature = table.features[c * n_features + d];
+        for (size_t d = 0; d < variant.n_features; d++) {
+            struct feature feature = table.features[c * variant.n_features + d];
             UNROLL for (size_t t = 0; t < count; t++) {
-                vec value = x[t * stride + d], z = (value - feature.mean) * feature.scale;
+                vec value = x[t * stride + d];
+                vec z = variant.is_far ? (value - feature.mean) * feature.scale
+                                       : vfma(value, vsplat(feature.scale), vsplat(feature.offset));
                 vec sum = vfma(-z, z, sums[t]);
-                sums[t] = gaps ? vselect(is_present(value), sum, sums[t] - feature.log_peak) : sum;
+                sums[t] = variant.gaps ? vselect(is_present(value), sum, sums[t] - feature.log_peak) : sum;
             }
         }
         UNROLL for (size_t t = 0; t < count; t++) scores[t * n + c] = sums[t];
     }
 }
 
-INLINE void score_tile(const struct factor *factor, struct observed x, size_t n_features, bool gaps,
-                       vec *scores)
+INLINE void score_tile(const struct factor *factor, struct variant variant, struct observed x, vec *scores)
 {
     size_t n = factor->n_columns, t = 0;
     for (; t + GROUP <= x.n_steps; t += GROUP)
-        score_steps(factor, x.values + t * x.stride, x.stride, n_features, GROUP, gaps, scores + t * n);
+        score_steps(factor, variant, x.values + t * x.stride, x.stride, GROUP, scores + t * n);
+    for (; t + GROUP / 2 <= x.n_steps; t += GROUP / 2)
+        score_steps(factor, variant, x.values + t * x.stride, x.stride, GROUP / 2, scores + t * n);
     for (; t < x.n_steps; t++)
-        score_steps(factor, x.values + t * x.stride, x.stride, n_features, 1, gaps, scores + t * n);
+        score_steps(factor, variant, x.values + t * x.stride, x.stride, 1, scores + t * n);
 }
 
 static bool score(const struct factor *factor, struct observed x, vec *scores)
 {
-    enum content content = content_of(x, factor->n_features);
-    if (content == HAS_MISSING)
-        score_tile(factor, x, factor->n_features, true, scores);
-    else if (factor->n_features == 1)
-        score_tile(factor, x, 1, false, scores);
+    size_t dim = factor->n_features;
+    enum content content = content_of(x, dim);
+    if (((const struct table *)factor->table)->is_far)
+        score_tile(factor, (struct variant){dim, true, true}, x, scores);
+    else if (content == HAS_MISSING)
+        score_tile(factor, (struct variant){dim, true, false}, x, scores);
+    else if (dim == 1)
+        score_tile(factor, (struct variant){1, false, false}, x, scores);
     else
-        score_tile(factor, x, factor->n_features, false, scores);
+        score_tile(factor, (struct variant){dim, false, false}, x, scores);
     return content != HAS_INFINITE;
 }
 
@@ -86,7 +102,7 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
 INLINE void add_moments(const struct feature *features, struct observed x, const vec *weights,
                         size_t n_columns, size_t count, bool gaps, double *statistics)
 {
-    vec sums[3 * GROUP + LANES];
+    vec sums[3 * REGISTERS / 8 + LANES];
     UNROLL for (size_t s = 0; s < 3 * count + LANES; s++) sums[s] = vzero();
     for (size_t t = 0; t < x.n_steps; t++)
         UNROLL for (size_t d = 0; d < count; d++) {

@@ -35,20 +35,43 @@ static vec whiten(vec *matrix, size_t n)
     return log_determinant;
 }
 
+/* Rows [top, top + count) of one lane's U in the order that add_rows reads. */
+static double *pack_rows(const double *lane, size_t dim, size_t top, size_t count, bool is_far, double *to)
+{
+    const double *whitener = lane + dim * LANES;
+    for (size_t i = top; i < top + count; i++) {
+        double offset = 0;
+        for (size_t j = 0; j <= i && !is_far; j++) offset -= whitener[(triangle(i) + j) * LANES] * lane[j * LANES];
+        *to++ = offset;
+    }
+    for (size_t j = 0; j < top + count; j++)
+        for (size_t i = larger(top, j); i < top + count; i++) *to++ = whitener[(triangle(i) + j) * LANES];
+    return to;
+}
+
+static bool has_far_mean(const vec *across, size_t dim)
+{
+    for (size_t i = 0; i < dim; i++) {
+        vec size = vzero();
+        for (size_t j = 0; j <= i; j++) size += vabs(across[dim + triangle(i) + j] * across[j]);
+        if (!vall(vless(size, vsplat(MOST_OFFSET)))) return true;
+    }
+    return false;
+}
+
 static hmmc_status prepare(struct factor *factor, const double *parameters, struct arena *arena)
 {
     size_t n = factor->n_columns, dim = factor->n_features, stride = round_up(n, PANEL);
     if (dim > MAX_FEATURES) return HMMC_TOO_LARGE;
     if (factor->n_parameters != dim + dim * dim) return HMMC_BAD_ARGUMENT;
-    size_t size = dim + triangle(dim), blocks_size = 0;
-    for (size_t i = 0; i < dim; i += ROWS) blocks_size += ROWS * smaller(i + ROWS, dim);
+    size_t size = dim + triangle(dim);
     struct full_table *table = arena_take(arena, 1, sizeof *table);
     double *log_peaks = arena_take(arena, stride, sizeof(double));
     double *means = arena_take(arena, n * dim, sizeof(double));
-    double *blocks = arena_take(arena, n * blocks_size, sizeof(double));
+    double *blocks = arena_take(arena, n * size, sizeof(double));
     vec *across = arena_take(arena, round_up(n, LANES) / LANES * size, sizeof(vec));
     if (arena->failed) return HMMC_NO_MEMORY;
-    *table = (struct full_table){stride, log_peaks, means, blocks, blocks_size, across};
+    *table = (struct full_table){stride, log_peaks, means, blocks, size, false, across};
 
     for (size_t c = 0; c < n; c += LANES, across += size) {
         double *lanes = (double *)across;
@@ -65,47 +88,62 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
         vec log_peak = -0.5 * ((double)dim * LOG_2_PI + whiten(across + dim, dim));
         if (!vall(is_present(log_peak))) return HMMC_BAD_PARAMETER;
         vstore(log_peaks + c, log_peak);
-        for (size_t l = 0; l < LANES && c + l < n; l++) {
-            for (size_t i = 0; i < dim; i++) *means++ = lanes[i * LANES + l];
-            for (size_t top = 0; top < dim; top += ROWS)
-                for (size_t j = 0; j < smaller(top + ROWS, dim); j++)
-                    for (size_t i = top; i < top + ROWS; i++)
-                        *blocks++ = j <= i && i < dim ? lanes[(dim + triangle(i) + j) * LANES + l] : 0;
-        }
+        table->is_far |= has_far_mean(across, dim);
+    }
+    for (size_t c = 0; c < n; c++) {
+        const double *lane = (const double *)(table->across + c / LANES * size) + c % LANES;
+        for (size_t i = 0; i < dim; i++) *means++ = lane[i * LANES];
+        for (size_t top = 0, count = dim % ROWS; top < dim; top += count, count = ROWS)
+            blocks = pack_rows(lane, dim, top, count, table->is_far, blocks);
     }
     factor->table = table;
     factor->n_statistics = (1 + size) * stride;
     factor->scratch = partial_scratch(dim) + GROUP * dim;
     factor->scratch_per_step = 2 * (dim + GROUP + 1);
-    factor->cost = 3 * (double)dim + (double)n * (12 + 2 * (double)dim + 0.55 * (double)blocks_size);
+    factor->cost = 3 * (double)dim + (double)n * (12 + 0.6 * (double)size);
     return HMMC_OK;
 }
 
-/* Column c for `count` steps. U is stored ROWS rows at a time, feature by feature. */
+/* Adds the squares of `n_rows` entries of U x + offset from row `top`, for `count` steps.
+ * `block` holds their offsets, then their part of U column by column. Returns the next block. */
+INLINE const double *add_rows(const double *block, size_t top, size_t n_rows, const vec *x,
+                              size_t stride, size_t count, vec *squares)
+{
+    vec white[ROWS][GROUP];
+    UNROLL for (size_t r = 0; r < n_rows; r++, block++)
+        UNROLL for (size_t t = 0; t < count; t++) white[r][t] = vsplat(*block);
+    for (size_t d = 0; d < top; d++)
+        UNROLL for (size_t r = 0; r < n_rows; r++, block++)
+            UNROLL for (size_t t = 0; t < count; t++)
+                white[r][t] = vfma(vsplat(*block), x[t * stride + d], white[r][t]);
+    UNROLL for (size_t d = 0; d < n_rows; d++)
+        UNROLL for (size_t r = d; r < n_rows; r++, block++)
+            UNROLL for (size_t t = 0; t < count; t++)
+                white[r][t] = vfma(vsplat(*block), x[t * stride + top + d], white[r][t]);
+    UNROLL for (size_t r = 0; r < n_rows; r++)
+        UNROLL for (size_t t = 0; t < count; t++) squares[t] = vfma(white[r][t], white[r][t], squares[t]);
+    return block;
+}
+
+/* Column c for `count` steps. */
 INLINE void score_steps(const struct factor *factor, struct observed x, size_t c, size_t count,
                         vec *scores)
 {
     const struct full_table *table = factor->table;
     size_t dim = factor->n_features;
-    const double *means = table->means + c * dim, *block = table->blocks + c * table->blocks_size;
-    vec *restrict distances = x.scratch;
+    const double *block = table->blocks + c * table->blocks_size;
     vec squares[GROUP];
-    for (size_t d = 0; d < dim; d++)
-        UNROLL for (size_t t = 0; t < count; t++)
-            distances[d * GROUP + t] = x.values[t * x.stride + d] - means[d];
-    UNROLL for (size_t t = 0; t < count; t++) squares[t] = vzero();
-    for (size_t top = 0; top < dim; top += ROWS) {
-        vec white[ROWS][GROUP];
-        UNROLL for (size_t r = 0; r < ROWS; r++)
-            UNROLL for (size_t t = 0; t < count; t++) white[r][t] = vzero();
-        for (size_t d = 0, stop = smaller(top + ROWS, dim); d < stop; d++, block += ROWS)
-            UNROLL for (size_t r = 0; r < ROWS; r++)
-                UNROLL for (size_t t = 0; t < count; t++)
-                    white[r][t] = vfma(vsplat(block[r]), distances[d * GROUP + t], white[r][t]);
-        UNROLL for (size_t r = 0; r < ROWS; r++)
+    if (table->is_far) {
+        for (size_t d = 0; d < dim; d++)
             UNROLL for (size_t t = 0; t < count; t++)
-                squares[t] = vfma(white[r][t], white[r][t], squares[t]);
+                x.scratch[t * dim + d] = x.values[t * x.stride + d] - table->means[c * dim + d];
+        x.values = x.scratch, x.stride = dim;
     }
+    UNROLL for (size_t t = 0; t < count; t++) squares[t] = vzero();
+    UNROLL for (size_t odd = 1; odd < ROWS; odd++)
+        if (dim % ROWS == odd) block = add_rows(block, 0, odd, x.values, x.stride, count, squares);
+    for (size_t top = dim % ROWS; top < dim; top += ROWS)
+        block = add_rows(block, top, ROWS, x.values, x.stride, count, squares);
     /* The maximum turns the NaN of an overflow into -inf. */
     UNROLL for (size_t t = 0; t < count; t++)
         scores[t * factor->n_columns + c] = vmax(

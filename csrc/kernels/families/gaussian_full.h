@@ -13,8 +13,9 @@
 struct full_table {
     size_t stride; /* columns, padded */
     double *log_peaks;
-    double *means, *blocks; /* column by column; see score_steps for the blocks of U */
+    double *means, *blocks; /* column by column; see add_rows for the blocks of U */
     size_t blocks_size;
+    bool is_far; /* U mean is too large to be subtracted after multiplying; see MOST_OFFSET */
     vec *across; /* for each vector of columns: the means, then U's triangle by rows */
 };
 
