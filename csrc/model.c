@@ -112,8 +112,8 @@ hmmc_status hmmc_model_new(const hmmc_spec *spec, hmmc_model **result)
 
     hmmc_model *model = calloc(1, sizeof *model);
     if (!model) return HMMC_NO_MEMORY;
-    hmmc_isa isa = spec->isa == HMMC_ISA_BEST ? best : spec->isa;
-    model->engine = KERNEL_FOR(isa, engine);
+    model->isa = spec->isa == HMMC_ISA_BEST ? best : spec->isa;
+    model->engine = KERNEL_FOR(model->isa, engine);
     status = prepare_states(model, spec);
     if (!status) status = hmmc_prepare_transitions(model, spec);
     if (!status) status = prepare_emissions(model, spec);

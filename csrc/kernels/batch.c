@@ -1,9 +1,6 @@
 /* Walks a batch through its tiles: forward, then back through one window after another. */
 #include "batch.h"
 
-/* With larger row sums, SCALED numbers could outgrow their range between two rescalings. */
-#define MOST_SCALED_GROWTH 256
-
 #define POLL_CYCLES 5e7
 
 struct walk {

@@ -9,6 +9,7 @@
 #include "advance.h"
 #include "engine.h"
 #include "families/family.h"
+#include "observe.h"
 
 struct tile {
     size_t first, n_steps;
@@ -108,10 +109,6 @@ void KERNEL(write_filtered)(struct batch *, struct tile);
 void KERNEL(write_probs)(struct batch *, struct tile);
 void KERNEL(write_path)(struct batch *, struct tile);
 
-/* A SCALED vector is brought back to 2^SCALE, which leaves room below it for rare states, and
- * above it for ratios. It is certified if no number that should be positive is below FLOOR. */
-#define SCALE 400
-#define FLOOR 0x1p-440
 #define RESCALE_EVERY 8
 
 INLINE void add_to_sum(struct long_sum *total, vec term)

@@ -11,10 +11,6 @@
 /* The least log(emission * weight) that cannot underflow from FLOOR, with room for rescaling. */
 #define SAFE_LOG_FACTOR (-510 * LN_2)
 
-/* Levels are brought back to 0 when they stray this far, long before their sums stop being exact. */
-#define WIDE_LEVEL_LIMIT 0x1p30
-#define MAX_PLUS_LEVEL_LIMIT 0x1p16
-
 /* Returns the factor that it rescaled by. */
 INLINE vec rescale(struct mode mode, struct shape shape, vec *predicted, vec *exponent)
 {
@@ -23,28 +19,6 @@ INLINE vec rescale(struct mode mode, struct shape shape, vec *predicted, vec *ex
     for (size_t v = 0; v < shape.n_vectors; v++) predicted[v] *= factor;
     *exponent -= k;
     return factor;
-}
-
-/* alpha = predicted * emissions, with the emissions' level lowered by `shift`. Returns the
- * highest level in alpha. Shifting before adding keeps an outlier from absorbing the levels. */
-INLINE vec observe(struct mode mode, struct shape shape, const vec *restrict predicted,
-                   const double *emissions, const vec *shift, vec *restrict alpha)
-{
-    vec top = vsplat(-INFINITY), other_top = top;
-    for (size_t v = 0; v < shape.n_vectors; v++) {
-        num emission = plain(vload(emissions + v * LANES));
-        if (mode.number == WIDE) emission = wide_exp(emission.value);
-        if (mode.number == MAX_PLUS) emission.value = on_grid(emission.value);
-        if (shift && mode.number == WIDE) emission.exponent -= *shift;
-        if (shift && mode.number == MAX_PLUS) emission.value -= *shift;
-        num product = times(mode.number, get(mode.number, shape, predicted, v), emission);
-        put(mode.number, shape, alpha, v, product);
-        /* Two maxima take turns, to halve the chain of latency. */
-        vec higher = vmax(mode.number == WIDE ? product.exponent : product.value, other_top);
-        other_top = top;
-        top = higher;
-    }
-    return top_of(mode.layout, shape.n_vectors > 1 ? vmax(top, other_top) : top);
 }
 
 /* `observe` for the numbers that hold levels. Returns the shift that it used for WIDE, and the
@@ -63,22 +37,6 @@ INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *ba
     return mode.number == WIDE ? shift : top;
 }
 
-/* The least of `smallest` and the predicted numbers. Where `zero_passes` is 1, subtracting it
- * from the bits turns a 0 into a NaN, which the minimum skips. */
-INLINE vec least_predicted(struct mode mode, struct shape shape, const vec *predicted,
-                           ivec zero_passes, vec padding, vec smallest)
-{
-    vec other = vsplat(INFINITY);
-    for (size_t v = 0; v < shape.n_vectors; v++) {
-        bool padded = mode.layout == STATES && v + 1 == shape.n_vectors;
-        vec value = padded ? vmax(predicted[v], padding) : predicted[v];
-        vec lower = vmin(vfrom_bits(vbits(value) - zero_passes), mode.fixed ? smallest : other);
-        other = smallest;
-        smallest = lower;
-    }
-    return mode.fixed ? smallest : vmin(smallest, other);
-}
-
 /* Returns the smallest predicted number, for SCALED. */
 INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
 {
@@ -90,8 +48,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     vec *alpha = batch->alphas + tile.slot * batch->row - stride;
     vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
     vec exponent = batch->exponent, smallest = vsplat(INFINITY);
-    vec last_states = lane_numbers() + (double)((shape.n_vectors - 1) * LANES);
-    vec padding = vselect(vless(last_states, vsplat((double)shape.n_states)), vzero(), smallest);
+    vec padding = padding_of(shape);
     if (mode.fixed) copy_numbers(mode.number, shape, batch->predicted, predicted);
 
     for (size_t t = 0; t < tile.n_steps; t++) {
