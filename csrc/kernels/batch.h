@@ -138,6 +138,16 @@ INLINE const double *emissions_at(enum layout layout, const struct batch *batch,
                             : batch->emissions + slot * n_columns * LANES;
 }
 
+/* Asks for a step that the way back will soon reach: it runs against the hardware's own guess. */
+INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size_t slot)
+{
+    size_t n = mode.fixed ? mode.fixed : batch->shape.n_vectors, ahead = mode.fixed ? 64 / n : 3;
+    if (mode.layout == STATES || slot < ahead || (!mode.fixed && batch->model->columns)) return;
+    const vec *alpha = batch->alphas + (slot - ahead) * batch->row;
+    const vec *emissions = (const vec *)batch->emissions + (slot - ahead) * n;
+    for (size_t v = 0; v < n; v += PANEL / LANES) PREFETCH(alpha + v), PREFETCH(emissions + v);
+}
+
 /* The same by state. A last vector's spare lanes hold other emissions, never NaN. */
 INLINE const double *state_emissions(struct mode mode, const struct batch *batch, size_t slot)
 {

@@ -21,6 +21,7 @@ INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, 
         const double *emissions = state_emissions(mode, batch, tile.slot + t);
         struct best best = no_best();
         vec gain = vzero();
+        fetch_earlier_step(mode, batch, tile.slot + t);
         if (!picks) look_up_rows(log_into, round_up(n, PANEL), &state, n, moves);
         for (size_t i = 0; i < n; i++) {
             vec move = picks ? vpick(log_out_of + i * PANEL, vbits(state)) : moves[i];

@@ -53,6 +53,7 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
     for (size_t t = tile.n_steps; t-- > 0; joining = 0) {
         const double *emissions = state_emissions(mode, batch, tile.slot + t);
         vec *posterior = posteriors + t * shape.n_vectors;
+        fetch_earlier_step(mode, batch, tile.slot + t);
         if (ratios) copy_numbers(number, shape, ratio, ratios + t * row);
         advance(mode, batch->advance, &moves, &batch->shape, ratio, beta);
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);

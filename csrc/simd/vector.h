@@ -33,10 +33,12 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+#define PREFETCH(address) __builtin_prefetch(address)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 #else
 #define INLINE static __forceinline
 #define NOINLINE __declspec(noinline)
+#define PREFETCH(address) (void)(address)
 #define RARELY(condition) (condition)
 #endif
 
