@@ -80,7 +80,7 @@ static size_t choose_core(const struct plan *plan, size_t margin)
 {
     const hmmc_model *model = plan->request.model;
     size_t n_rows = plan->request.data->n_rows, lanes = model->engine->lanes;
-    size_t core = larger(24 * margin, 8192 / (model->n_states + 2));
+    size_t core = larger(16 * margin, 8192 / (model->n_states + 2));
     if (looks_back(plan->request.job->algorithm)) {
         bool in_lanes = best_row_cost(&plan->request) < step_cost(&plan->request, STATES);
         size_t step_bytes = (model->n_states + model->n_columns + 3 * PANEL) * sizeof(double);
@@ -90,14 +90,17 @@ static size_t choose_core(const struct plan *plan, size_t margin)
         core *= 2;
     }
     size_t most_pieces = larger(SEAM_BYTES / (6 * model->n_states * sizeof(double) + sizeof(struct piece)), lanes);
-    return larger(smaller(core, n_rows / larger(lanes, 2)), larger(margin, n_rows / most_pieces));
+    core = larger(smaller(core, n_rows / larger(lanes, 2)), larger(margin, n_rows / most_pieces));
+    if (plan->request.data->n_sequences > 1 || n_rows < core * lanes) return core;
+    /* One sequence fills a whole number of batches. */
+    size_t n_pieces = round_up(n_rows / core, lanes);
+    return (n_rows + n_pieces - 1) / n_pieces;
 }
 
 static size_t pieces_in(const struct plan *plan, size_t length, size_t core, size_t margins)
 {
-    size_t count = (length - margins + core - 1) / core, lanes = plan->request.model->engine->lanes;
-    bool fills_lanes = plan->request.data->n_sequences == 1 && count > lanes / 2;
-    return fills_lanes ? round_up(count, lanes) : count;
+    bool is_alone = plan->request.data->n_sequences == 1;
+    return ((is_alone ? length : length - margins) + core - 1) / core;
 }
 
 /* Pieces of one length that overlap by both margins, so that their edges fall on the same steps. */
@@ -157,6 +160,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     bool fills_lanes = uncut > 1.25 * n_rows * row_cost;
     bool feeds_threads = longest * row_cost * plan->passes > THREAD_WORTHY_CYCLES && 64 * longest > n_rows;
     double window_bytes = longest * (double)(model->n_states + model->n_columns) * PANEL * sizeof(double);
+    if (uncut >= n_rows * step_cost(&plan->request, STATES)) window_bytes /= PANEL;
     bool saves_recomputing = looks_back(algorithm) && longest > 4096 && window_bytes > (double)WINDOW_BYTES;
     if (!fills_lanes && !feeds_threads && !saves_recomputing) return HMMC_OK;
 
@@ -170,6 +174,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     size_t margin = steps + (size_t)(room * (double)steps) + 4;
     size_t core = choose_core(plan, margin), after = looks_back(algorithm) ? margin : 0;
     double stretch = (double)(core + margin + after);
-    if (cost_with(plan, n_rows * stretch / (double)core, stretch) > 1.2 * uncut) return HMMC_OK;
+    double cost = cost_with(plan, n_rows * stretch / (double)core, stretch);
+    if (cost > (saves_recomputing ? 1.3 : feeds_threads ? 1.1 : 1) * uncut) return HMMC_OK;
     return cut(plan, core, margin, after);
 }

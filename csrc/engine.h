@@ -8,7 +8,7 @@
 #define NO_ROW SIZE_MAX
 
 /* Forward vectors are kept for a window of about this size; beyond it they are recomputed. */
-#define WINDOW_BYTES ((size_t)16 << 20)
+#define WINDOW_BYTES ((size_t)24 << 20)
 
 /* A run of rows of one sequence. Results are for the core. The rows before it warm the forward
  * recursion up from a flat guess, and those after it do the same for the backward one.

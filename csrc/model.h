@@ -10,7 +10,7 @@
 #define PANEL 8
 
 /* From this many states, Viterbi looks for rows of a dense matrix that it can skip. */
-#define FEWEST_TO_SKIP 16
+#define FEWEST_TO_SKIP(layout) ((layout) == STATES ? 16 : 28)
 
 /* What the lanes of a vector hold: one state of several stretches of data, or several states
  * of one stretch. */

@@ -106,12 +106,12 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
 
     /* One stretch reads the whole matrix for each step, so it slows down outside the cache. */
     double n_vectors = ceil((double)n / (double)model->engine->lanes);
-    double advance_alone = n_vectors * (double)n * (n <= 72 ? 0.75 : 1.9);
+    double advance_alone = n_vectors * (double)n * (n <= 72 ? 0.6 : 1.9);
     all->cost[STRETCHES] = 10 + (double)n * (5 + 0.62 * (double)n);
     all->cost[STATES] = (n <= PANEL ? 25 : 50) + 3 * n_vectors + advance_alone;
     /* Viterbi on a sticky chain skips most rows; fewer when several stretches must all agree. */
-    bool skips = is_sticky && n >= FEWEST_TO_SKIP;
-    all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips ? 0.7 : 1.3);
+    bool skips = is_sticky && n >= FEWEST_TO_SKIP(STATES);
+    all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips && n > 40 ? 1.2 : 1.5);
     all->viterbi_cost[STATES] = skips ? 100 + 12 * n_vectors + 0.12 * advance_alone : 1.3 * all->cost[STATES];
     return model->arena.failed ? HMMC_NO_MEMORY : HMMC_OK;
 }

@@ -96,7 +96,7 @@ INLINE void advance_any(struct mode mode, enum structure structure, struct moves
     if (structure != DENSE || mode.number == WIDE) {
         for (size_t v = 0; v < shape.n_vectors; v++)
             put(mode.number, shape, to, v, gather_terms(mode, structure, &moves, shape, from, v));
-    } else if (mode.number == MAX_PLUS && n >= FEWEST_TO_SKIP && n <= MOST_TO_SKIP) {
+    } else if (mode.number == MAX_PLUS && n >= FEWEST_TO_SKIP(mode.layout) && n <= MOST_TO_SKIP) {
         uint16_t listed[MOST_TO_SKIP];
         size_t count = list_contenders(mode.layout, &moves, shape.n_vectors, from, listed);
         dense_product(mode, &moves, shape, (struct sources){count, listed}, from, to);

@@ -130,6 +130,12 @@ INLINE unsigned lanes_at(vec steps, size_t step)
 
 INLINE size_t stretches_in(enum layout layout) { return layout == STRETCHES ? LANES : 1; }
 
+/* Whether the window points into a family's table, and needs no room for emissions. */
+INLINE bool is_tabulated(const hmmc_model *model, enum layout layout)
+{
+    return layout == STATES && model->n_factors == 1 && model->factors->family->weigh;
+}
+
 /* The emissions of one step of the window, by column. */
 INLINE const double *emissions_at(enum layout layout, const struct batch *batch, size_t n_columns,
                                   size_t slot)

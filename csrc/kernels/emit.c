@@ -100,6 +100,7 @@ INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, struct 
 
 static double *storage_of(struct batch *batch, struct tile tile)
 {
+    if (is_tabulated(batch->model, batch->mode.layout)) return batch->emissions;
     return batch->emissions + tile.slot * batch->model->n_columns * stretches_in(batch->mode.layout);
 }
 
@@ -115,7 +116,7 @@ static void keep_scores(struct batch *batch, struct tile tile)
     size_t n = batch->model->n_columns, size = vectors_for(STATES, tile.n_steps) * n;
     double *storage = storage_of(batch, tile), *runs[LANES];
     for (size_t l = 0; l < LANES; l++) runs[l] = storage + l * size;
-    deinterleave(batch->scores, size, runs);
+    deinterleave(batch->scores, size, 0, runs);
     vstore(storage + tile.n_steps * n, vzero());
     for (size_t t = 0; t < tile.n_steps; t++) batch->emission_rows[tile.slot + t] = storage + t * n;
 }
@@ -200,7 +201,7 @@ static const vec *deal_weights(struct batch *batch, struct tile tile, struct row
         const double *runs[LANES];
         for (size_t l = 0; l < LANES; l++)
             runs[l] = (const double *)(weights.values + (l * steps + t) * weights.stride);
-        interleave(runs, weights.count, batch->scores + t * weights.count);
+        interleave(runs, weights.count, 0, batch->scores + t * weights.count);
     }
     return batch->scores;
 }

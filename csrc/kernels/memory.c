@@ -45,7 +45,8 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
 
     /* Beyond the budget, the window and the checkpoints share the memory equally. */
-    size_t step_bytes = (batch->row + vectors_for(layout, model->n_columns) + 2) * sizeof(vec);
+    size_t emissions = is_tabulated(model, layout) ? 0 : vectors_for(layout, model->n_columns);
+    size_t step_bytes = (batch->row + emissions + 2) * sizeof(vec);
     double balanced = sqrt((double)batch->longest * (double)(batch->row * sizeof(vec)) / (double)step_bytes);
     size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
@@ -91,7 +92,7 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->alphas = carve_numbers(carver, batch, has_probs || looks_back(algorithm) ? window : 1);
     carve(carver, 1, GUARD);
     /* In STATES a tile is written in whole vectors of rows, and read a vector beyond its end. */
-    batch->emissions = carve(carver, vectors_for(layout, window) + 2, columns);
+    batch->emissions = carve(carver, vectors_for(layout, is_tabulated(model, layout) ? tile : window) + 2, columns);
 }
 
 struct batch *KERNEL(lay_out_batch)(const struct request *request, enum number number,

@@ -61,7 +61,7 @@ static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES],
     for (size_t l = 0; l < LANES; l++)
         runs[l] = in_place ? (const double *)data->values + (firsts[l] + skipped) * data->n_features
                            : read_rows(data, firsts[l] + skipped, count, staging + l * size);
-    interleave(runs, size, out);
+    interleave(runs, size, (ptrdiff_t)size, out);
     if (in_place && data->type == HMMC_INT64)
         for (size_t i = 0; i < size; i++) out[i] = vfrom_int64(vbits(out[i]));
 }

@@ -39,7 +39,8 @@ static void write_rows(struct batch *batch, struct tile tile, struct rows rows)
                       ? (double *)job->probs + (batch->pieces[l].begin + tile.first) * rows.count
                       : batch->staging + l * size;
     if (batch->mode.layout == STRETCHES) {
-        deinterleave(rows.values, size, runs);
+        ptrdiff_t ahead = (ptrdiff_t)smaller(size, 128);
+        deinterleave(rows.values, size, size <= 256 && job->algorithm == HMMC_SMOOTH ? -(ptrdiff_t)size : ahead, runs);
     } else {
         size_t whole = rows.stride - 1, rest = rows.count - whole * LANES;
         for (size_t t = 0; t < tile.n_steps; t++) {

@@ -4,13 +4,21 @@
 
 #include "vector.h"
 
+/* The hardware loses track of this many streams, so callers say how many doubles further on
+ * they will be next time. */
+INLINE void fetch_ahead(const double *here, ptrdiff_t ahead)
+{
+    if (ahead) PREFETCH((const void *)((uintptr_t)here + (uintptr_t)ahead * sizeof(double)));
+}
+
 /* Lane l of out[i] = runs[l][i], for i < count. Reads and writes nothing beyond `count`. */
-INLINE void interleave(const double *const runs[LANES], size_t count, vec *restrict out)
+INLINE void interleave(const double *const runs[LANES], size_t count, ptrdiff_t ahead, vec *restrict out)
 {
     vec block[LANES];
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {
         UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload(runs[l] + i);
+        UNROLL for (size_t l = 0; l < LANES; l++) fetch_ahead(runs[l] + i, ahead);
         vtranspose(block);
         UNROLL for (size_t l = 0; l < LANES; l++) out[i + l] = block[l];
     }
@@ -21,7 +29,7 @@ INLINE void interleave(const double *const runs[LANES], size_t count, vec *restr
 }
 
 /* runs[l][i] = lane l of in[i], for i < count. Reads and writes nothing beyond `count`. */
-INLINE void deinterleave(const vec *restrict in, size_t count, double *const runs[LANES])
+INLINE void deinterleave(const vec *restrict in, size_t count, ptrdiff_t ahead, double *const runs[LANES])
 {
     vec block[LANES];
     size_t i = 0;
@@ -29,6 +37,7 @@ INLINE void deinterleave(const vec *restrict in, size_t count, double *const run
         UNROLL for (size_t l = 0; l < LANES; l++) block[l] = in[i + l];
         vtranspose(block);
         UNROLL for (size_t l = 0; l < LANES; l++) vstore(runs[l] + i, block[l]);
+        UNROLL for (size_t l = 0; l < LANES; l++) fetch_ahead(runs[l] + i, ahead);
     }
     if (i == count) return;
     UNROLL for (size_t l = 0; l < LANES; l++) block[l] = i + l < count ? in[i + l] : vzero();

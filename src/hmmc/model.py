@@ -9,7 +9,7 @@ from hmmc._native import core
 from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.chain import Chain
 from hmmc.emissions import Emissions
-from hmmc.observations import Encoded, Sequences, Table, read_sequences
+from hmmc.observations import Encoded, Sequences, read_sequences
 from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
 from hmmc.value import Value
@@ -29,10 +29,7 @@ class Model(Value):
     def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
         if inputs is not None:
             raise ValueError("inputs= was given, but nothing in this model uses covariates")
-        if type(x) is np.ndarray and lengths is groups is None and x.size and 0 < x.ndim < 3:
-            sequences = Sequences(Table(x))
-        else:
-            sequences = read_sequences(x, self.emissions, lengths, groups)
+        sequences = read_sequences(x, self.emissions, lengths, groups)
         return sequences, self._chain.encode(sequences)
 
     def log_likelihood(

@@ -42,7 +42,8 @@ struct family {
     bool (*weigh)(const struct factor *, struct observed, vec *densities);
 
     /* Like `score` (or `weigh`, if `linear`) on plain rows of observations. Points rows[t] at
-     * step t's results: in the factor's table, or at storage + t * n_columns. */
+     * step t's results: in the factor's table if the family has `weigh`, and else at
+     * storage + t * n_columns. */
     bool (*point_to_rows)(const struct factor *, const double *values, size_t n_steps, bool linear,
                           double *storage, const double **rows);
 

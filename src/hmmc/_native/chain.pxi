@@ -79,6 +79,16 @@ cdef int hold_values(Buffers *held, values, hmmc_data *data) except -1:
     return 0
 
 
+def adds_up(const int64_t[::1] lengths, int64_t n_rows):
+    """Whether every length is positive and together they make `n_rows`."""
+    cdef Py_ssize_t k
+    for k in range(lengths.shape[0]):
+        if not 0 < lengths[k] <= n_rows:
+            return False
+        n_rows -= lengths[k]
+    return n_rows == 0
+
+
 @cython.final
 cdef class NativeChain:
     cdef hmmc_model *model

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hmmc._native.core import adds_up
 from hmmc.arrays import Array, require
 from hmmc.observations.sequences import Sequences
 from hmmc.observations.table import (
@@ -32,6 +33,11 @@ class Reader(Protocol):
 
 def read_sequences(x: Any, reader: Reader, lengths: Any = None, groups: Any = None) -> Sequences:
     """Any form of observations. Sequences are ordered as they first appear in the input."""
+    if type(x) is np.ndarray and groups is None and x.size and 0 < x.ndim < 3:
+        sequences = Sequences(Table(x))  # The commonest case, kept short.
+        if lengths is not None:
+            sequences.lengths = _check_lengths(lengths, len(x))
+        return sequences
     if isinstance(x, list | tuple) and _holds_sequences(x, reader):
         if lengths is not None or groups is not None:
             raise ValueError("x is a list of sequences already, so it takes no lengths= or groups=")
@@ -114,7 +120,9 @@ def _join_alike(items: Sequence[Any], kinds: set[type]) -> Table | None:
 
 
 def _check_lengths(lengths: Any, n_rows: int) -> NDArray[np.int64]:
-    given = np.asarray(lengths)
+    given = np.array(lengths)
+    if given.dtype == np.int64 and given.ndim == 1 and adds_up(given, n_rows):
+        return given
     if given.ndim != 1 or not given.size:
         raise ValueError(f"lengths must be a list of whole numbers, not of shape {given.shape}")
     if given.dtype.kind not in "iu":
@@ -122,13 +130,11 @@ def _check_lengths(lengths: Any, n_rows: int) -> NDArray[np.int64]:
             raise TypeError(f"lengths must be whole numbers, not {given.dtype}")
         with np.errstate(invalid="ignore"):
             require("lengths", given, given % 1 == 0, "must be a whole number")
-    if given.min() < 1 or given.max() > n_rows:
-        require("lengths", given, given >= 1, "a sequence needs at least one step")
-        require("lengths", given, given <= n_rows, f"there are only {n_rows} rows")
-    checked = np.array(given, dtype=np.int64)
-    total = checked.sum() if len(checked) * n_rows < 2**63 else sum(checked.tolist())
-    if total != n_rows:
-        raise ValueError(f"lengths add up to {total}, but there are {n_rows} rows")
+    require("lengths", given, given >= 1, "a sequence needs at least one step")
+    require("lengths", given, given <= np.int64(n_rows), f"there are only {n_rows} rows")
+    checked = given.astype(np.int64)
+    if not adds_up(checked, n_rows):
+        raise ValueError(f"lengths add up to {sum(checked.tolist())}, but there are {n_rows} rows")
     return checked
 
 
