@@ -6,6 +6,7 @@ from hmmc._native import core as _core
 from hmmc.emissions import Categorical, Emissions, Gaussian, LogScores, Poisson
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
+from hmmc.learning import FitResult, Selection, fit, select_states
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
 
@@ -16,6 +17,7 @@ __all__ = [
     "Categorical",
     "Emissions",
     "ExpectedCounts",
+    "FitResult",
     "Forecast",
     "Gaussian",
     "ImpossibleSequenceError",
@@ -23,7 +25,10 @@ __all__ = [
     "Path",
     "Poisson",
     "Segments",
+    "Selection",
+    "fit",
     "info",
+    "select_states",
 ]
 
 _IMPORTED_ON_USE = ("profile", "reference")

@@ -75,6 +75,20 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
     return number
 
 
+def real_number(name: str, value: Any, most: float) -> float:
+    """A number from 0 to `most`."""
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= value <= most:
+        raise ValueError(f"{name} must be from 0 to {most:g}, not {value}")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if isinstance(value, np.ndarray) or value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+
+
 def index_array(name: str, value: Any, limit: int) -> NDArray[np.int32]:
     """A read-only vector of whole numbers in [0, limit)."""
     array = float_array(name, value, 1)

@@ -214,7 +214,7 @@ class Chain:
     def score_in_numpy(self, values: Array, first_row: int = 0) -> Floats:
         """(T, C) log densities from a family that has no kernel."""
         x, name = values.astype(np.float64), f"{type(self.emissions).__name__}.log_density"
-        _refuse_rows(np.isinf(x), first_row, "it is not finite")
+        refuse_rows(np.isinf(x), first_row, "it is not finite")
         seen = _observed_rows(x)
         scores = np.zeros((len(x), self.n_columns))
         if seen.any():
@@ -222,7 +222,7 @@ class Chain:
             if found.shape != (shape := (int(seen.sum()), self.n_columns)):
                 raise ValueError(f"{name} returned shape {found.shape}, not {shape}")
             scores[seen] = found
-        _refuse_rows(~(scores < core.MAX_WEIGHT), first_row, f"{name} gave NaN or +inf for it")
+        refuse_rows(~(scores < core.MAX_WEIGHT), first_row, f"{name} gave NaN or +inf for it")
         return scores
 
     def _refusal(self, error: Exception, sequences: Sequences) -> BadObservationError:
@@ -242,6 +242,6 @@ def _observed_rows(x: Floats) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(x.reshape(len(x), -1)).all(axis=1))
 
 
-def _refuse_rows(bad: NDArray[np.bool_], first_row: int, problem: str) -> None:
+def refuse_rows(bad: NDArray[np.bool_], first_row: int, problem: str) -> None:
     if bad.any():
         raise BadRowError(first_row + int(np.argmax(bad)) * len(bad) // bad.size, problem)

@@ -22,6 +22,7 @@ from hmmc.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.emissions.alphabet import distinct_items
 from hmmc.model import Model
+from hmmc.ordering import matching_order, read_order
 from hmmc.results import ExpectedCounts
 from hmmc.sampling import listed_sampler
 from hmmc.stationary import long_run_shares
@@ -111,6 +112,28 @@ class HMM(Model):
         if not self.normalized:
             raise ValueError("a model with normalized=False has no stationary distribution")
         return long_run_shares(self.start, self._moves)
+
+    def reorder(self, order: Iterable[Any]) -> "HMM":
+        """The same model, with its state `order[i]` (a number or a name) as state i."""
+        order = read_order(order, self.n_states, self.states)
+        moves = self._moves
+        if moves.sparse_kind is None:
+            transitions = self.transitions[np.ix_(order, order)]
+        else:
+            transitions = moves.sparse_kind(self.transitions.tocsr()[order][:, order])
+        return self.replace(
+            start=self.start[order],
+            transitions=transitions,
+            emissions=self.emissions._reordered(order),
+            states=self.states and [self.states[state] for state in order],
+            end=None if self.end is None else self.end[order],
+        )
+
+    def aligned_to(self, other: "HMM") -> "HMM":
+        """This model, reordered so that each state's emissions are most like `other`'s."""
+        if not isinstance(other, HMM):
+            raise TypeError(f"aligned_to takes an HMM, not {type(other).__name__}")
+        return self.reorder(matching_order(self._chain, other._chain))
 
     @cached_property
     def _walker(self) -> core.RowSampler:

@@ -15,7 +15,7 @@ def long_run_shares(start: Floats, moves: Moves) -> Floats:
     """The stationary distribution; if there are several, the one that `start` leads to."""
     n = moves.n_states
     if moves.row_starts is None and n <= MOST_ELIMINATED and moves.weights.all():
-        return _by_elimination(moves.weights.reshape(n, n).copy())
+        return by_elimination(moves.weights.reshape(n, n).copy())
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
@@ -44,7 +44,7 @@ def long_run_shares(start: Floats, moves: Moves) -> Floats:
 def _of_closed_class(chain: Any) -> Floats:
     n = chain.shape[0]
     if n <= MOST_ELIMINATED:
-        return _by_elimination(chain.toarray())
+        return by_elimination(chain.toarray())
     # Visits to the others between two visits to a well visited state.
     rough = np.full(n, 1 / n)
     staying = 1 - chain.sum(axis=1) / 2
@@ -56,7 +56,7 @@ def _of_closed_class(chain: Any) -> Floats:
     return shares / shares.sum()
 
 
-def _by_elimination(chain: Floats) -> Floats:
+def by_elimination(chain: Floats) -> Floats:
     """Grassmann, Taksar and Heyman's method. It never subtracts, so rare moves stay exact."""
     n = len(chain)
     leaving = np.ones(n)

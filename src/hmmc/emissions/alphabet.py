@@ -1,5 +1,6 @@
 """Turns a categorical family's symbols into their indices."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -13,6 +14,7 @@ from hmmc.observations.table import is_missing
 
 UNKNOWN = -1.0
 MISSING = np.nan
+BLOCK = 2**20  # Symbols counted at a time.
 
 
 def distinct_items(name: str, items: Iterable[Any]) -> tuple[Hashable, ...]:
@@ -27,6 +29,53 @@ def distinct_items(name: str, items: Iterable[Any]) -> tuple[Hashable, ...]:
         if places.setdefault(item, place) != place:
             raise ValueError(f"{name}[{place}] repeats {item!r}")
     return tuple(places)
+
+
+def tally(table: Table) -> Counter[Hashable]:
+    """How often each symbol occurs in a table of one column, leaving out None and NaN."""
+    column = table.column(0)
+    counts: Counter[Hashable] = Counter()
+    for first in range(0, len(column), BLOCK):
+        block = column[first : first + BLOCK]
+        if block.dtype == np.uint8:
+            sizes = np.bincount(block)
+            counts.update({int(byte): int(sizes[byte]) for byte in np.flatnonzero(sizes)})
+            continue
+        tokens = (block.astype(str) if block.dtype.kind == "S" else block).tolist()
+        try:
+            counts.update(tokens)
+        except TypeError:
+            raise _unhashable(tokens, first) from None
+    name: Any = chr if table.is_text else lambda symbol: symbol
+    return Counter({name(key): count for key, count in counts.items() if not is_missing(key)})
+
+
+def in_order(items: Iterable[Any]) -> tuple[Hashable, ...]:
+    """Sorted if they can be compared, and otherwise as they came."""
+    listed = list(items)
+    try:
+        return tuple(sorted(listed))
+    except TypeError:
+        return tuple(listed)
+
+
+def symbols_in(
+    table: Table, aliases: Mapping[Hashable, Hashable], missing: Sequence[Hashable]
+) -> tuple[Hashable, ...]:
+    """The symbols that the observations use."""
+    if table.column(0).dtype == np.uint8 and any(isinstance(s, str) for s in [*aliases, *missing]):
+        table = Table(table.data, is_text=True)
+    found = dict.fromkeys([*tally(table), *aliases.values()])
+    left_out = {*aliases, *missing}
+    symbols = in_order(symbol for symbol in found if symbol not in left_out)
+    if not symbols:
+        raise ValueError("every observation is missing, so there are no symbols to learn")
+    return symbols
+
+
+def _unhashable(tokens: list[Any], first_row: int = 0) -> BadRowError:
+    row = next(row for row, token in enumerate(tokens) if not isinstance(token, Hashable))
+    return BadRowError(first_row + row, f"{tokens[row]!r} cannot be a symbol")
 
 
 class Alphabet:
@@ -94,8 +143,7 @@ class Alphabet:
         try:
             codes = self._look_up(tokens)
         except TypeError:
-            row = next(row for row, token in enumerate(tokens) if not isinstance(token, Hashable))
-            raise BadRowError(row, f"{tokens[row]!r} cannot be a symbol") from None
+            raise _unhashable(tokens) from None
         for row in np.flatnonzero(codes == UNKNOWN).tolist():
             if is_missing(tokens[row]):
                 codes[row] = MISSING

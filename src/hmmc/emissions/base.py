@@ -1,11 +1,30 @@
-"""What every emission family supplies, and the base of the families that have a C kernel."""
+"""What every emission family supplies, and the base of the families that have a C kernel.
 
-from collections.abc import Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple
+How a family learns. `hmmc.fit` knows no family by name; it calls these, in this order.
+
+1. `_bound(table)`, once: a template becomes a one-state family of the data's shape, with any valid
+   parameters. The data is then encoded and checked with it, so later steps see only valid values.
+2. `_floors(x, is_given)`, once: whatever limits keep the likelihood bounded.
+3. For each start from a template, `fit` partitions the rows of `_points(x)` among the states, and
+   `_started(x, states, n_states, setting, rng)` gives rough parameters for that partition.
+4. `_updated(statistics, setting)`, the M-step, at each iteration. It must be cheap.
+
+`x` is always a bounded sample of the encoded observations: (T, D) floats with NaN for missing.
+The rest follows from `constraints`, `parameters` and `_with`: acceleration, the pseudocounts' share
+of the objective, the number of parameters, standard errors and reordering. `_moments` sorts the
+states. A product over columns hands each part its own columns, statistics and `Setting.part`, skips
+a part that is wholly fixed, and prefixes the part's names, as in "step.shapes". `poisson.py` is the
+shortest example; `estimation.py` and `constraints.py` hold the shared pieces.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.constraints import KINDS, Constraint
 from hmmc.emissions.marginals import Marginals
 from hmmc.observations import Encoded, Table
 from hmmc.value import Value, given
@@ -19,12 +38,32 @@ class Factor(NamedTuple):
     parameters: Floats
 
 
+class Setting(NamedTuple):
+    """What a family is told about the fit that it is part of."""
+
+    fixed: frozenset[str] = frozenset()  # Keys of `parameters` that must keep their bits.
+    pseudocount: float = 0.0  # For each free "simplex" entry, and both sides of a "probability".
+    floors: Any = None  # What `_floors` returned.
+    is_flat: bool = False  # Whether the encoded observations are (T,), though `x` is (T, 1).
+
+    def part(self, prefix: str, floors: Any) -> "Setting":
+        """For the part of a product whose parameters' names begin with `prefix`."""
+        own = (name.removeprefix(prefix) for name in self.fixed if name.startswith(prefix))
+        return Setting(frozenset(own), self.pseudocount, floors, True)
+
+
 class Emissions(Marginals):
     """The base of all emission families. Subclass it to write your own in NumPy.
 
-    Give it `n_states` and `log_density`, and it works in every algorithm.
+    Give it `n_states` and `log_density`, and it works in every algorithm. To be fitted it
+    also needs `statistics` and `updated`; an instance whose `n_states` is None is then a template.
+
+    `constraints` is optional. It maps each parameter, an attribute with the state as its first axis
+    and a keyword of the constructor, to "real", "positive", "probability", "simplex", "angle" or
+    "covariance". That gives a fit acceleration, `fixed`, AIC, standard errors and `reorder`.
     """
 
+    constraints: ClassVar[Mapping[str, str]] = {}
     n_states: int | None  # None for a template, and for a family that suits any number.
     takes_tokens = False  # Whether a list of lists of strings is many sequences, and not rows.
     column_names: Sequence[Hashable] | None = None  # What to read of a DataFrame; None for all.
@@ -44,6 +83,99 @@ class Emissions(Marginals):
     def statistics(self, x: Floats, weights: Floats) -> Floats:
         """What fitting needs of a chunk `x` with (T, N) `weights`. Chunks' results are added."""
         raise NotImplementedError(f"{type(self).__name__} must define statistics to be fitted")
+
+    def updated(self, statistics: Floats) -> "Emissions":
+        """The M-step: a new instance that best explains the summed `statistics`."""
+        raise NotImplementedError(f"{type(self).__name__} must define updated to be fitted")
+
+    @property
+    def parameters(self) -> dict[str, Floats]:
+        """The parameters by name."""
+        names = () if self.is_template else self.constraints
+        return {name: np.asarray(getattr(self, name), np.float64) for name in names}
+
+    @property
+    def is_template(self) -> bool:
+        """Whether it has no parameters yet, and waits for `hmmc.fit`."""
+        return self._is_opaque and getattr(self, "n_states", None) is None
+
+    @property
+    def _is_opaque(self) -> bool:
+        """Whether it learns by `updated`, so may have parameters that it does not declare."""
+        return type(self).updated is not Emissions.updated
+
+    def _constraints(self) -> dict[str, Constraint]:
+        """The kind of each of `parameters`. Override it where that depends on options."""
+        return {name: KINDS[self.constraints[name]] for name in self.parameters}
+
+    def _with(self, **values: Floats) -> Self:
+        """A copy with some of `parameters` changed to valid values, maybe for other states."""
+        return type(self)(**(self.parameters | values))
+
+    def _parameters_named(self, name: str) -> list[str]:
+        """The keys of `parameters` that `fixed=["emissions.<name>"]` means."""
+        return [key for key in self.parameters if name == key or key.startswith(f"{name}.")]
+
+    def _bound(self, table: Table) -> "Emissions":
+        """This family, fit to meet `table`, which may be huge and is not yet checked.
+
+        A template gives one state, with a feature axis only if the table has one. A family with
+        parameters usually gives itself.
+        """
+        return self
+
+    def _floors(self, x: Floats, is_given: bool) -> Any:
+        """Limits for the M-step, such as `variance_floors(x)`. They become `setting.floors`.
+
+        If `is_given`, the parameters are the user's own, and the limits should admit them.
+        """
+        return None
+
+    def _points(self, x: Floats) -> Floats:
+        """(T, K): the rows of `x` in a space where near means alike. NaN is allowed."""
+        return x
+
+    def _started(
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+    ) -> "Emissions":
+        """Rough parameters, if row t of `x` came from `states[t]`. See `state_moments`.
+
+        A state may have no rows. No valid observation may be impossible in any state.
+        """
+        weights = np.full((len(x), n_states), 0.01 / n_states)
+        weights[np.arange(len(x)), states] += 0.99
+        seen = ~np.isnan(x).all(axis=1)
+        rows = x[seen, 0] if setting.is_flat else x[seen]
+        return self.updated(np.asarray(self.statistics(rows, weights[seen])))
+
+    def _updated(self, statistics: list[Floats], setting: Setting) -> "Emissions":
+        """The M-step, from one flat array for each factor, or else the sum of `statistics`.
+
+        The statistics were gathered under `self`. The step need not maximise (Newton or ECM steps
+        will do), but must not lower the expected log likelihood plus pseudocounts. It keeps
+        `setting.fixed` (it is not called if all are fixed), the floors and structural zeros, and
+        makes no new zeros (see `LEAST`). A state with no weight keeps its parameters (see
+        `averages`). Build the result by `_with`.
+        """
+        new = self.updated(statistics[0])
+        kept = {name: self.parameters[name] for name in setting.fixed}
+        return new._with(**kept) if kept else new
+
+    def _completed(
+        self, table: Table, statistics: Callable[[], list[Floats]], setting: Setting
+    ) -> "Emissions":
+        """A last touch after EM, for what the likelihood cannot teach. Usually itself."""
+        return self
+
+    def _moments(self) -> tuple[Floats, Floats] | None:
+        """Each state's mean and variance of the first feature, or stand-ins that sort alike."""
+        return None
+
+    def _reordered(self, order: Array) -> Self:
+        """State i of the result is state `order[i]` of this."""
+        if not self.parameters:
+            raise TypeError(f"{type(self).__name__} must declare constraints to be reordered")
+        return self._with(**{name: value[order] for name, value in self.parameters.items()})
 
     def _factors(self, n_columns: int) -> list[Factor] | None:
         """The kernels that score this family, or None if `log_density` does."""
@@ -80,6 +212,38 @@ class Family(Value, Emissions):
 
     def _arguments(self) -> dict[str, Any]:
         return self.parameters | given(**{name: getattr(self, name) for name in self.option_names})
+
+    def _with(self, **values: Floats) -> Self:
+        """Skips the constructor and its checks. Derived values must be cached properties."""
+        new = object.__new__(type(self))
+        attributes = new.__dict__
+        attributes.update(self.__dict__)
+        for name in _cached_names(type(self)):  # type: ignore[arg-type]
+            attributes.pop(name, None)
+        for value in values.values():
+            value.setflags(write=False)
+        attributes.update(values)
+        return new
+
+    def _bound(self, table: Table) -> Emissions:
+        """By default every parameter is a half, in the shape (1,) or (1, D)."""
+        if not self.is_template:
+            return self
+        shape = (1, table.n_features) if table.has_feature_axis else (1,)
+        return self.replace(**{name: np.full(shape, 0.5) for name in self.constraints})
+
+    def _shaped(self, **values: Floats) -> Self:
+        """Like `_with`, for values (N, D) whose parameters may have no feature axis."""
+        shaped = {
+            name: value.reshape(-1, *getattr(self, name).shape[1:])
+            for name, value in values.items()
+        }
+        return self._with(**shaped)
+
+
+@cache
+def _cached_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)]
 
 
 def shown(row: Table) -> str:

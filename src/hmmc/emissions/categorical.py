@@ -2,18 +2,24 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from numbers import Real
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc._native.core import RowSampler
 from hmmc.arrays import Array, Floats, object_array, probability_rows
-from hmmc.emissions.alphabet import Alphabet, distinct_items
-from hmmc.emissions.base import Factor, Family, shown
+from hmmc.constraints import SIMPLEX
+from hmmc.emissions.alphabet import Alphabet, distinct_items, symbols_in
+from hmmc.emissions.base import Factor, Family, Setting, shown
 from hmmc.observations import Encoded, Table
+from hmmc.observations.table import as_numbers, is_missing
 from hmmc.sampling import row_sampler
+
+MOST_SYMBOLS = 2**24  # That a fit infers from the largest integer.
+MOST_POINTS = 24  # Symbols beyond this many share coordinates when a fit looks for starts.
 
 
 class Categorical(Family):
@@ -30,6 +36,7 @@ class Categorical(Family):
 
     parameter_names = ("probs",)
     option_names = ("symbols", "aliases", "missing", "unknown")
+    constraints: ClassVar = {"probs": "simplex"}
     takes_tokens = True
     probs: Floats
     symbols: tuple[Hashable, ...] | str | None
@@ -95,6 +102,66 @@ class Categorical(Family):
         if len(set(map(type, names))) == 1 and isinstance(names[0], int | float | str):
             names = np.array(names.tolist())
         return names.take(indices)
+
+    def _bound(self, table: Table) -> Self:
+        if not self.is_template:
+            return self
+        table.require_features(1)
+        symbols, column = self.symbols, table.column(0)
+        if symbols is None:
+            is_plain = not (table.is_text or self.aliases or self.missing)
+            count = _count_of_indices(column) if is_plain else None
+            if count is not None:
+                return self.replace(probs=np.full((1, count), 1 / count))
+            symbols = symbols_in(table, self.aliases or {}, self.missing or ())
+        return self.replace(probs=np.full((1, len(symbols)), 1 / len(symbols)), symbols=symbols)
+
+    def _points(self, x: Floats) -> Floats:
+        seen = ~np.isnan(x[:, 0])
+        _, codes, counts = np.unique(x[seen, 0], return_inverse=True, return_counts=True)
+        ranks = np.argsort(np.argsort(-counts, kind="stable"))
+        points = np.full((len(x), min(max(len(counts), 1), MOST_POINTS)), np.nan)
+        points[seen] = np.eye(points.shape[1])[ranks[codes] % MOST_POINTS]
+        return points
+
+    def _started(
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+    ) -> Self:
+        seen, count = ~np.isnan(x[:, 0]), self.probs.shape[1]
+        cells = states[seen] * count + x[seen, 0].astype(np.int64)
+        counts = np.bincount(cells, minlength=n_states * count).reshape(n_states, count)
+        pooled = (counts.sum(axis=0) + 1) / (len(cells) + count)
+        blurred = counts + (1 + 0.2 * counts.sum(axis=1, keepdims=True)) * pooled
+        return self._with(probs=blurred / blurred.sum(axis=1, keepdims=True))
+
+    def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
+        n_states, count = self.probs.shape
+        counts = statistics[0].reshape(count + 1, -1)[:count, :n_states].T
+        return self._with(probs=SIMPLEX.estimate(counts, self.probs, setting.pseudocount))
+
+    def _moments(self) -> tuple[Floats, Floats]:
+        indices = np.arange(self.probs.shape[1], dtype=np.float64)
+        means = self.probs @ indices
+        return means, self.probs @ indices**2 - means**2
+
+
+def _count_of_indices(column: Array) -> int | None:
+    """How many symbols there are if the observations are their indices; None if they are tokens."""
+    if column.dtype == object:
+        if not all(isinstance(item, Real) or is_missing(item) for item in column):
+            return None
+        column = as_numbers(column)
+    if column.dtype.kind not in "biuf":
+        return None
+    largest = np.fmax.reduce(column)
+    if MOST_SYMBOLS <= float(largest) < np.inf:
+        raise ValueError(
+            f"the largest observation is {largest}, but integers are read as indices below "
+            f"{MOST_SYMBOLS:,}. List the values in symbols="
+        )
+    if not np.isfinite(largest):
+        largest = column[np.isfinite(column)].max(initial=0)
+    return min(max(int(largest), 0) + 1, MOST_SYMBOLS)
 
 
 def _listed(name: str, items: Iterable[Any] | None) -> tuple[Hashable, ...] | str | None:

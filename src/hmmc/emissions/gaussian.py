@@ -1,16 +1,20 @@
 """Normal distributions, of one feature or several."""
 
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape
-from hmmc.emissions.base import Factor, Family, by_feature
+from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
+from hmmc.emissions.base import Factor, Family, Setting, by_feature
+from hmmc.emissions.estimation import NO_WEIGHT, averages, state_moments, variance_floors
+from hmmc.observations import Table
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
 MAX_FULL_FEATURES = 2048
+LEAST_CORRELATION_ROOT = 1e-11  # Eigenvalue of a fitted correlation matrix: rounding sets it.
 
 
 class Gaussian(Family):
@@ -105,6 +109,124 @@ class Gaussian(Family):
                 noise[rows] = noise[rows] @ root.T
         noise += self.means.take(states, axis=0)
         return noise
+
+    def _with(self, **values: Floats) -> Self:
+        spread = {name: values.get(name, old) for name, old in self._spread.items()}
+        new = super()._with(**(values | spread))
+        new._set(_spread=spread)
+        return new
+
+    def _constraints(self) -> dict[str, Constraint]:
+        (name,) = self._spread
+        kind: Constraint = POSITIVE if name == "variances" else COVARIANCE
+        axis = {"tied": 0, "spherical": 1}.get(self.covariance)
+        return {"means": REAL, name: kind if axis is None else Shared(kind, axis)}
+
+    def _parameters_named(self, name: str) -> list[str]:
+        is_spread = name in ("variances", "covariances")
+        return list(self._spread) if is_spread else super()._parameters_named(name)
+
+    def _bound(self, table: Table) -> "Gaussian":
+        """Holds variances or covariances, whichever `covariance` says are to be fitted."""
+        bound = self
+        if self.is_template:
+            shape = (1, table.n_features) if table.has_feature_axis else (1,)
+            options = self._arguments()
+            bound = Gaussian(np.zeros(shape), np.ones(shape), **options)
+        name = "covariances" if self.covariance in ("full", "tied") else "variances"
+        if name in bound._spread or bound.means[0].size == 1:
+            return bound
+        return bound.replace(**{name: getattr(bound, name)}, covariance=self.covariance)
+
+    def _floors(self, x: Floats, is_given: bool) -> Floats:
+        if self.min_variance is not None:
+            return np.full(x.shape[1], float(self.min_variance))
+        floors = variance_floors(x)
+        if is_given and self._is_diagonal:
+            return np.minimum(floors, by_feature(self.variances).min(axis=0))
+        if is_given and not _is_positive_definite(self.covariances - np.diag(floors)):
+            least = np.linalg.eigvalsh(self.covariances / np.outer(floors**0.5, floors**0.5)).min()
+            return floors * np.clip(least, 1e-12, 1)
+        return floors
+
+    def _started(
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+    ) -> Self:
+        with np.errstate(over="ignore", invalid="ignore"):
+            means, variances = state_moments(x, states, n_states)
+        if not np.isfinite(variances).all():
+            raise ValueError("the observations are so large that their variance overflows")
+        weights = np.bincount(states, minlength=n_states)[:, None] + np.ones_like(means)
+        variances = self._allowed_variances(variances, weights, setting.floors)
+        if "variances" in self._spread:
+            return self._shaped(means=means, variances=variances)
+        return self._shaped(means=means, covariances=variances[:, :, None] * np.eye(x.shape[1]))
+
+    def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
+        """The statistics are moments about the present means, so nothing large cancels."""
+        (name,) = self._spread
+        means, moves_means = by_feature(self.means), "means" not in setting.fixed
+        n_states, n_features = means.shape
+        if self._is_diagonal:
+            moments = statistics[0].reshape(n_states, n_features, 3)
+            weights, old = moments[..., 0], self._spread[name].reshape(means.shape)
+            shifts = averages(moments[..., 1], weights, 0.0)
+            spread = averages(moments[..., 2], weights, old)
+            if moves_means:
+                spread -= shifts * shifts
+            spread = self._allowed_variances(spread, weights, setting.floors)
+        else:
+            places = _places_in_triangle(n_features + 1)
+            moments = statistics[0].reshape(places[-1, -1] + 1, -1).T[:n_states, places]
+            weights = moments[:, :1, :1]
+            shifts = averages(moments[:, 0, 1:], weights[:, 0], 0.0)
+            spread = averages(moments[:, 1:, 1:], weights, self.covariances)
+            if moves_means:
+                spread -= shifts[:, :, None] * shifts[:, None, :]
+            if self.covariance == "tied":
+                spread = _pooled(spread, weights, 0)
+            spread = _floored(spread, setting.floors)
+        new = {"means": means + shifts} if moves_means else {}
+        if name not in setting.fixed:
+            new[name] = spread
+        return self._shaped(**new)
+
+    def _allowed_variances(self, variances: Floats, weights: Floats, floors: Floats) -> Floats:
+        if self.covariance == "spherical":
+            return np.maximum(_pooled(variances, weights, 1), floors.min())
+        if self.covariance == "tied":
+            variances = _pooled(variances, weights, 0)
+        return np.maximum(variances, floors)
+
+    def _moments(self) -> tuple[Floats, Floats]:
+        return by_feature(self.means)[:, 0], by_feature(self.variances)[:, 0]
+
+
+@cache
+def _places_in_triangle(size: int) -> Array:
+    """Where each entry of a symmetric matrix is, in its lower triangle by rows."""
+    index = np.arange(size)
+    row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    return row * (row + 1) // 2 + column
+
+
+def _pooled(spread: Floats, weights: Floats, axis: int) -> Floats:
+    """The weighted mean along an axis, repeated along it."""
+    weights = weights + NO_WEIGHT
+    shares = weights / weights.sum(axis, keepdims=True)
+    return (spread * shares).sum(axis, keepdims=True).repeat(spread.shape[axis], axis)
+
+
+def _floored(matrices: Floats, floors: Floats) -> Floats:
+    """The likeliest covariances that exceed diag(floors): clip the eigenvalues in those units."""
+    limits = np.maximum(floors, LEAST_CORRELATION_ROOT * matrices.diagonal(0, 1, 2))
+    excess = matrices - limits[:, :, None] * np.eye(len(floors))
+    if _is_positive_definite(excess):
+        return matrices
+    units = np.sqrt(limits)[:, :, None] * np.sqrt(limits)[:, None, :]
+    roots, axes = np.linalg.eigh(matrices / units)
+    lift = (axes * np.maximum(1 - roots, 0)[:, None, :]) @ axes.swapaxes(1, 2)
+    return matrices + (lift + lift.swapaxes(1, 2)) / 2 * units
 
 
 def _check_variances(value: Any, means: Floats) -> Floats:

@@ -1,10 +1,12 @@
 """Observations that are log likelihoods already."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hmmc._native.core import MAX_STATES
-from hmmc.arrays import index_array
+from hmmc.arrays import Array, index_array
 from hmmc.emissions.base import Factor, Family, shown
 from hmmc.observations import Encoded, Table
 
@@ -39,6 +41,9 @@ class LogScores(Family):
                 f"column {needed - 1}"
             )
         return table.features(0, needed).numbers(), None
+
+    def _reordered(self, order: Array) -> Self:
+        return self.replace(columns=order if self.columns is None else self.columns[order])
 
     def _problem_with(self, row: Table) -> str:
         return f"the scores {shown(row)} include +inf (or above 1e250), or are only partly NaN"

@@ -1,10 +1,14 @@
 """Counts."""
 
+from typing import ClassVar, Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, float_array, require
-from hmmc.emissions.base import Factor, Family, by_feature, shown
+from hmmc.constraints import LEAST
+from hmmc.emissions.base import Factor, Family, Setting, by_feature, shown
+from hmmc.emissions.estimation import averages, state_means
 from hmmc.observations import Table
 
 
@@ -12,6 +16,7 @@ class Poisson(Family):
     """Poisson counts. `rates` is (N,), or (N, D) for independent features."""
 
     parameter_names = ("rates",)
+    constraints: ClassVar = {"rates": "positive"}
     rates: Floats
 
     def __init__(self, rates: ArrayLike | None = None) -> None:
@@ -29,3 +34,21 @@ class Poisson(Family):
 
     def sample(self, states: Array, rng: "np.random.Generator") -> Array:
         return rng.poisson(self.rates.take(states, axis=0))
+
+    def _points(self, x: Floats) -> Floats:
+        return np.sqrt(x)
+
+    def _started(
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+    ) -> Self:
+        means = state_means(x, states, n_states)
+        return self._shaped(rates=np.maximum(means, 0.01 * means.mean(axis=0) + LEAST))
+
+    def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
+        weights, sums = statistics[0].reshape(-1, 2).T
+        old = self.rates.ravel()
+        return self._shaped(rates=np.maximum(averages(sums, weights, old), LEAST) * (old > 0))
+
+    def _moments(self) -> tuple[Floats, Floats]:
+        rates = by_feature(self.rates)[:, 0]
+        return rates, rates

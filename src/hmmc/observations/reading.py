@@ -38,6 +38,8 @@ def read_sequences(x: Any, reader: Reader, lengths: Any = None, groups: Any = No
         if lengths is not None:
             sequences.lengths = _check_lengths(lengths, len(x))
         return sequences
+    if isinstance(x, Sequences):
+        return x
     if isinstance(x, list | tuple) and _holds_sequences(x, reader):
         if lengths is not None or groups is not None:
             raise ValueError("x is a list of sequences already, so it takes no lengths= or groups=")

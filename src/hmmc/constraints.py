@@ -1,0 +1,204 @@
+"""The kinds of free parameter, each with a map to and from an unconstrained vector.
+
+Acceleration, the count of parameters and standard errors all work on that vector. An entry that is
+exactly on the edge of its range, such as a probability of 0, is structural: it is left out.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hmmc.arrays import Floats
+
+# A fit takes no allowed probability or rate below this. It vanishes in a sum with 1.
+LEAST = 1e-30
+# A probability or rate this close to the edge of its range has no standard error.
+EDGE = 1e-7
+
+
+class Constraint:
+    """Any real numbers, and the base of the other kinds."""
+
+    reach = np.inf  # How far acceleration may move an entry of the vector at once.
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        """A flat vector. `like` is a value with the same structural entries."""
+        return value.ravel()
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        """The inverse of `pack`. Any vector gives a valid value."""
+        return vector.reshape(like.shape)
+
+    def count(self, value: Floats) -> int:
+        """The degrees of freedom."""
+        return len(self.pack(value, value))
+
+    def movable(self, value: Floats) -> NDArray[np.bool_]:
+        """Entries of the vector that are off the boundary, and independent of each other."""
+        return np.ones(len(self.pack(value, value)), dtype=bool)
+
+    def log_prior(self, value: Floats) -> float:
+        """What a pseudocount of 1 adds to the objective."""
+        return 0.0
+
+    def on_edge(self, value: Floats) -> NDArray[np.bool_]:
+        """Which entries are on the boundary of their range."""
+        return np.zeros(value.shape, dtype=bool)
+
+
+class Angle(Constraint):
+    """Radians. They are packed in the turn nearest to `like`."""
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return (like + _wrapped(value - like)).ravel()
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        return _wrapped(vector).reshape(like.shape)
+
+
+class Positive(Constraint):
+    """Positive numbers, by their logs."""
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return np.log(value[like > 0])
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        value = np.zeros(like.shape)
+        value[like > 0] = np.exp(vector.clip(-700, 700))
+        return value
+
+
+class Probability(Constraint):
+    """Each entry is a probability of its own, by its log odds."""
+
+    reach = 2.5
+
+    def movable(self, value: Floats) -> NDArray[np.bool_]:
+        return ~self.on_edge(value)[(value > 0) & (value < 1)]
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        free = value[(like > 0) & (like < 1)]
+        return np.log(free) - np.log1p(-free)
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        value = like.copy()
+        value[(like > 0) & (like < 1)] = 1 / (1 + np.exp(-vector.clip(np.log(LEAST), 36)))
+        return value
+
+    def log_prior(self, value: Floats) -> float:
+        free = value[(value > 0) & (value < 1)]
+        return float(np.sum(np.log(free) + np.log1p(-free)))
+
+    def on_edge(self, value: Floats) -> NDArray[np.bool_]:
+        return (value < EDGE) | (value > 1 - EDGE)
+
+
+class Simplex(Constraint):
+    """Distributions along the last axis, or in the runs that `row_starts` cuts a vector into.
+
+    They are packed as logs, so the vector has one more entry a row than it has freedom.
+    """
+
+    reach = 2.5
+
+    def __init__(self, row_starts: NDArray[np.int64] | None = None) -> None:
+        self.row_starts = row_starts
+
+    def row_sums(self, values: Floats) -> Floats:
+        """Each entry's row's sum, in a shape that broadcasts against `values`."""
+        if self.row_starts is None:
+            return values.sum(axis=-1, keepdims=True)
+        sizes = np.diff(self.row_starts)
+        filled = sizes > 0
+        return np.repeat(np.add.reduceat(values, self.row_starts[:-1][filled]), sizes[filled])
+
+    def estimate(self, counts: Floats, old: Floats, pseudocount: float = 0.0) -> Floats:
+        """The M-step. Zeros of `old` stay, no other entry reaches 0, and an empty row is kept."""
+        allowed = old > 0
+        counts = (counts + pseudocount) * allowed
+        sums = self.row_sums(counts)
+        shares = np.divide(counts, sums, out=old.copy(), where=sums > 1e-290)
+        return np.maximum(shares, LEAST, out=shares, where=allowed)
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return np.log(value[like > 0])
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        return self.estimate(POSITIVE.unpack(vector.clip(-600, 600), like), like)
+
+    def count(self, value: Floats) -> int:
+        n_rows = value[..., 0].size if self.row_starts is None else len(self.row_starts) - 1
+        return int(np.count_nonzero(value)) - n_rows
+
+    def movable(self, value: Floats) -> NDArray[np.bool_]:
+        """Each row's largest entry stays, as the reference for the others."""
+        starts = self.row_starts
+        if starts is None:
+            starts = np.arange(0, value.size + 1, value.shape[-1])
+        rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        free = value.ravel() >= EDGE
+        free[np.lexsort((value.ravel(), rows))[starts[1:] - 1]] = False
+        return free[value.ravel() > 0]
+
+    def log_prior(self, value: Floats) -> float:
+        return float(np.log(value[value > 0]).sum())
+
+    def on_edge(self, value: Floats) -> NDArray[np.bool_]:
+        return PROBABILITY.on_edge(value)
+
+
+class Covariance(Constraint):
+    """Positive definite matrices in the last two axes, as L D L' with a unit triangle L."""
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        roots = np.linalg.cholesky(value) / _deviations(like)[..., None]
+        index = np.arange(value.shape[-1])
+        diagonal = roots[..., index, index]
+        roots /= diagonal[..., None, :]
+        roots[..., index, index] = np.log(diagonal)
+        return roots[..., index[:, None] >= index].ravel()
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        roots, index = np.zeros(like.shape), np.arange(like.shape[-1])
+        roots[..., index[:, None] >= index] = vector.reshape(*like.shape[:-2], -1)
+        diagonal = np.exp(roots[..., index, index].clip(-100, 100))
+        roots[..., index, index] = 1
+        roots *= diagonal[..., None, :] * _deviations(like)[..., None]
+        return roots @ roots.swapaxes(-1, -2)
+
+
+class Shared(Constraint):
+    """Another kind, whose value is the same all along `axes`: tied or spherical, say."""
+
+    def __init__(self, kind: Constraint, *axes: int) -> None:
+        self.kind = kind
+        self.first: Callable[[Floats], Floats] = lambda value: value[
+            tuple(slice(1 if axis in axes else None) for axis in range(value.ndim))
+        ]
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return self.kind.pack(self.first(value), self.first(like))
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        return np.broadcast_to(self.kind.unpack(vector, self.first(like)), like.shape).copy()
+
+
+def _wrapped(angles: Floats) -> Floats:
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def _deviations(covariances: Floats) -> Floats:
+    return np.sqrt(np.einsum("...ii->...i", covariances))
+
+
+REAL, ANGLE, POSITIVE, PROBABILITY = Constraint(), Angle(), Positive(), Probability()
+SIMPLEX, COVARIANCE = Simplex(), Covariance()
+KINDS = {
+    "real": REAL,
+    "angle": ANGLE,
+    "positive": POSITIVE,
+    "probability": PROBABILITY,
+    "simplex": SIMPLEX,
+    "covariance": COVARIANCE,
+}

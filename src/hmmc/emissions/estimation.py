@@ -1,0 +1,61 @@
+"""Estimates that many families need: floors, moments of a partition, and safe averages."""
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+
+FLOOR = 1e-6  # The least variance, as a fraction of the square of a feature's local scale.
+NO_WEIGHT = 1e-100  # A state with less weight than this has seen nothing.
+
+
+def variance_floors(x: Floats) -> Floats:
+    """(D,): the least variance for each feature of a sample (T, D), which may have NaN.
+
+    The local scale is a small gap between neighbouring values, times their number. That is about
+    the width of the narrower clusters, however far apart they lie and in whatever order.
+    """
+    floors = np.empty(x.shape[1])
+    for feature, values in enumerate(np.sort(x[:: 1 + len(x) // 1024].T)):
+        gaps = values[1:] - values[:-1]
+        gaps = gaps[gaps > 0]
+        if not len(gaps):
+            values = np.unique(x[:, feature])
+            gaps = np.diff(values[~np.isnan(values)])
+        gaps.sort()
+        size = abs(float(values[len(gaps) // 2]))
+        size = size if size < np.inf else 0.0
+        scale = float(gaps[len(gaps) // 4]) * len(gaps) if len(gaps) else 1e-9 * (size or 1.0)
+        least = max(FLOOR**0.5 * scale, 1e-15 * size)
+        floors[feature] = min(max(least, 1e-150), 1e150) ** 2
+    return floors
+
+
+def averages(sums: Floats, weights: Floats, otherwise: Floats | float) -> Floats:
+    """`sums / weights`, or `otherwise` where there is no weight."""
+    if weights.min() > NO_WEIGHT:
+        return sums / weights
+    return np.where(weights > NO_WEIGHT, sums / np.maximum(weights, NO_WEIGHT), otherwise)
+
+
+def state_means(x: Floats, states: Array, n_states: int) -> Floats:
+    """(N, D): each state's mean of the rows of `x` (T, D) that `states` gives it, ignoring NaN.
+
+    A state that has no value takes the overall mean, or 0 if there is none.
+    """
+    means = np.empty((n_states, x.shape[1]))
+    for feature, values in enumerate(x.T):
+        seen = ~np.isnan(values)
+        own, values = states[seen], values[seen]
+        sums = np.bincount(own, values, n_states).astype(np.float64)
+        sizes = np.bincount(own, minlength=n_states).astype(np.float64)
+        means[:, feature] = averages(sums, sizes, sums.sum() / max(len(values), 1))
+    return means
+
+
+def state_moments(x: Floats, states: Array, n_states: int) -> tuple[Floats, Floats]:
+    """`state_means`, and variances that lean a little to the pooled one, so are rarely 0."""
+    means = state_means(x, states, n_states)
+    variances = state_means((x - means[states]) ** 2, states, n_states)
+    sizes = np.bincount(states, minlength=n_states)[:, None]
+    pooled = (sizes * variances).sum(axis=0) / len(x)
+    return means, (sizes * variances + pooled) / (sizes + 1)

@@ -1,0 +1,12 @@
+"""Fitting. Three things vary independently.
+
+A `Candidate` is one setting of the parameters of any model, with its M-step. A `Source` is where
+the E-step's additive counts come from. `Climb` and `race` improve candidates on a source, and know
+nothing else of either.
+"""
+
+from hmmc.learning.fitting import fit
+from hmmc.learning.result import FitResult
+from hmmc.learning.selection import Selection, select_states
+
+__all__ = ["FitResult", "Selection", "fit", "select_states"]

@@ -1,0 +1,271 @@
+"""`hmmc.fit`: reads the request, and sets candidates to climb on a source."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hmmc._native import core
+from hmmc.arrays import Floats, one_of, real_number, whole_number
+from hmmc.chain import Chain, refuse_rows
+from hmmc.emissions import Emissions
+from hmmc.emissions.base import Setting
+from hmmc.hmm import HMM
+from hmmc.learning.candidate import Candidate, read_rules
+from hmmc.learning.climb import Climb, Pace
+from hmmc.learning.equilibrium import require_equilibrium
+from hmmc.learning.labels import read_labels
+from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
+from hmmc.learning.partitions import Partitions
+from hmmc.learning.progress import Progress
+from hmmc.learning.race import race
+from hmmc.learning.result import FitResult
+from hmmc.learning.source import BestPaths, InMemory, read_weights
+from hmmc.learning.structure import even_chain, restricted, size_of_mask
+from hmmc.observations import BadRowError, Encoded, Sequences, read_sequences
+from hmmc.observations.table import column_of, is_frame, library_of
+from hmmc.transitions import Moves
+
+MOST_RESTARTS = 10_000
+TRIAL_ROWS = 32_768  # Starts are raced on about this many rows, or on 200 a state ...
+MOST_TRIAL_ROWS = 2**20  # ... up to this.
+FLOOR_ROWS = 1024
+
+
+def fit(
+    x: Any,
+    model: HMM | Emissions,
+    n_states: int | None = None,
+    *,
+    labels: Any = None,
+    lengths: Any = None,
+    groups: Any = None,
+    inputs: Any = None,
+    weights: Any = None,
+    restarts: int | None = None,
+    max_iter: int = 1000,
+    tol: float | None = None,
+    seed: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    fixed: Any = None,
+    pseudocount: Any = None,
+    transitions: Any = None,
+    start: str = "free",
+    order_by: str | None = None,
+    method: str = "em",
+    accelerate: bool = True,
+) -> FitResult:
+    """Learns a model's parameters from observations, by maximum likelihood.
+
+    Args:
+        x: One sequence or many, as for any method of `HMM`; so too `lengths`, `groups`, `threads`.
+        model: A template such as `Gaussian()`, to fit from the data alone. Or an `HMM`, or a family
+            with parameters, to start from: its zeros, state order and names are kept.
+        n_states: Needed unless the model, the labels or a mask gives it.
+        labels: Each step's state, laid out like `x`, or the name of a column. None is unknown.
+        weights: One for each sequence. A weight of 2 counts it twice.
+        restarts: How many starts to race, from a template. By default 12 to 48.
+        max_iter: The most iterations for any one start.
+        tol: Stop when an iteration gains less than this, and little more is to come. By default
+            1e-8 for each step of data. 0 runs all `max_iter` iterations.
+        seed: For the starts. The same seed gives the same bits.
+        progress: Whether to show a bar. By default a long fit does, in a terminal or a notebook.
+        fixed: Parts to hold, such as `["transitions", "emissions.means"]`.
+        pseudocount: Added to the count of every allowed start, move and symbol. A number, or a
+            dict with any of the keys "start", "transitions" and "emissions".
+        transitions: "left-right", or an (N, N) mask of the allowed moves, dense or sparse.
+        start: "free", or "stationary" for the stationary distribution of the transitions.
+        order_by: Sort the states by the "mean" or "variance" of the first feature. By default by
+            mean, unless a model, labels or `transitions` give the states a meaning.
+        method: "em", or "viterbi" to count along the likeliest paths only.
+        accelerate: False takes textbook Baum-Welch steps.
+    """
+    one_of("start", start, ("free", "stationary"))
+    one_of("order_by", order_by, (None, "mean", "variance"))
+    one_of("method", method, ("em", "viterbi"))
+    one_of("progress", progress, (None, True, False))
+    bar = Progress(progress)
+    tol = None if tol is None else real_number("tol", tol, np.inf)
+    pace = Pace(whole_number("max_iter", max_iter, 0), tol, bool(accelerate), bar)
+    if restarts is not None:
+        restarts = whole_number("restarts", restarts, 1, MOST_RESTARTS)
+    if inputs is not None:
+        raise ValueError("inputs= was given, but nothing in this model uses covariates")
+    family = family_of(model)
+    is_template = family.is_template
+    if restarts not in (None, 1) and not is_template:
+        raise ValueError("restarts= needs a template, such as Gaussian(): a model is one start")
+
+    x, labels = _split_labels(x, labels)
+    sequences = read_sequences(x, family, lengths, groups)
+    n_states = _number_of_states(model, n_states, transitions)
+    names = model.states if isinstance(model, HMM) else None
+    if labels is not None:
+        labels, n_states, names = read_labels(
+            labels, sequences, n_states, names, not isinstance(model, HMM)
+        )
+    if n_states is None:
+        raise TypeError("fit needs n_states=, unless a model, labels or a mask gives it")
+    first, moves, frame = _hidden_chain(model, n_states, transitions)
+    frame = Frame(names, frame.end, frame.normalized, start == "stationary")
+    if frame.is_stationary:
+        require_equilibrium(moves)
+
+    emissions, encoded = _bind(
+        family, sequences, model, n_states, threads, labels is not None or method != "em"
+    )
+    kind = InMemory if method == "em" else BestPaths
+    source = kind(sequences, encoded, threads, read_weights(weights, sequences), labels, n_states)
+    size = min(max(TRIAL_ROWS, 200 * n_states), MOST_TRIAL_ROWS)
+    sample = source.sample(size) if is_template or weights is not None else source
+    rows = sample.floats(
+        slice(None, None, 1 if is_template else 1 + len(sample.encoded[0]) // FLOOR_ROWS)
+    )
+    setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=encoded[0].ndim == 1)
+    rules = read_rules(PARTS, emissions, fixed, pseudocount, setting)
+    origin = MarkovCandidate(first, moves, emissions, frame, rules)
+    _check_request(origin, is_template)
+
+    try:
+        if is_template:
+            n_starts = restarts or _default_restarts(source, n_states)
+            starts = _starts(
+                origin, sample, rows, transitions is not None, np.random.default_rng(seed)
+            )
+            trial = sample if labels is None else source
+            climb = race(islice(starts, n_starts), n_starts, trial, source, pace)
+        else:
+            climb = Climb(origin, source, pace).advance()
+    finally:
+        bar.close()
+    is_anonymous = is_template and labels is None and transitions is None
+    return FitResult(climb, _finished(climb, sequences, order_by, is_anonymous))
+
+
+def family_of(model: Any) -> Emissions:
+    family = model.emissions if isinstance(model, HMM) else model
+    if not isinstance(family, Emissions):
+        raise TypeError(f"fit takes an HMM, or a template such as hmmc.Gaussian(), not {model!r}")
+    return family
+
+
+def _split_labels(x: Any, labels: Any) -> tuple[Any, Any]:
+    """Takes the labels out of a table, if they are named as a column of it."""
+    if not (isinstance(labels, str) and is_frame(x)):
+        return x, labels
+    column = column_of(x, labels)
+    return x.drop(labels) if library_of(x) == "polars" else x.drop(columns=labels), column
+
+
+def _number_of_states(model: HMM | Emissions, n_states: Any, transitions: Any) -> int | None:
+    own = getattr(model, "n_states", None)
+    if n_states is None:
+        return own or size_of_mask(transitions)
+    n_states = whole_number("n_states", n_states, 1, core.MAX_STATES)
+    if own not in (None, n_states):
+        raise ValueError(f"n_states is {n_states}, but the model has {own} states")
+    return n_states
+
+
+def _hidden_chain(
+    model: HMM | Emissions, n_states: int, transitions: Any
+) -> tuple[Floats, Moves, Frame]:
+    if not isinstance(model, HMM):
+        return *even_chain(transitions, n_states), Frame()
+    chain = model.start, model._moves
+    if transitions is not None:
+        chain = restricted(*chain, transitions)
+    return *chain, Frame(model.states, model.end, model.normalized)
+
+
+def _bind(
+    family: Emissions,
+    sequences: Sequences,
+    model: HMM | Emissions,
+    n_states: int,
+    threads: int | None,
+    uses_labels: bool,
+) -> tuple[Emissions, Encoded]:
+    """The family as it will be fitted, and the observations as it reads them.
+
+    Where later passes would see only a sample, or labels too, one pass here refuses bad values.
+    """
+    try:
+        emissions = family._bound(sequences.table)
+        if emissions.is_template:  # A user's own: it has no density yet.
+            encoded = emissions._encode(sequences.table)
+            refuse_rows(np.isinf(encoded[0]), 0, "it is not finite")
+            return emissions, encoded
+    except BadRowError as error:
+        raise sequences.refusal(error) from None
+    if isinstance(model, HMM):
+        chain = model._chain
+    else:
+        n = 1 if family.is_template else n_states
+        staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
+        chain = Chain(np.ones(n), staying, emissions)
+    if uses_labels and chain.columns is not None:
+        raise ValueError('labels= and method="viterbi" need a column of scores for each state')
+    encoded = chain.encode(sequences)
+    if family.is_template or uses_labels:
+        chain.run(core.SCORE, sequences, encoded, threads)
+    return emissions, encoded
+
+
+def _check_request(origin: MarkovCandidate, is_template: bool) -> None:
+    fixed = origin.rules.fixed
+    if is_template and not fixed <= set(PARTS):
+        raise ValueError(
+            "fixed names emissions, but a template has no values to hold: give it some"
+        )
+    if not origin.frame.normalized and not fixed >= set(PARTS):
+        raise ValueError('a model with normalized=False needs fixed=["start", "transitions"]')
+    if origin.frame.is_stationary and "start" in fixed:
+        raise ValueError('start="stationary" follows from the transitions, so it cannot be fixed')
+
+
+def _default_restarts(source: InMemory, n_states: int) -> int:
+    if n_states == 1 or (source.labels is not None and not np.isnan(source.labels).any()):
+        return 1
+    if n_states > 64:
+        return 4 if n_states <= 512 else 1
+    return 48 if len(source.encoded[0]) <= 2000 else 16
+
+
+def _starts(
+    origin: MarkovCandidate,
+    sample: InMemory,
+    rows: Floats,
+    is_ordered: bool,
+    rng: "np.random.Generator",
+) -> Iterator[Candidate]:
+    family, n_states, bounds = origin.emissions, len(origin.start), sample.sequences.bounds
+    if np.isnan(rows).all():
+        raise ValueError("every observation is missing, so there is nothing to fit")
+    partitions = Partitions(family._points(rows), bounds, n_states, sample.labels, rng)
+    for states in partitions.guesses(is_ordered):
+        emissions = family._started(rows, states, n_states, origin.rules.setting, rng)
+        yield origin.following(states, bounds, emissions, 0.1)
+
+
+def _finished(
+    climb: Climb, sequences: Sequences, order_by: str | None, is_anonymous: bool
+) -> Candidate:
+    """The best candidate, with its states in order and its emissions complete."""
+    best = climb.point.candidate
+    if best.rules.learns_emissions:
+        emissions = best.emissions._completed(
+            sequences.table, lambda: climb.source.count(best)[1].statistics, best.rules.setting
+        )
+        if emissions is not best.emissions:
+            best = best.replaced(emissions, {})
+    moments = best.emissions._moments() if order_by or is_anonymous else None
+    if moments is None:
+        if order_by:
+            raise ValueError(
+                f"{type(best.emissions).__name__} has no {order_by} to order states by"
+            )
+        return best
+    return best.reordered(np.argsort(moments[order_by == "variance"], kind="stable"))

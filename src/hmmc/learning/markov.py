@@ -1,0 +1,100 @@
+"""The plain HMM as a candidate."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.chain import Chain, Counts
+from hmmc.constraints import SIMPLEX, Constraint, Simplex
+from hmmc.emissions import Emissions
+from hmmc.hmm import HMM
+from hmmc.learning.candidate import Candidate, Rules
+from hmmc.learning.equilibrium import balanced_moves, equilibrium
+from hmmc.transitions import Moves
+
+PARTS = ("start", "transitions")
+
+
+class Frame(NamedTuple):
+    """What of an HMM is never learned."""
+
+    states: tuple[Hashable, ...] | None = None
+    end: Floats | None = None
+    normalized: bool = True
+    is_stationary: bool = False  # Whether the start follows from the transitions.
+
+
+class MarkovCandidate(Candidate):
+    __slots__ = ("emissions", "frame", "moves", "rules", "start")
+
+    def __init__(
+        self, start: Floats, moves: Moves, emissions: Emissions, frame: Frame, rules: Rules
+    ) -> None:
+        self.start = equilibrium(moves) if frame.is_stationary else start
+        self.moves, self.emissions, self.frame, self.rules = moves, emissions, frame, rules
+
+    def chain(self, emissions: Emissions) -> Chain:
+        return Chain(self.start, self.moves, emissions, self.frame.end)
+
+    def model(self) -> HMM:
+        states, end, normalized, _ = self.frame
+        transitions = self.moves.matrix(self.moves.weights)
+        return HMM(
+            self.start, transitions, self.emissions, states=states, end=end, normalized=normalized
+        )
+
+    def reordered(self, order: Array) -> Self:
+        new = self.model().reorder(order)
+        frame = self.frame._replace(states=new.states, end=new.end)
+        return type(self)(new.start, new._moves, new.emissions, frame, self.rules)
+
+    def chain_values(self) -> dict[str, Floats]:
+        return {"start": self.start, "transitions": self._in_rows(self.moves.weights)}
+
+    def _in_rows(self, values: Floats) -> Floats:
+        return values.reshape(len(self.start), -1) if self.moves.row_starts is None else values
+
+    def chain_constraints(self) -> dict[str, Constraint]:
+        kinds = {"start": SIMPLEX, "transitions": Simplex(self.moves.row_starts)}
+        if self.frame.is_stationary:
+            del kinds["start"]
+        return {name: kind for name, kind in kinds.items() if name not in self.rules.fixed}
+
+    def chain_updated(self, counts: Counts) -> dict[str, Floats]:
+        fixed, extra = self.rules.fixed, self.rules.pseudocounts
+        parts = {}
+        if "start" not in fixed and not self.frame.is_stationary:
+            parts["start"] = SIMPLEX.estimate(counts.start, self.start, extra.get("start", 0.0))
+        if "transitions" not in fixed:
+            moves, size = self.moves, extra.get("transitions", 0.0)
+            if self.frame.is_stationary:
+                parts["transitions"] = balanced_moves(moves, counts.moves + size, counts.start)
+            else:
+                old, seen = self._in_rows(moves.weights), self._in_rows(counts.moves)
+                parts["transitions"] = Simplex(moves.row_starts).estimate(seen, old, size)
+        return parts
+
+    def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
+        moves = self.moves
+        if "transitions" in parts:
+            moves = Moves(moves.n_states, parts["transitions"].ravel(), *moves[2:])
+        return type(self)(parts.get("start", self.start), moves, emissions, self.frame, self.rules)
+
+    def shaped(self, name: str, values: Floats) -> Any:
+        return self.moves.matrix(values) if name == "transitions" else values
+
+    def following(self, states: Array, bounds: Array, emissions: Emissions, blur: float) -> Self:
+        """A start whose moves are those of the path `states`, with a share `blur` of its own."""
+        moves = self.moves
+        if "transitions" in self.rules.fixed:
+            return self.replaced(emissions, {})
+        sources, targets = moves.pairs()
+        keys = sources * moves.n_states + targets
+        taken = np.delete(states[:-1] * moves.n_states + states[1:], bounds[1:-1] - 1)
+        places = np.searchsorted(keys, taken).clip(max=len(keys) - 1)
+        seen = np.bincount(places[keys[places] == taken], minlength=len(keys)).astype(np.float64)
+        own = self._in_rows(moves.weights)
+        shares = Simplex(moves.row_starts).estimate(self._in_rows(seen), own)
+        return self.replaced(emissions, {"transitions": (1 - blur) * shares + blur * own})

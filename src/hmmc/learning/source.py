@@ -1,0 +1,172 @@
+"""Where the E-step's counts come from."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from hmmc._native import core
+from hmmc.arrays import Array, Floats, float_array, require, require_shape, state_type
+from hmmc.chain import Chain, Counts
+from hmmc.emissions import Emissions
+from hmmc.learning.candidate import Candidate
+from hmmc.learning.labels import Labelled, digit_tables, with_labels
+from hmmc.observations import Encoded, Sequences, Table
+
+WINDOW = 256  # Consecutive rows in a sample.
+
+
+class Source(ABC):
+    """Data, as far as the EM loop can see it."""
+
+    n_steps: float  # Weighted.
+    unit = 1.0  # The largest weight.
+    is_smooth = True  # Whether the objective is smooth in the parameters.
+    is_marginal = True  # Whether it is the log likelihood of the observations alone.
+
+    @abstractmethod
+    def count(self, candidate: Candidate) -> tuple[float, Counts]:
+        """The E-step: what `score` gives, and the expected counts."""
+
+    @abstractmethod
+    def score(self, candidate: Candidate) -> float:
+        """The objective, without priors."""
+
+    def log_likelihood(self, candidate: Candidate) -> float:
+        """Of the observations alone. Override it unless `is_marginal`."""
+        return self.score(candidate)
+
+
+class InMemory(Source):
+    """Encoded sequences, with a weight for each and a label (or NaN) for each step if given."""
+
+    def __init__(
+        self,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        weights: Floats | None = None,
+        labels: Floats | None = None,
+        n_labels: int = 0,
+    ) -> None:
+        self.sequences, self.encoded, self.threads = sequences, encoded, threads
+        self.weights, self.labels, self.n_labels = weights, labels, n_labels
+        self.n_steps, self.shares = len(encoded[0]), weights
+        if weights is not None:
+            self.n_steps, self.unit = (
+                float(weights @ np.diff(sequences.bounds)),
+                float(weights.max()),
+            )
+            self.shares = weights / self.unit
+        self.is_marginal = labels is None and self.is_smooth
+        self.joined = encoded if labels is None else self._joined(labels)
+
+    def floats(self, rows: Array | slice) -> Floats:
+        """Some rows, as (T, D)."""
+        values, byte_values = self.encoded
+        values = values[rows]
+        x = values.astype(np.float64, copy=False) if byte_values is None else byte_values[values]
+        return x.reshape(len(x), -1)
+
+    def _joined(self, labels: Array) -> Encoded:
+        return with_labels(self.floats(slice(None)), labels, self.n_labels), None
+
+    def _chain(self, candidate: Candidate, is_labelled: bool) -> Chain:
+        emissions: Emissions = candidate.emissions
+        if is_labelled:
+            emissions = Labelled(emissions, self.n_labels, self.encoded[0].ndim == 1)
+        return candidate.chain(emissions)
+
+    def _total(self, log_probs: Floats | float) -> float:
+        if self.weights is not None:
+            counted = self.weights > 0
+            return float(self.weights[counted] @ np.atleast_1d(log_probs)[counted])
+        return log_probs if isinstance(log_probs, float) else float(log_probs.sum())
+
+    def _count(self, candidate: Candidate, data: Encoded) -> Counts:
+        is_labelled, learns = data is not self.encoded, candidate.rules.learns_emissions
+        chain = self._chain(candidate, is_labelled)
+        counts = chain.count(self.sequences, data, self.threads, self.shares, learns)
+        if is_labelled and learns and chain.has_kernel:
+            del counts.statistics[-len(digit_tables(self.n_labels)) :]
+        if self.unit != 1:
+            for part in (counts.start, counts.moves, counts.occupancy, *counts.statistics):
+                part *= self.unit
+        return counts
+
+    def count(self, candidate: Candidate) -> tuple[float, Counts]:
+        counts = self._count(candidate, self.joined)
+        return self._total(counts.log_likelihoods), counts
+
+    def _run(
+        self, algorithm: int, candidate: Candidate, data: Encoded, states: Array | None = None
+    ) -> float:
+        chain = self._chain(candidate, data is not self.encoded)
+        return self._total(chain.run(algorithm, self.sequences, data, self.threads, None, states))
+
+    def score(self, candidate: Candidate) -> float:
+        return self._run(core.SCORE, candidate, self.joined)
+
+    def log_likelihood(self, candidate: Candidate) -> float:
+        return self._run(core.SCORE, candidate, self.encoded)
+
+    def sample(self, size: int) -> "InMemory":
+        """About `size` rows of weight above 0, in evenly spread windows; itself if that is all.
+
+        Windows of one sequence are joined, so it still runs from its beginning to its end.
+        """
+        bounds, weights = self.sequences.bounds, self.weights
+        kept = np.arange(len(bounds) - 1) if weights is None else np.flatnonzero(weights)
+        ends = np.concatenate([[0], np.cumsum(np.diff(bounds)[kept])])
+        if ends[-1] == bounds[-1] <= size:
+            return self
+        if ends[-1] <= size:
+            places = np.arange(ends[-1])
+        else:
+            firsts = np.linspace(0, ends[-1] - WINDOW, size // WINDOW).astype(np.int64)
+            edges = np.stack([firsts, firsts + WINDOW])
+            after = np.searchsorted(ends, edges[1])
+            before = np.searchsorted(ends, edges[0], side="right") - 1
+            whole = np.stack([ends[before], ends[after]])
+            edges = np.where(np.abs(whole - edges) <= WINDOW, whole, edges)
+            places = np.unique(np.concatenate([np.arange(*edge) for edge in edges.T]))
+        numbers = np.searchsorted(ends, places, side="right") - 1
+        rows = places - ends[numbers] + bounds[kept[numbers]]
+        present, lengths = np.unique(kept[numbers], return_counts=True)
+        sequences = Sequences(Table(self.encoded[0][rows]))
+        sequences.lengths = lengths.astype(np.int64)
+        return type(self)(
+            sequences,
+            (self.encoded[0][rows], self.encoded[1]),
+            self.threads,
+            None if weights is None else weights[present],
+            None if self.labels is None else self.labels[rows],
+            self.n_labels,
+        )
+
+
+class BestPaths(InMemory):
+    """Viterbi training: counts along the likeliest paths, whose probability is the objective."""
+
+    is_smooth = False
+
+    def _decode(self, candidate: Candidate) -> tuple[float, Array]:
+        path = np.empty(len(self.encoded[0]), state_type(self.n_labels))
+        return self._run(core.VITERBI, candidate, self.joined, path), path
+
+    def count(self, candidate: Candidate) -> tuple[float, Counts]:
+        log_prob, path = self._decode(candidate)
+        return log_prob, self._count(candidate, self._joined(path))
+
+    def score(self, candidate: Candidate) -> float:
+        return self._decode(candidate)[0]
+
+
+def read_weights(weights: object, sequences: Sequences) -> Floats | None:
+    if weights is None:
+        return None
+    checked = float_array("weights", weights, 1)
+    require_shape("weights", checked, (len(sequences.bounds) - 1,), "for one a sequence")
+    require("weights", checked, (checked >= 0) & (checked <= 1e100), "must be from 0 to 1e100")
+    if checked.max() < 1e-50:
+        raise ValueError("weights are all 0 (or below 1e-50), so there is nothing to fit")
+    return checked
