@@ -153,7 +153,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     const hmmc_model *model = plan->request.model;
     hmmc_algorithm algorithm = plan->request.job->algorithm;
     plan->longest_whole = plan->longest;
-    if (plan->longest < SHORTEST_CUT || algorithm == HMMC_SCORE_PATH) return HMMC_OK;
+    if (plan->longest < SHORTEST_CUT || !may_cut(plan->request.job)) return HMMC_OK;
 
     double n_rows = (double)plan->request.data->n_rows, longest = (double)plan->longest;
     double uncut = cost_with(plan, n_rows, longest), row_cost = best_row_cost(&plan->request);

@@ -15,7 +15,7 @@
  *
  * A belief about the row after some row r, given the rows up to r, is N mantissas and then N
  * exponents; for Viterbi, N log scores. Hindsight about a row is its N posterior
- * probabilities; for Viterbi, its state. */
+ * probabilities; for Viterbi and sampling, its state. */
 struct piece {
     size_t begin, core_begin, core_end, end;
     size_t sequence;
@@ -62,9 +62,32 @@ struct engine {
     hmmc_status (*find_bad_row)(const struct request *, struct workspace *, size_t *row);
 };
 
+static inline bool has_n_paths(hmmc_algorithm algorithm)
+{
+    return algorithm == HMMC_SAMPLE || algorithm == HMMC_BEST_PATHS;
+}
+
 static inline bool looks_back(hmmc_algorithm algorithm)
 {
-    return algorithm == HMMC_SMOOTH || algorithm == HMMC_VITERBI;
+    return algorithm == HMMC_SMOOTH || algorithm == HMMC_VITERBI || has_n_paths(algorithm);
+}
+
+/* Whether each sequence runs whole, in a batch of its own. */
+static inline bool runs_alone(hmmc_algorithm algorithm)
+{
+    return algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
+}
+
+/* A seam holds the hindsight of one draw only. */
+static inline bool may_cut(const hmmc_job *job)
+{
+    return !runs_alone(job->algorithm) && !(job->algorithm == HMMC_SAMPLE && job->n_paths > 1);
+}
+
+/* Rough cycles that a job's several paths add to each row. */
+static inline double paths_cost(const hmmc_job *job)
+{
+    return has_n_paths(job->algorithm) ? 12 * (double)(job->n_paths - 1) : 0;
 }
 
 /* Rough cycles for one forward step of a batch. */

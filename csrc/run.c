@@ -20,7 +20,11 @@ static bool data_fits(const hmmc_model *model, const hmmc_data *data, size_t *lo
 static bool outputs_fit(const hmmc_model *model, const hmmc_data *data, const hmmc_job *job)
 {
     hmmc_algorithm algorithm = job->algorithm;
-    if ((unsigned)algorithm > HMMC_SCORE_PATH || (algorithm == HMMC_SCORE_PATH && !job->states)) return false;
+    if ((unsigned)algorithm > HMMC_BEST_PATHS || (algorithm == HMMC_SCORE_PATH && !job->states)) return false;
+    if (has_n_paths(algorithm) && (!job->states || job->by_column || !job->n_paths ||
+                                   job->n_paths > SIZE_MAX / sizeof(int32_t) / data->n_rows))
+        return false;
+    if (algorithm == HMMC_BEST_PATHS && (!job->path_log_probs || job->n_paths > HMMC_MAX_BEST_PATHS)) return false;
     if (job->states) {
         size_t size = job->state_size;
         size_t n = job->by_column && algorithm != HMMC_VITERBI ? model->n_columns : model->n_states;
@@ -36,7 +40,7 @@ static bool outputs_fit(const hmmc_model *model, const hmmc_data *data, const hm
 static bool chunk_fits(const hmmc_model *model, const hmmc_data *data, const hmmc_job *job)
 {
     if (!job->entry && !job->exit && !job->following && !job->first) return true;
-    if (data->n_sequences != 1 || job->algorithm == HMMC_SCORE_PATH) return false;
+    if (data->n_sequences != 1 || job->algorithm == HMMC_SCORE_PATH || has_n_paths(job->algorithm)) return false;
     if (job->exit && job->exit == job->entry) return false;
     if (job->first && job->first == job->following) return false;
     if (!looks_back(job->algorithm)) return !job->following && !job->first;
@@ -108,6 +112,7 @@ hmmc_status hmmc_run(const hmmc_model *model, const hmmc_data *data, hmmc_job *j
         !outputs_fit(model, data, job) || !chunk_fits(model, data, job))
         return HMMC_BAD_ARGUMENT;
     plan.passes = job->move_counts ? 3 : looks_back(job->algorithm) ? 2 : 1;
+    plan.passes += paths_cost(job) / best_row_cost(&plan.request);
 
     size_t row = NO_ROW;
     hmmc_status status = run_plan(&plan, job, &row);

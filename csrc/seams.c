@@ -24,7 +24,7 @@ bool hmmc_beliefs_agree(const struct request *request, const double *a, const do
 
 static size_t size_of_hindsight(const struct request *request)
 {
-    return request->job->algorithm == HMMC_VITERBI ? 1 : request->model->n_states;
+    return request->job->algorithm == HMMC_SMOOTH ? request->model->n_states : 1;
 }
 
 /* An absolute test is enough here: going back, an error in a posterior never grows. */

@@ -35,7 +35,7 @@ static hmmc_status run_some(const struct request *request, struct piece *pieces,
                             struct workspace *workspace)
 {
     enum layout layout = STATES;
-    bool alone = request->job->algorithm == HMMC_SCORE_PATH;
+    bool alone = runs_alone(request->job->algorithm);
     *count = alone ? 1 : choose_batch(request, pieces, *count, &layout);
     return request->model->engine->run_batch(request, layout, pieces, *count, workspace);
 }

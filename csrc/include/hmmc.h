@@ -21,6 +21,7 @@ extern "C" {
 #define HMMC_MAX_FEATURES 16777216
 #define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
 #define HMMC_MAX_ROWS 35184372088832 /* 2^45 */
+#define HMMC_MAX_BEST_PATHS 1000000
 #define HMMC_MAX_WEIGHT 1e250
 
 typedef enum {
@@ -100,7 +101,9 @@ typedef enum {
     HMMC_FILTER,    /* probs: P(state at t | rows up to t) */
     HMMC_SMOOTH,    /* probs: P(state at t | all rows); states: the likeliest; expected counts */
     HMMC_VITERBI,   /* states: the best path; log_probs: its joint log probability */
-    HMMC_SCORE_PATH /* log_probs: the joint log probability of the path given in `states` */
+    HMMC_SCORE_PATH, /* log_probs: the joint log probability of the path given in `states` */
+    HMMC_SAMPLE,     /* states: n_paths draws from P(path | all rows) */
+    HMMC_BEST_PATHS  /* states, path_log_probs: the n_paths best, in order */
 } hmmc_algorithm;
 
 typedef void (*hmmc_task)(void *argument, size_t index, size_t worker);
@@ -125,6 +128,11 @@ typedef struct {
     bool by_column;        /* probs are T x C, summed over the states that share a column */
     void *states;          /* T signed integers ... */
     size_t state_size;     /* ... of 1, 2 or 4 bytes */
+
+    /* For HMMC_SAMPLE and HMMC_BEST_PATHS, which take no chunks. `states` is n_paths x T. */
+    size_t n_paths;
+    uint64_t seed;
+    double *path_log_probs; /* n_paths x sequences; -inf, with no states, once paths run out */
 
     /* Expected counts, summed over sequences. Set the first three or none. */
     double *start_counts;  /* N */

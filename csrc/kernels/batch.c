@@ -60,6 +60,7 @@ static bool should_stop(struct walk *walk, struct tile tile)
     const hmmc_host *host = walk->batch->request->job->host;
     double *cycles = &walk->workspace->cycles_since_poll;
     *cycles += (double)tile.n_steps * step_cost(walk->batch->request, walk->batch->mode.layout);
+    *cycles += (double)tile.n_steps * paths_cost(walk->batch->request->job);
     if (*cycles < POLL_CYCLES) return false;
     *cycles = 0;
     return host && host->should_stop && host->should_stop(host->context);
@@ -103,11 +104,15 @@ static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
         if (walk->algorithm == HMMC_VITERBI) {
             KERNEL(trace_tile)(batch, tile);
             KERNEL(write_path)(batch, tile);
+        } else if (walk->algorithm == HMMC_SAMPLE) {
+            KERNEL(sample_tile)(batch, tile);
+        } else if (walk->algorithm == HMMC_BEST_PATHS) {
+            KERNEL(rank_tile)(batch, tile);
         } else {
             KERNEL(smooth_tile)(batch, tile);
         }
         if (batch->seamed) KERNEL(note_hindsight)(batch, tile);
-        if (walk->algorithm == HMMC_VITERBI || !tile.core) continue;
+        if (walk->algorithm != HMMC_SMOOTH || !tile.core) continue;
         KERNEL(write_probs)(batch, tile);
         if (batch->request->counts) KERNEL(count_tile)(batch, tile);
     }
@@ -143,7 +148,7 @@ static hmmc_status run_batch(const struct request *request, enum layout layout, 
                              size_t n_pieces, struct workspace *workspace)
 {
     hmmc_algorithm algorithm = request->job->algorithm;
-    bool max_plus = algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH;
+    bool max_plus = algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
     bool may_scale = request->model->transitions.most_growth <= MOST_SCALED_GROWTH;
     size_t n_steps = 0;
     for (size_t l = 0; l < n_pieces; l++) n_steps = larger(n_steps, pieces[l].end - pieces[l].begin);

@@ -63,6 +63,7 @@ struct batch {
     vec *predictions, *ratios, *probs, *column_probs;
     vec *spread; /* one step's emissions by state, if states share columns */
     uint64_t *path;
+    vec *scratch; /* for sample.c or ranking.c */
 
     /* What the memory above is laid out for. */
     struct mode mode;
@@ -108,6 +109,12 @@ struct rows KERNEL(probs_by_column)(struct batch *, struct tile);
 void KERNEL(write_filtered)(struct batch *, struct tile);
 void KERNEL(write_probs)(struct batch *, struct tile);
 void KERNEL(write_path)(struct batch *, struct tile);
+
+/* sample.c and ranking.c, each with the size of its scratch */
+void KERNEL(sample_tile)(struct batch *, struct tile);
+size_t KERNEL(sampling_bytes)(const hmmc_model *);
+void KERNEL(rank_tile)(struct batch *, struct tile);
+size_t KERNEL(ranking_bytes)(const hmmc_model *, size_t n_paths);
 
 #define RESCALE_EVERY 8
 

@@ -191,7 +191,7 @@ void KERNEL(note_hindsight)(struct batch *batch, struct tile tile)
     for (size_t l = 0; (first | following) && l < batch->n_pieces; l++) {
         struct piece *piece = &batch->pieces[l];
         double *hindsight = first >> l & 1 ? piece->first : following >> l & 1 ? piece->following : NULL;
-        if (hindsight && batch->mode.number == MAX_PLUS)
+        if (hindsight && batch->request->job->algorithm != HMMC_SMOOTH)
             hindsight[0] = (double)batch->path[l];
         else if (hindsight)
             get_lane(batch, batch->probs, 1, l, hindsight);

@@ -85,6 +85,10 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->probs = carve(carver, has_probs ? tile : 0, n_vectors);
     batch->column_probs = carve(carver, has_probs && model->columns ? tile : 0, vectors_for(layout, columns));
     batch->path = carve(carver, 1, vector_steps);
+    size_t own_bytes = algorithm == HMMC_SAMPLE       ? KERNEL(sampling_bytes)(model)
+                       : algorithm == HMMC_BEST_PATHS ? KERNEL(ranking_bytes)(model, batch->request->job->n_paths)
+                                                      : 0;
+    batch->scratch = carve(carver, 1, round_up(own_bytes, sizeof(vec)) / sizeof(vec));
 
     batch->checkpoints = carve(carver, looks_back(algorithm) ? batch->longest / window + 1 : 0, batch->row);
     batch->shifts = carve(carver, 1, window);

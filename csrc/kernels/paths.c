@@ -4,6 +4,7 @@
  * from the stored scores. The path's log probability is summed from the unrounded weights. */
 #include "batch.h"
 #include "lookup.h"
+#include "states.h"
 
 /* A dense chain, one stretch in each lane. */
 INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
@@ -156,13 +157,6 @@ static double log_move(const hmmc_model *model, size_t from, size_t to)
             high = middle;
     }
     return -INFINITY;
-}
-
-INLINE size_t given_state(const hmmc_job *job, size_t row)
-{
-    return (size_t)(job->state_size == 1   ? ((const int8_t *)job->states)[row]
-                    : job->state_size == 2 ? ((const int16_t *)job->states)[row]
-                                           : ((const int32_t *)job->states)[row]);
 }
 
 /* One stretch, whose emissions are in the window. Each step pays for the move out of it. */

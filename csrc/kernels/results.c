@@ -1,6 +1,7 @@
 /* Writes a tile's probabilities and states to the caller's arrays. */
 #include "batch.h"
 #include "simd/lanes.h"
+#include "states.h"
 
 static struct rows probs_by_state(struct batch *batch)
 {

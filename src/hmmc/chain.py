@@ -111,6 +111,22 @@ class Chain:
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
 
+    def run_whole(
+        self,
+        algorithm: int,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        **job: Any,
+    ) -> None:
+        """For the algorithms that take no chunks: a family in NumPy is scored all at once."""
+        try:
+            if not self.has_kernel:
+                encoded = self.score_in_numpy(encoded[0]), None
+            self.native.run(algorithm, *encoded, sequences.lengths, threads, **job)
+        except (BadObservationError, BadRowError) as error:
+            raise self._refusal(error, sequences) from None
+
     def count(
         self,
         sequences: Sequences,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc._native import core
+from hmmc.alternatives import draw_unobserved
 from hmmc.arrays import (
     Array,
     Floats,
@@ -19,7 +20,7 @@ from hmmc.arrays import (
     whole_number,
 )
 from hmmc.chain import Chain
-from hmmc.emissions import Emissions
+from hmmc.emissions import Emissions, LogScores
 from hmmc.emissions.alphabet import distinct_items
 from hmmc.model import Model
 from hmmc.ordering import matching_order, read_order
@@ -146,11 +147,21 @@ class HMM(Model):
             n + 1,
         )
 
+    @cached_property
+    def _unobserved(self) -> Chain:
+        return Chain(self.start, self._moves, LogScores(np.zeros(self.n_states)), self.end)
+
     def sample(self, length: int, *, seed: Any = None) -> tuple[Array, Array]:
-        """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`."""
+        """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`.
+
+        Each path of this length is drawn in proportion to its weight, `end` included.
+        """
         length, rng = whole_number("length", length, 1), np.random.default_rng(seed)
         states = np.empty(length, np.int32)
-        self._walker.walk(self.n_states, rng.random(length), states)
+        if self.normalized and self.end is None:
+            self._walker.walk(self.n_states, rng.random(length), states)
+        else:
+            states[:] = draw_unobserved(self._unobserved, length, rng)
         return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
 
 

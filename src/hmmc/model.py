@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hmmc._native import core
+from hmmc.alternatives import draw_paths, rank_paths
 from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.chain import Chain
 from hmmc.emissions import Emissions
@@ -151,6 +152,48 @@ class Model(Value):
         self._chain.run(core.SMOOTH, sequences, encoded, threads, None, states)
         log_prob = self._chain.run(core.SCORE_PATH, sequences, encoded, threads, None, states)
         return Path(states, log_prob, self.states, sequences, encoded)
+
+    def best_paths(
+        self,
+        x: Any,
+        k: int,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> list[Path]:
+        """The `k` likeliest paths, best first, or all if there are fewer. Ties go as in `viterbi`.
+
+        For many sequences, each `Path` holds every sequence's path of that rank. A sequence that
+        has run out of paths has `log_prob` -inf there, and states of -1.
+        """
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        states, log_probs = rank_paths(self._chain, sequences, encoded, threads, k)
+        scores = log_probs[:, 0].tolist() if sequences.lengths is None else log_probs
+        return [
+            Path(row, score, self.states, sequences, encoded)
+            for row, score in zip(states, scores, strict=True)
+        ]
+
+    def sample_paths(
+        self,
+        x: Any,
+        n: int,
+        *,
+        seed: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """(n, T): independent draws from P(states | x); a list of such for a list of sequences.
+
+        `seed` may be a NumPy `Generator`, which each call advances.
+        """
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        steps = sequences.per_step(draw_paths(self._chain, sequences, encoded, threads, n, seed).T)
+        return [own.T for own in steps] if sequences.is_list else steps.T
 
     def forecast(
         self,

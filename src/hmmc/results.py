@@ -60,7 +60,7 @@ class Path:
         """The states' names, or their indices if they have none. Keeps a pandas index."""
         names = self._names
         return self._sequences.indexed(
-            self._states if names is None else object_array(names).take(self._states)
+            self._states if names is None else object_array([*names, None]).take(self._states)
         )
 
     def segments(self, *, skip_missing: bool = False) -> Any:

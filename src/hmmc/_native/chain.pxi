@@ -12,6 +12,7 @@ from hmmc.errors import BadObservationError, ImpossibleSequenceError
 SCORE, PREDICT, FILTER = HMMC_SCORE, HMMC_PREDICT, HMMC_FILTER
 SMOOTH, VITERBI, SCORE_PATH = HMMC_SMOOTH, HMMC_VITERBI, HMMC_SCORE_PATH
 MAX_STATES, MAX_DENSE_STATES, MAX_MOVES = HMMC_MAX_STATES, HMMC_MAX_DENSE_STATES, HMMC_MAX_MOVES
+SAMPLE, BEST_PATHS, MAX_BEST_PATHS = HMMC_SAMPLE, HMMC_BEST_PATHS, HMMC_MAX_BEST_PATHS
 MAX_WEIGHT = HMMC_MAX_WEIGHT
 
 
@@ -29,7 +30,7 @@ cdef int check_status(hmmc_status status) except -1:
 
 cdef struct Buffers:
     # The buffers that one job holds. Cheaper than memoryviews, which matters to a 20-step call.
-    Py_buffer views[16]
+    Py_buffer views[20]
     int count
 
 
@@ -148,7 +149,8 @@ cdef class NativeChain:
 
     def run(self, hmmc_algorithm algorithm, values, byte_values, lengths, threads, log_probs=None,
             probs=None, states=None, bint by_column=False, *, counts=None, weights=None,
-            entry=None, following=None, exit=None, first=None):
+            entry=None, following=None, exit=None, first=None,
+            size_t n_paths=1, uint64_t seed=0, path_log_probs=None):
         cdef Host host = Host(threads)
         cdef hmmc_data data
         cdef hmmc_job job
@@ -160,6 +162,7 @@ cdef class NativeChain:
         memset(&job, 0, sizeof(job))
         held.count = 0
         job.algorithm, job.by_column, job.host = algorithm, by_column, &host.c
+        job.n_paths, job.seed = n_paths, seed
         data.n_sequences = 1 if lengths is None else len(lengths)
         if data.n_sequences == 1:
             job.log_probs = &log_prob
@@ -172,7 +175,10 @@ cdef class NativeChain:
             job.single_precision = hold_flat(
                 &held, probs, b"f", 0, data.n_rows * width, True, &job.probs) == 4
             job.state_size = hold_flat(
-                &held, states, b"i", 0, data.n_rows, algorithm != HMMC_SCORE_PATH, &job.states)
+                &held, states, b"i", 0, n_paths * data.n_rows, algorithm != HMMC_SCORE_PATH,
+                &job.states)
+            hold_flat(&held, path_log_probs, b"f", 8, n_paths * data.n_sequences, True,
+                      &job.path_log_probs)
             if counts is not None:
                 hold_flat(&held, counts[0], b"f", 8, n, True, &job.start_counts)
                 hold_flat(&held, counts[1], b"f", 8, self.n_moves, True, &job.move_counts)

@@ -11,6 +11,9 @@ FILTER: int
 SMOOTH: int
 VITERBI: int
 SCORE_PATH: int
+SAMPLE: int
+BEST_PATHS: int
+MAX_BEST_PATHS: int
 MAX_STATES: int
 MAX_DENSE_STATES: int
 MAX_MOVES: int
@@ -56,6 +59,9 @@ class NativeChain:
         following: _Floats | None = None,
         exit: _Floats | None = None,
         first: _Floats | None = None,
+        n_paths: int = 1,
+        seed: int = 0,
+        path_log_probs: _Floats | None = None,
     ) -> float: ...
 
 class RowSampler:

@@ -1,12 +1,12 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "hmmc.h" nogil:
     ctypedef bint c_bool "bool"
 
     enum:
-        HMMC_MAX_STATES, HMMC_MAX_DENSE_STATES, HMMC_MAX_MOVES
+        HMMC_MAX_STATES, HMMC_MAX_DENSE_STATES, HMMC_MAX_MOVES, HMMC_MAX_BEST_PATHS
     const double HMMC_MAX_WEIGHT
 
     ctypedef enum hmmc_status:
@@ -21,6 +21,7 @@ cdef extern from "hmmc.h" nogil:
 
     ctypedef enum hmmc_algorithm:
         HMMC_SCORE, HMMC_PREDICT, HMMC_FILTER, HMMC_SMOOTH, HMMC_VITERBI, HMMC_SCORE_PATH
+        HMMC_SAMPLE, HMMC_BEST_PATHS
 
     ctypedef struct hmmc_factor:
         const char *family
@@ -62,7 +63,9 @@ cdef extern from "hmmc.h" nogil:
         void *probs
         c_bool single_precision, by_column
         void *states
-        size_t state_size
+        size_t state_size, n_paths
+        uint64_t seed
+        double *path_log_probs
         double *start_counts
         double *move_counts
         double *occupancy

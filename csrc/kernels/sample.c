@@ -1,0 +1,217 @@
+/* Draws paths back through a tile, from the stored forward vectors:
+ *
+ *     P(state i at t | state j at t + 1, all rows)  is proportional to  alpha[i] * a[i][j]
+ *
+ * These terms add up to a predicted number, which the forward pass has certified. Each random
+ * number is a hash of the seed, the draw and the row, so it does not depend on who asks for it.
+ * Two walks that meet therefore stay together, and a cut sequence's seams mend as Viterbi's do.
+ *
+ * The lanes hold one draw of each stretch (STRETCHES) or several draws of one (STATES). */
+#include "batch.h"
+#include "states.h"
+
+#define RUN_STEPS 64
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15u
+
+struct walkers {
+    size_t first_draw, count;
+    ivec counter; /* of the tile's first step */
+    ivec state;   /* of the step after */
+};
+
+/* The output function of SplitMix64 (Steele, Lea and Flood 2014). */
+INLINE ivec scramble(ivec x)
+{
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebu;
+    return x ^ x >> 31;
+}
+
+/* In [0, 1), and so far below 1 that a positive total times it is less than the total. */
+INLINE vec uniform(ivec counter, size_t step)
+{
+    return vfrom_bits(scramble(counter + step * GOLDEN_RATIO) >> 12 | vbits(vsplat(1))) - 1;
+}
+
+/* One state's forward number, in the lane of each walker. */
+INLINE num forward_of(struct mode mode, struct shape shape, const vec *alpha, size_t state)
+{
+    if (mode.layout == STRETCHES) return get(mode.number, shape, alpha, state);
+    const double *values = (const double *)alpha;
+    return (num){vsplat(values[state]), mode.number == WIDE ? vsplat(values[shape.plane * LANES + state]) : vzero()};
+}
+
+/* Lane l of weights[i] = a[i][lane l of state]. */
+INLINE void weights_into(struct mode mode, const hmmc_model *model, size_t n, ivec state, vec *weights)
+{
+    const struct transitions *all = &model->transitions;
+    if (mode.fixed) {
+        for (size_t i = 0; i < n; i++) weights[i] = vpick(all->incoming.slice_weights + i * PANEL, state);
+        return;
+    }
+    uint64_t targets[LANES];
+    memcpy(targets, &state, sizeof state);
+    for (size_t i = 0; i < n; i += LANES) {
+        const double *panel = all->outgoing.slice_weights + i / PANEL * n * PANEL + i % PANEL;
+        vec block[LANES];
+        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload(panel + targets[l] * PANEL);
+        vtranspose(block);
+        UNROLL for (size_t l = 0; l < LANES; l++) weights[i + l] = block[l];
+    }
+}
+
+/* One step of a dense chain. The lanes in `joining` are on their last step. */
+INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *alpha, ivec next, vec chance,
+                       unsigned joining)
+{
+    const struct shape shape = shape_in(mode, batch->shape);
+    const size_t n = shape.n_states;
+    vec registers[MAX_FIXED], *sums = mode.fixed ? registers : batch->scratch;
+    vec total = vzero(), top = vsplat(-DBL_MAX);
+    weights_into(mode, batch->model, n, next, sums);
+    for (size_t i = 0; RARELY(joining) && i < n; i++) {
+        vec last = vselect(vmask_of(batch->closes), vsplat(batch->model->end[i]), vsplat(1));
+        sums[i] = vselect(vmask_of(joining), last, sums[i]);
+    }
+    for (size_t i = 0; mode.number == WIDE && i < n; i++)
+        top = vmax(forward_of(mode, shape, alpha, i).exponent + vexponent(sums[i]), top);
+    for (size_t i = 0; i < n; i++) {
+        num term = times(mode.number, forward_of(mode, shape, alpha, i), from_double(mode.number, sums[i]));
+        term.exponent -= top;
+        sums[i] = total += to_double(mode.number, term);
+    }
+    ivec state = vbits(vzero()), one = state + 1;
+    for (size_t i = 0; i + 1 < n; i++)
+        state += vbits(vselect(vless(chance * total, sums[i]), vzero(), vfrom_bits(one)));
+    return state;
+}
+
+/* Running sums of alpha * weight over the states in `listed`, or else all. NULL weights are ones. */
+INLINE void add_up(struct mode mode, const struct batch *batch, const vec *alpha, size_t lane,
+                   const int32_t *listed, const double *weights, size_t count, double *sums)
+{
+    const double *values = (const double *)alpha, *exponents = values + batch->shape.plane * LANES;
+    vec top = vsplat(-DBL_MAX);
+    double total = 0;
+    for (size_t k = 0; mode.number == WIDE && k < count; k++) {
+        size_t place = place_of(mode.layout, listed ? (size_t)listed[k] : k, lane);
+        top = vmax(exponents[place] + vexponent(vsplat(weights ? weights[k] : 1)), top);
+    }
+    for (size_t k = 0; k < count; k++) {
+        size_t place = place_of(mode.layout, listed ? (size_t)listed[k] : k, lane);
+        double weight = weights ? weights[k] : 1;
+        if (mode.number == WIDE) {
+            num wide = from_double(WIDE, vsplat(weight));
+            weight = vlane(vscale(wide.value, wide.exponent + exponents[place] - top), 0);
+        }
+        sums[k] = total += values[place] * weight;
+    }
+}
+
+/* The first running sum above chance * total, which never belongs to a term of 0. */
+INLINE size_t search(const double *sums, size_t count, double chance)
+{
+    double wanted = chance * sums[count - 1];
+    size_t low = 0;
+    for (; count > 1; count -= count / 2) low += sums[low + count / 2 - 1] <= wanted ? count / 2 : 0;
+    return low;
+}
+
+/* The same for a sparse chain, a walker at a time. Draws of one stretch share its last step's sums. */
+INLINE ivec draw_sparse(struct mode mode, const struct batch *batch, const vec *alpha, struct walkers walkers,
+                        vec chance, unsigned joining)
+{
+    const hmmc_model *model = batch->model;
+    const struct moves *in = &model->transitions.incoming;
+    double *sums = (double *)batch->scratch, *last_sums = sums + model->n_states;
+    uint64_t states[LANES];
+    memcpy(states, &walkers.state, sizeof states);
+    for (size_t l = 0; l < walkers.count; l++) {
+        size_t first = in->first[states[l]], count = in->first[states[l] + 1] - first;
+        if (RARELY(joining >> l & 1)) {
+            const double *end = batch->closes >> l & 1 ? model->end : NULL;
+            if (mode.layout == STRETCHES || walkers.first_draw + l == 0)
+                add_up(mode, batch, alpha, l, NULL, end, model->n_states, last_sums);
+            states[l] = search(last_sums, model->n_states, vlane(chance, l));
+        } else if (count) {
+            add_up(mode, batch, alpha, l, in->neighbours + first, in->weights + first, count, sums);
+            states[l] = (uint64_t)in->neighbours[first + search(sums, count, vlane(chance, l))];
+        }
+    }
+    memcpy(&walkers.state, states, sizeof states);
+    return walkers.state;
+}
+
+/* Where a walker's state for some step goes in the job's states. */
+INLINE size_t output_of(enum layout layout, const struct batch *batch, struct walkers walkers, size_t lane,
+                        size_t step)
+{
+    size_t draw = walkers.first_draw + (layout == STATES ? lane : 0);
+    return draw * batch->request->data->n_rows + batch->pieces[layout == STATES ? 0 : lane].begin + step;
+}
+
+/* A lone draw's state is carried in the batch, since a margin's is not written. Several draws
+ * have no margins, and carry on from the output. */
+INLINE struct walkers resume(enum layout layout, const struct batch *batch, struct tile tile, size_t draw,
+                             unsigned ending)
+{
+    const hmmc_job *job = batch->request->job;
+    struct walkers walkers = {.first_draw = draw, .count = batch->n_pieces};
+    uint64_t states[LANES], rows[LANES] = {0};
+    if (layout == STATES) walkers.count = smaller(LANES, job->n_paths - draw);
+    memcpy(states, &batch->state, sizeof states);
+    for (size_t l = 0; l < walkers.count; l++) {
+        const struct piece *piece = &batch->pieces[layout == STATES ? 0 : l];
+        rows[l] = piece->begin + tile.first;
+        if ((ending & batch->informed) >> l & 1)
+            states[l] = (uint64_t)piece->following[0];
+        else if (job->n_paths > 1 && (tile.active & ~ending) >> l & 1)
+            states[l] = given_state(job, output_of(layout, batch, walkers, l, tile.first + tile.n_steps));
+    }
+    ivec draws = vintegers(layout == STATES ? lane_numbers() : vzero()) + draw;
+    memcpy(&walkers.state, states, sizeof states);
+    memcpy(&walkers.counter, rows, sizeof rows);
+    walkers.counter = walkers.counter * GOLDEN_RATIO + scramble(scramble(draws + 1) + job->seed);
+    return walkers;
+}
+
+INLINE void sample_steps(struct mode mode, struct batch *batch, struct tile tile)
+{
+    const hmmc_job *job = batch->request->job;
+    const bool dense = mode.fixed || batch->model->transitions.structure == DENSE;
+    const unsigned ending = lanes_at(batch->end, tile.first + tile.n_steps);
+    uint64_t path[RUN_STEPS * LANES];
+    for (size_t draw = 0; draw < job->n_paths; draw += mode.layout == STATES ? LANES : 1) {
+        struct walkers walkers = resume(mode.layout, batch, tile, draw, ending);
+        unsigned joining = ending & ~batch->informed;
+        for (size_t stop = tile.n_steps, first; stop > 0; stop = first) {
+            first = stop - smaller(stop, RUN_STEPS);
+            for (size_t t = stop; t-- > first; joining = 0) {
+                const vec *alpha = batch->alphas + (tile.slot + t) * batch->row;
+                vec chance = uniform(walkers.counter, t);
+                walkers.state = dense ? draw_dense(mode, batch, alpha, walkers.state, chance, joining)
+                                      : draw_sparse(mode, batch, alpha, walkers, chance, joining);
+                memcpy(path + (t - first) * LANES, &walkers.state, sizeof(ivec));
+            }
+            for (size_t l = 0; l < walkers.count; l++)
+                if (tile.core >> l & 1)
+                    store_states(job, output_of(mode.layout, batch, walkers, l, tile.first + first), stop - first,
+                                 path + l, LANES);
+        }
+        batch->state = vfrom_bits(walkers.state);
+    }
+    memcpy(batch->path, &batch->state, sizeof(vec)); /* the hindsight */
+}
+
+void KERNEL(sample_tile)(struct batch *batch, struct tile tile)
+{
+    if (batch->mode.number == WIDE)
+        WITH_WIDE(sample_steps, batch->mode, batch, tile);
+    else
+        WITH_SIZE(sample_steps, SCALED, batch->mode, batch, tile);
+}
+
+size_t KERNEL(sampling_bytes)(const hmmc_model *model)
+{
+    return round_up(model->n_states, PANEL) * (model->transitions.structure == DENSE ? sizeof(vec) : 2 * sizeof(double));
+}
