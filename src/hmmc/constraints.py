@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from hmmc._native.core import shares_of
 from hmmc.arrays import Floats
 
 # A fit takes no allowed probability or rate below this. It vanishes in a sum with 1.
@@ -105,21 +106,15 @@ class Simplex(Constraint):
     def __init__(self, row_starts: NDArray[np.int64] | None = None) -> None:
         self.row_starts = row_starts
 
-    def row_sums(self, values: Floats) -> Floats:
-        """Each entry's row's sum, in a shape that broadcasts against `values`."""
-        if self.row_starts is None:
-            return values.sum(axis=-1, keepdims=True)
-        sizes = np.diff(self.row_starts)
-        filled = sizes > 0
-        return np.repeat(np.add.reduceat(values, self.row_starts[:-1][filled]), sizes[filled])
-
     def estimate(self, counts: Floats, old: Floats, pseudocount: float = 0.0) -> Floats:
         """The M-step. Zeros of `old` stay, no other entry reaches 0, and an empty row is kept."""
-        allowed = old > 0
-        counts = (counts + pseudocount) * allowed
-        sums = self.row_sums(counts)
-        shares = np.divide(counts, sums, out=old.copy(), where=sums > 1e-290)
-        return np.maximum(shares, LEAST, out=shares, where=allowed)
+        shares, rows = np.empty(old.shape), (-1, old.shape[-1])
+        if old.ndim == 2:
+            shares_of(counts, np.ascontiguousarray(old), None, pseudocount, LEAST, shares)
+        else:
+            counts, old = counts.reshape(rows), np.ascontiguousarray(old).reshape(rows)
+            shares_of(counts, old, self.row_starts, pseudocount, LEAST, shares.reshape(rows))
+        return shares
 
     def pack(self, value: Floats, like: Floats) -> Floats:
         return np.log(value[like > 0])

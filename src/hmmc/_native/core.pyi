@@ -83,3 +83,12 @@ class ProfileKernel:
         threads: int | None,
     ) -> None: ...
     def align(self, symbols: bytes, nodes: NDArray[np.int32]) -> list[tuple[int, int, float]]: ...
+
+def shares_of(
+    counts: NDArray[np.float64],
+    old: NDArray[np.float64],
+    row_starts: NDArray[np.int64] | None,
+    pseudocount: float,
+    least: float,
+    out: NDArray[np.float64],
+) -> None: ...

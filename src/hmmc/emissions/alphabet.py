@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.emissions.rare import RARE, classes_of, is_class
 from hmmc.observations import BadRowError, Encoded, Table
 from hmmc.observations.table import is_missing
 
@@ -31,9 +32,15 @@ def distinct_items(name: str, items: Iterable[Any]) -> tuple[Hashable, ...]:
     return tuple(places)
 
 
-def tally(table: Table) -> Counter[Hashable]:
-    """How often each symbol occurs in a table of one column, leaving out None and NaN."""
+def tally(table: Table, examples: Iterable[Hashable]) -> Counter[Hashable]:
+    """How often each symbol occurs in a table of one column, leaving out None and NaN.
+
+    Bytes are counted as letters if the `examples` of symbols are text.
+    """
     column = table.column(0)
+    is_text = table.is_text or (
+        column.dtype == np.uint8 and any(isinstance(s, str) and not is_class(s) for s in examples)
+    )
     counts: Counter[Hashable] = Counter()
     for first in range(0, len(column), BLOCK):
         block = column[first : first + BLOCK]
@@ -46,7 +53,7 @@ def tally(table: Table) -> Counter[Hashable]:
             counts.update(tokens)
         except TypeError:
             raise _unhashable(tokens, first) from None
-    name: Any = chr if table.is_text else lambda symbol: symbol
+    name: Any = chr if is_text else lambda symbol: symbol
     return Counter({name(key): count for key, count in counts.items() if not is_missing(key)})
 
 
@@ -63,10 +70,8 @@ def symbols_in(
     table: Table, aliases: Mapping[Hashable, Hashable], missing: Sequence[Hashable]
 ) -> tuple[Hashable, ...]:
     """The symbols that the observations use."""
-    if table.column(0).dtype == np.uint8 and any(isinstance(s, str) for s in [*aliases, *missing]):
-        table = Table(table.data, is_text=True)
-    found = dict.fromkeys([*tally(table), *aliases.values()])
     left_out = {*aliases, *missing}
+    found = dict.fromkeys([*tally(table, left_out), *aliases.values()])
     symbols = in_order(symbol for symbol in found if symbol not in left_out)
     if not symbols:
         raise ValueError("every observation is missing, so there are no symbols to learn")
@@ -86,7 +91,7 @@ class Alphabet:
         symbols: Sequence[Hashable],
         aliases: Mapping[Hashable, Hashable],
         missing: Sequence[Hashable],
-        unknown_is_missing: bool,
+        unknown: str | None,
     ) -> None:
         self.codes = {symbol: float(index) for index, symbol in enumerate(symbols)}
         for symbol in missing:
@@ -100,18 +105,31 @@ class Alphabet:
             if symbol not in named:
                 raise ValueError(f"the alias {alias!r} stands for {symbol!r}, which is no symbol")
             self.codes[alias] = named[symbol]
-        self.otherwise = MISSING if unknown_is_missing else UNKNOWN
+        self.otherwise = MISSING if unknown == "missing" else UNKNOWN
+        self.has_classes = unknown == "rare"
+        if self.has_classes:
+            if RARE not in self.codes:
+                raise ValueError(f'unknown="rare" needs the symbol {RARE!r}, which a fit adds')
+            symbols = [symbol for symbol in symbols if not is_class(symbol)]
+        self.has_numbers = not all(isinstance(key, str) for key in self.codes)
         self.has_words = any(isinstance(symbol, str) for symbol in symbols)
         self.is_letters = all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols)
 
     @cached_property
     def byte_values(self) -> Floats:
         keys = map(chr, range(256)) if self.has_words else range(256)
-        return self._look_up(list(keys))
+        return self.look_up(list(keys))
 
-    def _look_up(self, tokens: list[Any]) -> Floats:
+    def look_up(self, tokens: list[Any]) -> Floats:
         found = map(self.codes.get, tokens, repeat(self.otherwise))
-        return np.fromiter(found, np.float64, len(tokens))
+        codes = np.fromiter(found, np.float64, len(tokens))
+        for row in np.flatnonzero(codes == UNKNOWN).tolist():
+            if is_missing(tokens[row]):
+                codes[row] = MISSING
+            elif self.has_classes:
+                known = (name for name in classes_of(tokens[row])[::-1] if name in self.codes)
+                codes[row] = self.codes[next(known)]
+        return codes
 
     def encode(self, table: Table) -> Encoded:
         """Indices, with NaN for a missing symbol. The kernels refuse an UNKNOWN one."""
@@ -127,27 +145,23 @@ class Alphabet:
             points = column if table.is_text else column.view(np.int32)
             if points.max() < 256:
                 return points.astype(np.uint8), self.byte_values
-            return self._look_up(list(map(chr, points.tolist()))), None
+            return self.look_up(list(map(chr, points.tolist()))), None
         if column.dtype.kind in "biuf":
             return self._encode_numbers(column), None
         return self._encode_tokens(column.astype(str) if column.dtype.kind == "S" else column), None
 
     def _encode_numbers(self, column: Array) -> Floats:
         distinct, places = np.unique(column, return_inverse=True)
-        if all(isinstance(key, str) for key in self.codes) and not np.isnan(distinct).all():
+        if not self.has_numbers and not np.isnan(distinct).all():
             raise TypeError("the observations are numbers, but the symbols are text")
         return self._encode_tokens(distinct)[places]
 
     def _encode_tokens(self, column: Array) -> Floats:
         tokens = column.tolist()
         try:
-            codes = self._look_up(tokens)
+            return self.look_up(tokens)
         except TypeError:
             raise _unhashable(tokens) from None
-        for row in np.flatnonzero(codes == UNKNOWN).tolist():
-            if is_missing(tokens[row]):
-                codes[row] = MISSING
-        return codes
 
     def problem_with(self, row: Table) -> str:
         token = row.column(0).tolist()[0]

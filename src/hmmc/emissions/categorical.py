@@ -1,6 +1,6 @@
 """Symbols from a finite alphabet."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from numbers import Real
 from types import MappingProxyType
@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc._native.core import RowSampler
-from hmmc.arrays import Array, Floats, object_array, probability_rows
+from hmmc.arrays import Array, Floats, object_array, one_of, probability_rows
 from hmmc.constraints import SIMPLEX
-from hmmc.emissions.alphabet import Alphabet, distinct_items, symbols_in
+from hmmc.emissions.alphabet import Alphabet, distinct_items, symbols_in, tally
 from hmmc.emissions.base import Factor, Family, Setting, shown
+from hmmc.emissions.rare import RARE, is_class, with_classes
 from hmmc.observations import Encoded, Table
 from hmmc.observations.table import as_numbers, is_missing
 from hmmc.sampling import row_sampler
@@ -31,7 +32,9 @@ class Categorical(Family):
             integers 0 to M - 1.
         aliases: Other spellings, such as `{"a": "A"}`.
         missing: Symbols that mean "not observed", such as `"Nn"`. None and NaN always do.
-        unknown: Any other symbol is an error, unless this is `"missing"`.
+        unknown: Any other symbol is an error, unless this is `"missing"` or `"rare"`. With
+            `"rare"`, a fit learns from the symbols seen once, and for words from their shapes and
+            suffixes; it adds symbols such as `"<rare>"` and `"<rare Aa ing>"` for those classes.
     """
 
     parameter_names = ("probs",)
@@ -53,8 +56,7 @@ class Categorical(Family):
         missing: Iterable[Any] | None = None,
         unknown: str | None = None,
     ) -> None:
-        if unknown not in (None, "missing"):
-            raise ValueError(f'unknown must be None or "missing", not {unknown!r}')
+        one_of("unknown", unknown, (None, "missing", "rare"))
         self._set(
             probs=None if probs is None else probability_rows("probs", probs, 2),
             symbols=_listed("symbols", symbols),
@@ -71,8 +73,9 @@ class Categorical(Family):
             if known is None and (aliases or self.missing or unknown):
                 known = range(count)
         if known is not None:
-            ignore = unknown == "missing"
-            self._set(_alphabet=Alphabet(known, self.aliases or {}, self.missing or (), ignore))
+            if probs is None and unknown == "rare":
+                known = (*known, RARE)
+            self._set(_alphabet=Alphabet(known, self.aliases or {}, self.missing or (), unknown))
 
     def _arguments(self) -> dict[str, Any]:
         plain = {} if self.aliases is None else {"aliases": dict(self.aliases)}
@@ -109,11 +112,13 @@ class Categorical(Family):
         table.require_features(1)
         symbols, column = self.symbols, table.column(0)
         if symbols is None:
-            is_plain = not (table.is_text or self.aliases or self.missing)
+            is_plain = not (table.is_text or self.aliases or self.missing or self.unknown == "rare")
             count = _count_of_indices(column) if is_plain else None
             if count is not None:
                 return self.replace(probs=np.full((1, count), 1 / count))
             symbols = symbols_in(table, self.aliases or {}, self.missing or ())
+        if self.unknown == "rare" and RARE not in tuple(symbols):
+            symbols = (*symbols, RARE)
         return self.replace(probs=np.full((1, len(symbols)), 1 / len(symbols)), symbols=symbols)
 
     def _points(self, x: Floats) -> Floats:
@@ -135,9 +140,39 @@ class Categorical(Family):
         return self._with(probs=blurred / blurred.sum(axis=1, keepdims=True))
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
-        n_states, count = self.probs.shape
-        counts = statistics[0].reshape(count + 1, -1)[:count, :n_states].T
+        counts = self._counts(statistics)
         return self._with(probs=SIMPLEX.estimate(counts, self.probs, setting.pseudocount))
+
+    def _counts(self, statistics: list[Floats]) -> Floats:
+        n_states, count = self.probs.shape
+        return statistics[0].reshape(count + 1, -1)[:count, :n_states].T
+
+    def _completed(
+        self, table: Table, statistics: Callable[[], list[Floats]], setting: Setting
+    ) -> Self:
+        """Learns the classes of rare symbols afresh."""
+        if self.unknown != "rare" or "probs" in setting.fixed:
+            return self
+        assert self._alphabet is not None and self.symbols is not None
+        counts, seen = self._counts(statistics()), tally(table, self.symbols)
+        is_word = np.array([not is_class(symbol) for symbol in self.symbols])
+        codes = self._alphabet.look_up(list(seen))
+        present = [
+            (s, int(code)) for s, code in zip(seen, codes.tolist(), strict=True) if code >= 0
+        ]
+        sizes = np.bincount([code for _, code in present], [seen[s] for s, _ in present])
+        once = (
+            (symbol, counts[:, code] / sizes[code])
+            for symbol, code in present
+            if (sizes[code] if is_word[code] else seen[symbol]) == 1
+        )
+        words = [symbol for symbol in self.symbols if not is_class(symbol)]
+        symbols, counts = with_classes(words, counts[:, is_word], once)
+        allowed = np.ones_like(counts)
+        allowed[:, : len(words)] = self.probs[:, is_word] > 0
+        return self.replace(
+            probs=SIMPLEX.estimate(counts, allowed, setting.pseudocount), symbols=symbols
+        )
 
     def _moments(self) -> tuple[Floats, Floats]:
         indices = np.arange(self.probs.shape[1], dtype=np.float64)
