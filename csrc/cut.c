@@ -83,8 +83,7 @@ static size_t choose_core(const struct plan *plan, size_t margin)
     size_t core = larger(16 * margin, 8192 / (model->n_states + 2));
     if (looks_back(plan->request.job->algorithm)) {
         bool in_lanes = best_row_cost(&plan->request) < step_cost(&plan->request, STATES);
-        size_t step_bytes = (model->n_states + model->n_columns + 3 * PANEL) * sizeof(double);
-        size_t window = WINDOW_BYTES / step_bytes / (in_lanes ? lanes : 1);
+        size_t window = (size_t)((double)WINDOW_BYTES / window_bytes_a_row(&plan->request)) / (in_lanes ? lanes : 1);
         if (window >= 6 * margin) core = smaller(core, window - 2 * margin);
     } else {
         core *= 2;
@@ -150,7 +149,6 @@ static hmmc_status cut(struct plan *plan, size_t core, size_t before, size_t aft
 
 hmmc_status hmmc_cut_sequences(struct plan *plan)
 {
-    const hmmc_model *model = plan->request.model;
     hmmc_algorithm algorithm = plan->request.job->algorithm;
     plan->longest_whole = plan->longest;
     if (plan->longest < SHORTEST_CUT || !may_cut(plan->request.job)) return HMMC_OK;
@@ -159,7 +157,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     double uncut = cost_with(plan, n_rows, longest), row_cost = best_row_cost(&plan->request);
     bool fills_lanes = uncut > 1.25 * n_rows * row_cost;
     bool feeds_threads = longest * row_cost * plan->passes > THREAD_WORTHY_CYCLES && 64 * longest > n_rows;
-    double window_bytes = longest * (double)(model->n_states + model->n_columns) * PANEL * sizeof(double);
+    double window_bytes = longest * window_bytes_a_row(&plan->request) * PANEL;
     if (uncut >= n_rows * step_cost(&plan->request, STATES)) window_bytes /= PANEL;
     bool saves_recomputing = looks_back(algorithm) && longest > 4096 && window_bytes > (double)WINDOW_BYTES;
     if (!fills_lanes && !feeds_threads && !saves_recomputing) return HMMC_OK;

@@ -59,6 +59,15 @@ static inline double best_row_cost(const struct request *request)
     return shared < alone ? shared : alone;
 }
 
+/* Roughly what the window holds for one row. */
+static inline double window_bytes_a_row(const struct request *request)
+{
+    const hmmc_model *model = request->model;
+    if (request->job->algorithm == HMMC_VITERBI && model->transitions.structure != DENSE)
+        return 136 + (double)model->transitions.n_moves / 4;
+    return (double)((model->n_states + model->n_columns + 3 * PANEL) * sizeof(double));
+}
+
 /* The size of `struct counts`, in doubles. */
 static inline size_t size_of_counts(const hmmc_model *model, const hmmc_job *job)
 {

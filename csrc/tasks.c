@@ -146,7 +146,6 @@ static double cycles_of(const struct plan *plan)
 
 hmmc_status hmmc_run_tasks(struct plan *plan, bool only_stale)
 {
-    const hmmc_model *model = plan->request.model;
     const hmmc_host *host = plan->request.job->host;
     struct round round;
     size_t count = 0;
@@ -157,8 +156,7 @@ hmmc_status hmmc_run_tasks(struct plan *plan, bool only_stale)
             round.tasks[count++] = t;
         }
     if (host && host->run_tasks && count > 1 && cycles_of(plan) >= THREADED_CYCLES) {
-        double window = (double)smaller(plan->longest, plan->longest_whole) *
-                        (double)(model->n_states + model->n_columns + 2) * PANEL * sizeof(double);
+        double window = (double)smaller(plan->longest, plan->longest_whole) * window_bytes_a_row(&plan->request) * PANEL;
         window = looks_back(plan->request.job->algorithm) ? fmin(window, (double)WINDOW_BYTES) : 1;
         host->run_tasks(host->context, run_task, &round, count, (size_t)fmin((double)count, (double)WORKERS_BYTES / window));
     } else {

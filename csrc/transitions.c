@@ -151,26 +151,53 @@ static void list_moves(const hmmc_spec *spec, struct transitions *all)
         }
 }
 
+/* Scratch for numbering a panel's diagonals, which are n + PANEL at most. */
+struct diagonals {
+    size_t *slice; /* 1 + the slice of each diagonal, in this panel or an earlier one */
+    size_t *found;
+};
+
+static size_t diagonal_of(const struct moves *moves, size_t k, size_t lane)
+{
+    return (size_t)moves->neighbours[k] + PANEL - lane;
+}
+
+static int compare_sizes(const void *a, const void *b)
+{
+    return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
+}
+
+/* Gives each diagonal of a panel a slice from `first` on, in ascending order: Viterbi's rule for
+ * ties needs each state's neighbours in that order. Returns how many there are. */
+static size_t number_diagonals(const struct moves *moves, size_t base, size_t n_lanes, size_t first,
+                               struct diagonals diagonals)
+{
+    size_t count = 0;
+    for (size_t lane = 0; lane < n_lanes; lane++)
+        for (size_t k = moves->first[base + lane]; k < moves->first[base + lane + 1]; k++) {
+            size_t diagonal = diagonal_of(moves, k, lane);
+            if (diagonals.slice[diagonal] <= first) diagonals.found[count++] = diagonal;
+            diagonals.slice[diagonal] = first + 1;
+        }
+    if (moves->slice_weights) qsort(diagonals.found, count, sizeof(size_t), compare_sizes);
+    for (size_t i = 0; i < count; i++) diagonals.slice[diagonals.found[i]] = first + i + 1;
+    return count;
+}
+
 /* Deals the listed moves into slices and returns how many there are. Only counts while
- * slice_weights is NULL. `on_diagonal` is scratch for n + PANEL slice numbers. */
-static size_t deal_slices(struct moves *moves, enum structure structure, size_t n,
-                          size_t *on_diagonal)
+ * slice_weights is NULL. */
+static size_t deal_slices(struct moves *moves, enum structure structure, size_t n, struct diagonals diagonals)
 {
     size_t n_slices = 0;
-    memset(on_diagonal, 0, (n + PANEL) * sizeof(size_t));
+    if (structure == BANDED) memset(diagonals.slice, 0, (n + PANEL) * sizeof(size_t));
     for (size_t base = 0; base < n; base += PANEL) {
-        size_t first = n_slices;
-        for (size_t lane = 0; lane < PANEL && base + lane < n; lane++) {
-            size_t begin = moves->first[base + lane];
-            for (size_t k = begin; k < moves->first[base + lane + 1]; k++) {
-                size_t slice = first + k - begin;
-                if (structure == BANDED) {
-                    size_t *number = &on_diagonal[(size_t)moves->neighbours[k] + PANEL - lane];
-                    if (*number <= first) *number = n_slices + 1;
-                    slice = *number - 1;
-                }
-                n_slices = larger(n_slices, slice + 1);
-                if (!moves->slice_weights) continue;
+        size_t first = n_slices, n_lanes = smaller(PANEL, n - base);
+        if (structure == BANDED) n_slices += number_diagonals(moves, base, n_lanes, first, diagonals);
+        for (size_t lane = 0; lane < n_lanes; lane++) {
+            size_t begin = moves->first[base + lane], stop = moves->first[base + lane + 1];
+            n_slices = larger(n_slices, first + stop - begin);
+            for (size_t k = begin; moves->slice_weights && k < stop; k++) {
+                size_t slice = structure == BANDED ? diagonals.slice[diagonal_of(moves, k, lane)] - 1 : first + k - begin;
                 moves->slice_weights[slice * PANEL + lane] = moves->weights[k];
                 moves->slice_ids[slice * PANEL + lane] = moves->ids[k];
                 if (structure == BANDED)
@@ -201,21 +228,22 @@ static hmmc_status lay_out_sparse(hmmc_model *model, const hmmc_spec *spec, size
     struct transitions *all = &model->transitions;
     struct moves *sides[] = {&all->incoming, &all->outgoing};
     size_t n = spec->n_states, n_panels = round_up(n, PANEL) / PANEL;
-    size_t *on_diagonal = arena_take(scratch, n + PANEL, sizeof(size_t));
+    struct diagonals diagonals = {arena_take(scratch, n + PANEL, sizeof(size_t)),
+                                  arena_take(scratch, n + PANEL, sizeof(size_t))};
     all->n_moves = n_moves;
     all->spec_position = arena_take(&model->arena, n_moves, sizeof(int32_t));
     for (size_t side = 0; side < 2; side++) take_lists(sides[side], n, n_moves, &model->arena);
     if (model->arena.failed || scratch->failed) return HMMC_NO_MEMORY;
     list_moves(spec, all);
 
-    double banded = BANDED_COST * (double)deal_slices(sides[0], BANDED, n, on_diagonal);
-    double scattered = SCATTERED_COST * (double)deal_slices(sides[0], SCATTERED, n, on_diagonal);
+    double banded = BANDED_COST * (double)deal_slices(sides[0], BANDED, n, diagonals);
+    double scattered = SCATTERED_COST * (double)deal_slices(sides[0], SCATTERED, n, diagonals);
     all->structure = banded <= scattered ? BANDED : SCATTERED;
     for (size_t side = 0; side < 2; side++) {
-        size_t n_slices = deal_slices(sides[side], all->structure, n, on_diagonal);
+        size_t n_slices = deal_slices(sides[side], all->structure, n, diagonals);
         take_slices(sides[side], all->structure, n_panels, n_slices, &model->arena);
         if (model->arena.failed) return HMMC_NO_MEMORY;
-        deal_slices(sides[side], all->structure, n, on_diagonal);
+        deal_slices(sides[side], all->structure, n, diagonals);
     }
 
     const struct moves *in = &all->incoming;

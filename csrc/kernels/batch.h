@@ -55,6 +55,9 @@ struct batch {
     vec *alphas, *shifts;
     double *emissions;
     const double **emission_rows; /* STATES only */
+    uint8_t *decisions;           /* in place of the forward vectors, or NULL: see decisions.c */
+    size_t decision_bytes, last_states[LANES];
+    bool keeps_emissions;         /* else only one tile's, or pointers to them */
     vec *checkpoints;             /* `predicted` at the start of each window */
 
     /* One tile's worth. */
@@ -95,6 +98,11 @@ void KERNEL(accumulate_emissions)(struct batch *, struct tile, struct rows weigh
 enum verdict { GOOD, UNCERTIFIED, BAD_OBSERVATION };
 enum verdict KERNEL(forward_tile)(struct batch *, struct tile);
 
+/* decisions.c */
+size_t KERNEL(decision_bytes)(const hmmc_model *, enum layout);
+void KERNEL(advance_deciding)(struct batch *, struct tile, size_t t, const vec *from, vec *to);
+size_t KERNEL(decided_predecessor)(const struct batch *, size_t slot, size_t lane, size_t state);
+
 /* edges.c */
 void KERNEL(enter)(struct batch *);
 bool KERNEL(pass_edge)(struct batch *, size_t step);
@@ -103,6 +111,7 @@ void KERNEL(note_hindsight)(struct batch *, struct tile);
 /* smooth.c, counts.c, paths.c, results.c */
 void KERNEL(smooth_tile)(struct batch *, struct tile);
 void KERNEL(count_tile)(struct batch *, struct tile);
+void KERNEL(note_last_states)(struct batch *, size_t step);
 void KERNEL(trace_tile)(struct batch *, struct tile);
 hmmc_status KERNEL(score_path_tile)(struct batch *, struct tile);
 struct rows KERNEL(probs_by_column)(struct batch *, struct tile);
@@ -137,10 +146,10 @@ INLINE unsigned lanes_at(vec steps, size_t step)
 
 INLINE size_t stretches_in(enum layout layout) { return layout == STRETCHES ? LANES : 1; }
 
-/* Whether the window points into a family's table, and needs no room for emissions. */
-INLINE bool is_tabulated(const hmmc_model *model, enum layout layout)
+/* Where a tile's emissions begin. Rows in the STATES layout have a pointer for every slot. */
+INLINE size_t emission_slot(const struct batch *batch, struct tile tile)
 {
-    return layout == STATES && model->n_factors == 1 && model->factors->family->weigh;
+    return batch->keeps_emissions || batch->mode.layout == STATES ? tile.slot : 0;
 }
 
 /* The emissions of one step of the window, by column. */

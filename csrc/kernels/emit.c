@@ -100,7 +100,7 @@ INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, struct 
 
 static double *storage_of(struct batch *batch, struct tile tile)
 {
-    if (is_tabulated(batch->model, batch->mode.layout)) return batch->emissions;
+    if (!batch->keeps_emissions) return batch->emissions;
     return batch->emissions + tile.slot * batch->model->n_columns * stretches_in(batch->mode.layout);
 }
 
@@ -156,9 +156,24 @@ static const double *rows_of(struct batch *batch, struct tile tile)
     return read_rows(batch->request->data, first, tile.n_steps, batch->staging);
 }
 
+/* Points at the caller's own rows of scores, if they and the values read beyond them are sound. */
+static bool point_in_place(struct batch *batch, struct tile tile)
+{
+    const hmmc_data *data = batch->request->data;
+    size_t n = data->n_features, first = batch->pieces->begin + tile.first, size = tile.n_steps * n;
+    if (data->type != HMMC_FLOAT64 || !is_contiguous(data) || (data->n_rows - first) * n < size + 2 * LANES)
+        return false;
+    const double *values = (const double *)data->values + first * n;
+    vmask good = vmask_of(ALL_LANES);
+    for (size_t i = 0; i < size + LANES; i += LANES) good &= vless(vload(values + i), vsplat(HMMC_MAX_WEIGHT));
+    for (size_t t = 0; t < tile.n_steps; t++) batch->emission_rows[tile.slot + t] = values + t * n;
+    return vall(good);
+}
+
 static bool point_to_rows(struct batch *batch, struct tile tile, bool linear)
 {
     const struct factor *factor = sole_factor(batch);
+    if (factor->family->is_identity && point_in_place(batch, tile)) return true;
     double *storage = storage_of(batch, tile);
     vstore(storage + tile.n_steps * factor->n_columns, vzero());
     return factor->family->point_to_rows(factor, rows_of(batch, tile), tile.n_steps, linear, storage,

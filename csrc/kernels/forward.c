@@ -43,16 +43,18 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     const struct transitions *transitions = &batch->model->transitions;
     const struct moves moves = mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
     const struct shape shape = shape_in(mode, batch->shape);
-    const size_t stride = tile.kept ? batch->row : 0;
+    const bool decides = mode.number == MAX_PLUS && !mode.fixed && batch->decisions;
+    const size_t stride = tile.kept && !decides ? batch->row : 0;
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
-    vec *alpha = batch->alphas + tile.slot * batch->row - stride;
+    vec *alpha = batch->alphas + tile.slot * stride - stride;
     vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
+    const size_t slot = emission_slot(batch, tile);
     vec exponent = batch->exponent, smallest = vsplat(INFINITY);
     vec padding = padding_of(shape);
     if (mode.fixed) copy_numbers(mode.number, shape, batch->predicted, predicted);
 
     for (size_t t = 0; t < tile.n_steps; t++) {
-        const double *emissions = state_emissions(mode, batch, tile.slot + t);
+        const double *emissions = state_emissions(mode, batch, slot + t);
         size_t step = tile.first + t;
         alpha += stride;
         if (mode.number != MAX_PLUS && RARELY(predictions))
@@ -66,7 +68,10 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
             if (mode.number == WIDE || mode.layout == STATES) shifts[t] = shift;
         }
         clear_guards(mode.number, shape, alpha);
-        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
+        if (decides)
+            KERNEL(advance_deciding)(batch, tile, t, alpha, predicted);
+        else
+            advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
         if (mode.number == SCALED)
             smallest = least_predicted(mode, shape, predicted, zero_passes, padding, smallest);
     }
@@ -96,5 +101,6 @@ enum verdict KERNEL(forward_tile)(struct batch *batch, struct tile tile)
         WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
     else
         WITH_SIZE(forward_steps, MAX_PLUS, batch->mode, batch, tile, vbits(vzero()));
+    if (batch->mode.number == MAX_PLUS) KERNEL(note_last_states)(batch, tile.first + tile.n_steps);
     return GOOD;
 }

@@ -45,8 +45,18 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
 
     /* Beyond the budget, the window and the checkpoints share the memory equally. */
-    size_t emissions = is_tabulated(model, layout) ? 0 : vectors_for(layout, model->n_columns);
-    size_t step_bytes = (batch->row + emissions + 2) * sizeof(vec);
+    const struct family *sole = model->n_factors == 1 ? model->factors->family : NULL;
+    size_t numbers = batch->row, emissions = vectors_for(layout, model->n_columns);
+    bool decides = structure != DENSE && !batch->forward_only && batch->request->job->algorithm == HMMC_VITERBI;
+    batch->decision_bytes = decides ? larger(KERNEL(decision_bytes)(model, layout), 1) : 0;
+    batch->keeps_emissions = !(layout == STATES && sole && sole->weigh);
+    if (decides) {
+        /* Tracing back needs only the path's own emissions, and can score them again. */
+        numbers = batch->decision_bytes / sizeof(vec) + 1;
+        batch->keeps_emissions &= !(sole && sole->is_identity) &&
+                                  (numbers + emissions + 2) * sizeof(vec) <= WINDOW_BYTES / batch->longest;
+    }
+    size_t step_bytes = (numbers + (batch->keeps_emissions ? emissions : 0) + 2) * sizeof(vec);
     double balanced = sqrt((double)batch->longest * (double)(batch->row * sizeof(vec)) / (double)step_bytes);
     size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
@@ -93,10 +103,11 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->checkpoints = carve(carver, looks_back(algorithm) ? batch->longest / window + 1 : 0, batch->row);
     batch->shifts = carve(carver, 1, window);
     batch->emission_rows = carve(carver, 1, vectors_for(STATES, window));
-    batch->alphas = carve_numbers(carver, batch, has_probs || looks_back(algorithm) ? window : 1);
+    batch->alphas = carve_numbers(carver, batch, (has_probs || looks_back(algorithm)) && !batch->decision_bytes ? window : 1);
+    batch->decisions = batch->decision_bytes ? carve(carver, 1, window * batch->decision_bytes / sizeof(vec) + 1) : NULL;
     carve(carver, 1, GUARD);
     /* In STATES a tile is written in whole vectors of rows, and read a vector beyond its end. */
-    batch->emissions = carve(carver, vectors_for(layout, is_tabulated(model, layout) ? tile : window) + 2, columns);
+    batch->emissions = carve(carver, vectors_for(layout, batch->keeps_emissions ? window : tile) + 2, columns);
 }
 
 struct batch *KERNEL(lay_out_batch)(const struct request *request, enum number number,

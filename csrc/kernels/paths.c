@@ -1,9 +1,11 @@
 /* Traces Viterbi's path back through a tile, and scores paths.
  *
- * No backpointers are stored: only the path's own predecessors are needed, and each is found again
- * from the stored scores. The path's log probability is summed from the unrounded weights. */
+ * A dense chain stores no backpointers: only the path's own predecessors are needed, and each is
+ * found again from the stored scores. A sparse one has its decisions (decisions.c). The path's log
+ * probability is summed from the unrounded weights. */
 #include "batch.h"
 #include "lookup.h"
+#include "observations.h"
 #include "states.h"
 
 /* A dense chain, one stretch in each lane. */
@@ -46,103 +48,6 @@ INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, 
     return score;
 }
 
-/* A state, and the log weight of the move out of it. */
-struct choice {
-    size_t state;
-    double move;
-};
-
-/* The best of `count` candidates: the states in `listed`, or else all. A NULL `moves` is zeros. */
-INLINE struct choice choose(enum layout layout, const vec *alpha, size_t lane, const int32_t *listed,
-                            const double *moves, size_t count)
-{
-    size_t chosen = 0;
-    double top = -INFINITY;
-    for (size_t k = 0; k < count; k++) {
-        double score = ((const double *)alpha)[place_of(layout, listed ? (size_t)listed[k] : k, lane)];
-        if (moves) score += (moves[k] - GRID_MAGIC) + GRID_MAGIC;
-        chosen = score > top ? k : chosen;
-        top = score > top ? score : top;
-    }
-    if (count == 0) return (struct choice){0, -INFINITY};
-    return (struct choice){listed ? (size_t)listed[chosen] : chosen, moves ? moves[chosen] : 0};
-}
-
-INLINE struct choice predecessor(struct mode mode, const hmmc_model *model, const vec *alpha,
-                                 const vec *top, size_t lane, size_t next)
-{
-    const struct transitions *all = &model->transitions;
-    size_t n = mode.fixed ? mode.fixed : model->n_states;
-    if (!mode.fixed && all->structure != DENSE) {
-        size_t first = all->incoming.first[next];
-        return choose(mode.layout, alpha, lane, all->incoming.neighbours + first, all->log_into + first,
-                      all->incoming.first[next + 1] - first);
-    }
-    const double *moves = all->log_into + next * round_up(n, PANEL);
-    /* Most steps stay, and this usually shows it without a search. */
-    double stay = ((const double *)alpha)[next] + all->log_incoming.stay[next];
-    if (stay > *(const double *)top + all->log_incoming.strongest_in[next]) return (struct choice){next, moves[next]};
-    if (mode.fixed) return choose(mode.layout, alpha, lane, NULL, moves, n);
-    struct best best = no_best();
-    for (size_t v = 0; v < vectors_for(STATES, n); v++)
-        offer(STATES, &best, v, alpha[v] + on_grid(vload(moves + v * LANES)));
-    size_t state = best_of_lanes(best);
-    return (struct choice){state, moves[state]};
-}
-
-INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state, size_t lane)
-{
-    const hmmc_model *model = batch->model;
-    size_t column = !mode.fixed && model->columns ? (size_t)model->columns[state] : state;
-    return emissions_at(mode.layout, batch, model->n_columns, slot)[place_of(mode.layout, column, lane)];
-}
-
-/* Any other chain or layout, a stretch at a time. */
-INLINE vec trace_each(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
-{
-    const hmmc_model *model = batch->model;
-    const size_t width = stretches_in(mode.layout), row = batch->row;
-    const vec *alphas = batch->alphas + tile.slot * row, *tops = batch->shifts + tile.slot;
-    uint64_t states[LANES], *path = batch->path;
-    double scores[LANES] = {0};
-    memcpy(states, &batch->state, sizeof states);
-    for (size_t t = tile.n_steps; t-- > 0; joining = 0)
-        for (size_t l = 0; l < width; l++) {
-            const double *last = batch->closes >> l & 1 ? model->log_end : NULL;
-            struct choice choice = RARELY(joining >> l & 1)
-                                       ? choose(mode.layout, alphas + t * row, l, NULL, last, model->n_states)
-                                       : predecessor(mode, model, alphas + t * row, tops + t, l, (size_t)states[l]);
-            path[t * width + l] = states[l] = choice.state;
-            scores[l] += choice.move + emission_of(mode, batch, tile.slot + t, choice.state, l);
-        }
-    memcpy(&batch->state, states, sizeof states);
-    return vload(scores);
-}
-
-INLINE vec trace_steps(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
-{
-    bool dense = mode.fixed || batch->model->transitions.structure == DENSE;
-    return mode.layout == STRETCHES && dense ? trace_lanes(mode, batch, tile, joining)
-                                             : trace_each(mode, batch, tile, joining);
-}
-
-void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
-{
-    const hmmc_model *model = batch->model;
-    unsigned joining = lanes_at(batch->end, tile.first + tile.n_steps);
-    for (size_t l = 0; joining & batch->informed && l < batch->n_pieces; l++)
-        if ((joining & batch->informed) >> l & 1) {
-            uint64_t state = (uint64_t)batch->pieces[l].following[0];
-            memcpy((char *)&batch->state + l * sizeof state, &state, sizeof state);
-        }
-    vec score = WITH_SIZE(trace_steps, MAX_PLUS, batch->mode, batch, tile, joining & ~batch->informed);
-    add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
-    if (tile.first > 0) return;
-    vec total = value_of(batch->path_score);
-    for (size_t l = 0; l < batch->n_pieces; l++)
-        batch->pieces[l].log_prob = vlane(total, l) + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
-}
-
 static double log_move(const hmmc_model *model, size_t from, size_t to)
 {
     const struct transitions *all = &model->transitions;
@@ -157,6 +62,140 @@ static double log_move(const hmmc_model *model, size_t from, size_t to)
             high = middle;
     }
     return -INFINITY;
+}
+
+/* The state with the best score + move, the lowest among equals. NULL `moves` are zeros. */
+INLINE size_t choose(enum layout layout, const vec *alpha, size_t lane, const double *moves, size_t n)
+{
+    size_t chosen = 0;
+    double top = -INFINITY;
+    for (size_t i = 0; i < n; i++) {
+        double score = ((const double *)alpha)[place_of(layout, i, lane)];
+        if (moves) score += (moves[i] - GRID_MAGIC) + GRID_MAGIC;
+        chosen = score > top ? i : chosen;
+        top = score > top ? score : top;
+    }
+    return chosen;
+}
+
+/* Call after each forward tile. trace_lanes finds its own last states. */
+void KERNEL(note_last_states)(struct batch *batch, size_t step)
+{
+    enum layout layout = batch->mode.layout;
+    if (layout == STRETCHES && !batch->decisions) return;
+    for (size_t l = 0, ending = lanes_at(batch->end, step); ending && l < batch->n_pieces; l++) {
+        const double *last = batch->closes >> l & 1 ? batch->model->log_end : NULL;
+        if (ending >> l & 1) batch->last_states[l] = choose(layout, batch->alpha, l, last, batch->shape.n_states);
+    }
+}
+
+INLINE size_t dense_predecessor(struct mode mode, const struct moves *bounds, const double *moves,
+                                const vec *alpha, const vec *top, size_t n, size_t next)
+{
+    /* Most steps stay, and this usually shows it without a search. */
+    double stay = ((const double *)alpha)[next] + bounds->stay[next];
+    if (stay > *(const double *)top + bounds->strongest_in[next]) return next;
+    if (mode.fixed) return choose(STATES, alpha, 0, moves, n);
+    struct best best = no_best();
+    for (size_t v = 0; v < vectors_for(STATES, n); v++)
+        offer(STATES, &best, v, alpha[v] + on_grid(vload(moves + v * LANES)));
+    return best_of_lanes(best);
+}
+
+INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state, size_t lane)
+{
+    const hmmc_model *model = batch->model;
+    size_t column = !mode.fixed && model->columns ? (size_t)model->columns[state] : state;
+    return emissions_at(mode.layout, batch, model->n_columns, slot)[place_of(mode.layout, column, lane)];
+}
+
+/* A dense chain, one stretch. */
+INLINE vec trace_alone(struct mode mode, struct batch *batch, struct tile tile, bool joining)
+{
+    const hmmc_model *model = batch->model;
+    const struct moves bounds = model->transitions.log_incoming;
+    const size_t n = mode.fixed ? mode.fixed : model->n_states, row = batch->row;
+    const vec *alphas = batch->alphas + tile.slot * row, *tops = batch->shifts + tile.slot;
+    size_t state = joining ? batch->last_states[0] : index_in(&batch->state, 0);
+    double score = joining && batch->closes ? model->log_end[state] : 0;
+    for (size_t t = tile.n_steps; t-- > 0; joining = false) {
+        const double *moves = model->transitions.log_into + state * round_up(n, PANEL);
+        if (!joining) state = dense_predecessor(mode, &bounds, moves, alphas + t * row, tops + t, n, state);
+        batch->path[t] = state;
+        score += (joining ? 0 : moves[state]) + emission_of(mode, batch, tile.slot + t, state, 0);
+    }
+    memcpy(&batch->state, batch->path, sizeof *batch->path);
+    return vsplat(score);
+}
+
+INLINE vec trace_dense(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
+{
+    return mode.layout == STRETCHES ? trace_lanes(mode, batch, tile, joining) : trace_alone(mode, batch, tile, joining);
+}
+
+/* Adds the emissions along each lane's path. */
+static void add_emissions(struct batch *batch, struct tile tile, double scores[LANES])
+{
+    const hmmc_model *model = batch->model;
+    const hmmc_data *data = batch->request->data;
+    bool is_given = model->n_factors == 1 && model->factors->family->is_identity;
+    if (!is_given && !batch->keeps_emissions) KERNEL(emit_logs)(batch, tile);
+    for (size_t l = 0, width = stretches_in(batch->mode.layout); l < batch->n_pieces; l++)
+        for (size_t t = 0; tile.core >> l & 1 && t < tile.n_steps; t++) {
+            size_t state = (size_t)batch->path[t * width + l];
+            if (!is_given) {
+                scores[l] += emission_of(batch->mode, batch, emission_slot(batch, tile) + t, state, l);
+                continue;
+            }
+            ptrdiff_t row = (ptrdiff_t)(batch->pieces[l].begin + tile.first + t);
+            ptrdiff_t column = model->columns ? model->columns[state] : (ptrdiff_t)state;
+            double score = 0;
+            convert(data, row * data->row_stride + column * data->feature_stride, 0, 1, &score, 1);
+            scores[l] += score == score ? score : 0;
+        }
+}
+
+static vec trace_sparse(struct batch *batch, struct tile tile, unsigned joining)
+{
+    const hmmc_model *model = batch->model;
+    size_t width = stretches_in(batch->mode.layout);
+    uint64_t states[LANES];
+    double scores[LANES] = {0};
+    memcpy(states, &batch->state, sizeof states);
+    for (size_t t = tile.n_steps; t-- > 0; joining = 0)
+        for (size_t l = 0; l < width; l++) {
+            size_t next = (size_t)states[l];
+            if (joining >> l & 1) {
+                states[l] = batch->last_states[l];
+                scores[l] += batch->closes >> l & 1 ? model->log_end[states[l]] : 0;
+            } else if (tile.active >> l & 1) {
+                states[l] = KERNEL(decided_predecessor)(batch, tile.slot + t, l, next);
+                scores[l] += log_move(model, (size_t)states[l], next);
+            }
+            batch->path[t * width + l] = states[l];
+        }
+    memcpy(&batch->state, states, sizeof states);
+    if (tile.core) add_emissions(batch, tile, scores);
+    return vload(scores);
+}
+
+void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
+{
+    const hmmc_model *model = batch->model;
+    unsigned joining = lanes_at(batch->end, tile.first + tile.n_steps);
+    for (size_t l = 0; joining & batch->informed && l < batch->n_pieces; l++)
+        if ((joining & batch->informed) >> l & 1) {
+            uint64_t state = (uint64_t)batch->pieces[l].following[0];
+            memcpy((char *)&batch->state + l * sizeof state, &state, sizeof state);
+        }
+    joining &= ~batch->informed;
+    vec score = batch->decisions ? trace_sparse(batch, tile, joining)
+                                 : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
+    add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
+    if (tile.first > 0) return;
+    vec total = value_of(batch->path_score);
+    for (size_t l = 0; l < batch->n_pieces; l++)
+        batch->pieces[l].log_prob = vlane(total, l) + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
 }
 
 /* One stretch, whose emissions are in the window. Each step pays for the move out of it. */

@@ -38,6 +38,9 @@ struct family {
 
     /* Optional short cuts, for a family that is a model's only factor. */
 
+    /* Whether the features are the scores. Then any value below HMMC_MAX_WEIGHT is its own. */
+    bool is_identity;
+
     /* Like `score`, but the densities themselves, which must be about 1 at most. */
     bool (*weigh)(const struct factor *, struct observed, vec *densities);
 

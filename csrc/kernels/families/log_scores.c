@@ -51,5 +51,6 @@ const struct family KERNEL(log_scores) = {
     .name = "log_scores",
     .prepare = prepare,
     .score = score,
+    .is_identity = true,
     .point_to_rows = point_to_rows,
 };
