@@ -162,7 +162,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     bool saves_recomputing = looks_back(algorithm) && longest > 4096 && window_bytes > (double)WINDOW_BYTES;
     if (!fills_lanes && !feeds_threads && !saves_recomputing) return HMMC_OK;
 
-    double affordable = TRIAL_SHARE * uncut * plan->passes / (2 * TRIAL_PLACES * row_cost);
+    double affordable = (fills_lanes ? TRIAL_SHARE : TRIAL_SHARE / 5) * uncut * plan->passes / (2 * TRIAL_PLACES * row_cost);
     size_t steps = 0, most = (size_t)fmin(fmin(affordable, longest / 6), MOST_MARGIN);
     hmmc_status status = most >= 16 ? time_forgetting(plan, most, &steps) : HMMC_OK;
     if (status || !steps) return status;
