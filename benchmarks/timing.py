@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -25,6 +26,17 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     began = time.perf_counter()
     result = call()
     return result, time.perf_counter() - began
+
+
+def timed_with_peak(call: Callable[[], Any]) -> tuple[Any, float, int]:
+    """Like `timed`, and how many bytes the resident size rose at its peak. Linux only."""
+
+    def peak() -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
+    before = peak()
+    return *timed(call), peak() - before
 
 
 def best_time(call: Callable[[], Any], repeats: int = 3, budget: float = 0.05) -> float:

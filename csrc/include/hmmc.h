@@ -22,6 +22,7 @@ extern "C" {
 #define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
 #define HMMC_MAX_ROWS 35184372088832 /* 2^45 */
 #define HMMC_MAX_BEST_PATHS 1000000
+#define HMMC_MAX_ALIGNED 1099511627776 /* frames times targets: 2^40 */
 #define HMMC_MAX_WEIGHT 1e250
 
 typedef enum {
@@ -155,6 +156,27 @@ typedef struct {
 } hmmc_job;
 
 hmmc_status hmmc_run(const hmmc_model *model, const hmmc_data *data, hmmc_job *job);
+
+/* ---- Forced alignment ---- */
+
+/* The best way to give each target, in order, a run of frames. With a blank, the rules are CTC's. */
+typedef struct {
+    const int32_t *targets; /* columns of the data; none is the blank */
+    size_t n_targets;
+    bool has_blank;
+    int32_t blank;
+    hmmc_isa isa;
+    const hmmc_host *host; /* or NULL */
+
+    int64_t *starts, *stops; /* each target's first frame, and one past its last */
+    double *scores;          /* each target's mean log probability over its frames */
+    double log_prob;
+    size_t least_frames; /* that the targets need; with fewer the result is HMMC_IMPOSSIBLE */
+    size_t failed_frame; /* set by HMMC_BAD_OBSERVATION and HMMC_IMPOSSIBLE */
+} hmmc_alignment;
+
+/* `data` is one sequence of log probabilities, in doubles or floats. NaN is refused. */
+hmmc_status hmmc_align(const hmmc_data *data, hmmc_alignment *job);
 
 #ifdef __cplusplus
 }

@@ -3,17 +3,20 @@
 from typing import Any
 
 from hmmc._native import core as _core
+from hmmc.alignment import Alignment, align
 from hmmc.emissions import Categorical, Emissions, Gaussian, LogScores, Poisson
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
 from hmmc.learning import FitResult, Selection, fit, select_states
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
+from hmmc.topologies import banded, left_to_right
 
 __version__ = "0.1.0"
 
 __all__ = [
     "HMM",
+    "Alignment",
     "Categorical",
     "Emissions",
     "ExpectedCounts",
@@ -26,8 +29,11 @@ __all__ = [
     "Poisson",
     "Segments",
     "Selection",
+    "align",
+    "banded",
     "fit",
     "info",
+    "left_to_right",
     "select_states",
 ]
 

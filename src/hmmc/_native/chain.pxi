@@ -40,6 +40,12 @@ cdef Py_buffer *hold(Buffers *held, array, int flags) except NULL:
     return &held.views[held.count - 1]
 
 
+cdef void release(Buffers *held) noexcept:
+    while held.count:
+        held.count -= 1
+        PyBuffer_Release(&held.views[held.count])
+
+
 cdef char kind_of(const Py_buffer *view) noexcept:
     """b"f" for a native float, b"i" for a signed integer, b"u" for a byte, else 0."""
     cdef char code = view.format[0]
@@ -193,9 +199,7 @@ cdef class NativeChain:
             if job.log_probs:
                 log_prob = job.log_probs[0]
         finally:
-            while held.count:
-                held.count -= 1
-                PyBuffer_Release(&held.views[held.count])
+            release(&held)
         host.raise_if_stopped()
         if status == HMMC_IMPOSSIBLE:
             raise ImpossibleSequenceError(job.failed_sequence, job.failed_step)

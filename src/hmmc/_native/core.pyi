@@ -17,12 +17,21 @@ MAX_BEST_PATHS: int
 MAX_STATES: int
 MAX_DENSE_STATES: int
 MAX_MOVES: int
+MAX_ALIGNED: int
 MAX_WEIGHT: float
 
 _Floats = NDArray[np.float64]
 
 def use_isa(name: str) -> None: ...
 def current_isa() -> str: ...
+def align(
+    log_probs: NDArray[Any],
+    targets: NDArray[np.int32],
+    blank: int | None,
+    starts: NDArray[np.int64],
+    stops: NDArray[np.int64],
+    scores: _Floats,
+) -> float: ...
 def adds_up(lengths: NDArray[np.int64], n_rows: int) -> bool: ...
 
 class NativeChain:
