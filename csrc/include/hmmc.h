@@ -45,12 +45,23 @@ hmmc_isa hmmc_best_isa(void);
 
 /* One factor of the emission density. Factors read consecutive features and multiply.
  *
- *   family            a row of parameters
- *   "categorical"     the probability of each symbol; one feature, a symbol's index
- *   "gaussian"        D means, then D variances
- *   "gaussian_full"   D means, then the D x D covariance
- *   "poisson"         D rates
- *   "log_scores"      none: the C features are the log densities themselves */
+ *   family                   a row of parameters
+ *   "categorical"            the probability of each symbol; one feature, a symbol's index
+ *   "gaussian"               D means, then D variances
+ *   "gaussian_full"          D means, then the D x D covariance
+ *   "gaussian_mixture"       K weights, then a "gaussian" row for each component
+ *   "gaussian_full_mixture"  K weights, then a "gaussian_full" row for each component
+ *   "poisson"                D rates
+ *   "bernoulli"              D probabilities of a 1
+ *   "multinomial"            the probability of each of D categories; the features count them
+ *   "negative_binomial"      D means, then D sizes
+ *   "exponential"            D rates
+ *   "gamma"                  D shapes, D scales and, to accept zeros, D probabilities of 0
+ *   "log_normal"             D means of the log, then D variances of the log
+ *   "beta"                   D alphas, then D betas
+ *   "student_t"              D locations, D scales, then D degrees of freedom
+ *   "von_mises"              D mean angles in radians, then D concentrations
+ *   "log_scores"             none: the C features are the log densities themselves */
 typedef struct {
     const char *family;
     size_t n_features;

@@ -58,8 +58,8 @@ INLINE vec vexp(vec x)
 #endif
 }
 
-/* log(x) for finite x >= 0, subnormals included. log(1) is exactly 0. */
-INLINE vec vlog(vec x)
+/* vlog(x). If `near_one` is not NULL, it holds x - 1 with the digits that x has rounded away. */
+INLINE vec vlog_refined(vec x, const vec *near_one)
 {
     static const double fit[] = {0.14616576421644387, 0.15331711346672997, 0.18182889433757515,
                                  0.22222211130560726, 0.28571428626001427, 0.3999999999989945,
@@ -73,9 +73,16 @@ INLINE vec vlog(vec x)
     vmask halve = vless(vsplat(1.4142135623730951), m);
     m = vselect(halve, m * 0.5, m);
     vec k = vexponent(x) + vselect(halve, vsplat(1), vzero()) - vselect(tiny, vsplat(60), vzero());
-    vec s = (m - 1) / (m + 1), square = s * s;
+    vec excess = near_one ? vselect(vequal(k, vzero()), *near_one, m - 1) : m - 1;
+    vec s = excess / (m + 1), square = s * s;
     vec log_m = vfma(s * square, vpolynomial(square, fit, sizeof fit / sizeof *fit), s + s);
     return vminus_logs_of_two(log_m, -k);
 }
+
+/* log(x) for finite x >= 0, subnormals included. log(1) is exactly 0. */
+INLINE vec vlog(vec x) { return vlog_refined(x, NULL); }
+
+/* log(1 + x) for finite x >= -1. */
+INLINE vec vlog1p(vec x) { return vlog_refined(1 + x, &x); }
 
 #endif

@@ -1,8 +1,9 @@
 /* What an emission family supplies. It sees vectors of observations and knows nothing of chains.
  *
  * To add one: write a file here that defines `const struct family KERNEL(name)`, and list it in
- * registry.c. A lane's score must not depend on the other lanes or steps, to the bit: Viterbi's
- * path must be the same however the data is batched. */
+ * registry.c; featurewise.h does most of the work if its features are independent.
+ * A lane's score must not depend on the other lanes or steps, to the bit: Viterbi's path must be
+ * the same however the data is batched. */
 #ifndef HMMC_KERNELS_FAMILY_H
 #define HMMC_KERNELS_FAMILY_H
 
@@ -64,6 +65,20 @@ INLINE vmask is_present(vec x) { return vequal(x, x); }
 
 /* False for NaN. */
 INLINE bool is_finite(double x) { return fabs(x) <= DBL_MAX; }
+
+/* The range of a rate, scale, shape or the like, in which the product of two cannot overflow. */
+INLINE bool is_positive(double x) { return x >= 1e-150 && x <= 1e150; }
+
+INLINE vmask is_at_most(vec x, double most) { return vless(x, vsplat(most)) | vequal(x, vsplat(most)); }
+
+/* Divides weights by their sum. False if one is negative, or the sum is 0 or not finite. */
+static inline bool divide_by_sum(const double *weights, size_t count, double *probs)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i++) total += weights[i] >= 0 ? weights[i] : NAN;
+    for (size_t i = 0; i < count; i++) probs[i] = weights[i] / total;
+    return total > 0 && is_finite(total);
+}
 
 enum content { COMPLETE, HAS_MISSING, HAS_INFINITE };
 

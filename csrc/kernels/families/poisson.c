@@ -3,22 +3,12 @@
  * For a large count those terms cancel, so it is scored by Stirling's series about x = rate.
  *
  * Statistics: for each column and feature, the sums of w and w x over present values. */
-#include "family.h"
-
-#define N_FACTORIALS 1024
+#include "stirling.h"
 
 struct table {
     double *rates, *log_rates;
     double log_factorials[N_FACTORIALS];
 };
-
-/* log(x!) - (x log x - x), to rounding for x >= 32. */
-INLINE vec stirling_rest(vec x)
-{
-    static const double series[] = {-1.0 / 1680, 1.0 / 1260, -1.0 / 360, 1.0 / 12};
-    vec inverse = 1 / x;
-    return vfma(inverse, vpolynomial(inverse * inverse, series, 4), 0.5 * (LOG_2_PI + vlog(x)));
-}
 
 static hmmc_status prepare(struct factor *factor, const double *rates, struct arena *arena)
 {
@@ -34,25 +24,11 @@ static hmmc_status prepare(struct factor *factor, const double *rates, struct ar
         table->rates[i] = rates[i];
         table->log_rates[i] = log(rates[i]);
     }
-    double factorial = 1;
-    for (size_t k = 0; k < 32; factorial *= (double)++k) table->log_factorials[k] = log(factorial);
-    for (size_t k = 32; k < N_FACTORIALS; k += LANES) {
-        vec x = lane_numbers() + (double)k;
-        vstore(table->log_factorials + k, vfma(x, vlog(x) - 1, stirling_rest(x)));
-    }
+    fill_log_factorials(table->log_factorials);
     factor->table = table;
     factor->n_statistics = 2 * size;
     factor->cost = 12 * (double)factor->n_features + 10 * (double)factor->n_columns + 2 * (double)size;
     return HMMC_OK;
-}
-
-/* x log(rate / x) + x - rate, without the cancellation of its terms near x = rate. */
-INLINE vec minus_deviance(vec x, double rate, double log_rate, vec log_x)
-{
-    static const double series[] = {2.0 / 15, 2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3};
-    vec gap = rate - x, s = gap / (rate + x), square = s * s;
-    vec near = s * vfma(x * square, vpolynomial(square, series, 7), -gap);
-    return vselect(vless(square, vsplat(0.01)), near, vfma(x, log_rate - log_x, -gap));
 }
 
 static bool score(const struct factor *factor, struct observed x, vec *scores)
@@ -66,19 +42,16 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
             vmask present = is_present(count), zero = vequal(count, vzero());
             vmask large = vless(vsplat(N_FACTORIALS - 1), count);
             bad |= is_not_count(count, 0x1p52);
-            int32_t index[LANES];
-            vec small = vmin(vmax(count, vzero()), vsplat(N_FACTORIALS - 1));
-            UNROLL for (size_t l = 0; l < LANES; l++) index[l] = (int32_t)vlane(small, l);
-            vec log_factorial = vgather(table->log_factorials, index), log_count = vzero();
+            vec log_factorial = look_up(table->log_factorials, count, N_FACTORIALS), log_count = vzero();
             if (RARELY(vany(large))) {
-                log_factorial = vselect(large, stirling_rest(count), log_factorial);
                 log_count = vlog(count);
+                log_factorial = vselect(large, factorial_rest(count, log_count), log_factorial);
             }
             for (size_t c = 0; c < n; c++) {
                 double rate = table->rates[c * dim + d], log_rate = table->log_rates[c * dim + d];
                 vec term = vselect(zero, vzero(), count * log_rate) - rate;
                 if (RARELY(vany(large)))
-                    term = vselect(large, minus_deviance(count, rate, log_rate, log_count), term);
+                    term = vselect(large, minus_deviance(count, rate - count, log_rate - log_count), term);
                 term = vselect(present, term - log_factorial, vzero());
                 scores[c] = d ? scores[c] + term : term;
             }

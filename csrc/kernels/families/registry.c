@@ -1,12 +1,23 @@
 /* The emission families, by name. */
 #include "family.h"
 
-#define EACH_FAMILY(apply) \
-    apply(categorical)     \
-    apply(gaussian)        \
-    apply(gaussian_full)   \
-    apply(log_scores)      \
-    apply(poisson)
+#define EACH_FAMILY(apply)       \
+    apply(bernoulli)             \
+    apply(beta)                  \
+    apply(categorical)           \
+    apply(exponential)           \
+    apply(gamma)                 \
+    apply(gaussian)              \
+    apply(gaussian_full)         \
+    apply(gaussian_full_mixture) \
+    apply(gaussian_mixture)      \
+    apply(log_normal)            \
+    apply(log_scores)            \
+    apply(multinomial)           \
+    apply(negative_binomial)     \
+    apply(poisson)               \
+    apply(student_t)             \
+    apply(von_mises)
 
 #define DECLARE(name) extern const struct family KERNEL(name);
 #define ADDRESS(name) &KERNEL(name),
