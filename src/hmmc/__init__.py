@@ -4,7 +4,24 @@ from typing import Any
 
 from hmmc._native import core as _core
 from hmmc.alignment import Alignment, align
-from hmmc.emissions import Categorical, Emissions, Gaussian, LogScores, Poisson
+from hmmc.emissions import (
+    Bernoulli,
+    Beta,
+    Categorical,
+    Emissions,
+    Exponential,
+    Gamma,
+    Gaussian,
+    GaussianMixture,
+    Independent,
+    LogNormal,
+    LogScores,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    StudentT,
+    VonMises,
+)
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
 from hmmc.learning import FitResult, Selection, fit, select_states
@@ -17,18 +34,29 @@ __version__ = "0.1.0"
 __all__ = [
     "HMM",
     "Alignment",
+    "Bernoulli",
+    "Beta",
     "Categorical",
     "Emissions",
     "ExpectedCounts",
+    "Exponential",
     "FitResult",
     "Forecast",
+    "Gamma",
     "Gaussian",
+    "GaussianMixture",
     "ImpossibleSequenceError",
+    "Independent",
+    "LogNormal",
     "LogScores",
+    "Multinomial",
+    "NegativeBinomial",
     "Path",
     "Poisson",
     "Segments",
     "Selection",
+    "StudentT",
+    "VonMises",
     "align",
     "banded",
     "fit",

@@ -52,10 +52,10 @@ class Angle(Constraint):
     """Radians. They are packed in the turn nearest to `like`."""
 
     def pack(self, value: Floats, like: Floats) -> Floats:
-        return (like + _wrapped(value - like)).ravel()
+        return (like + wrapped(value - like)).ravel()
 
     def unpack(self, vector: Floats, like: Floats) -> Floats:
-        return _wrapped(vector).reshape(like.shape)
+        return wrapped(vector).reshape(like.shape)
 
 
 class Positive(Constraint):
@@ -179,7 +179,7 @@ class Shared(Constraint):
         return np.broadcast_to(self.kind.unpack(vector, self.first(like)), like.shape).copy()
 
 
-def _wrapped(angles: Floats) -> Floats:
+def wrapped(angles: Floats) -> Floats:
     return (angles + np.pi) % (2 * np.pi) - np.pi
 
 

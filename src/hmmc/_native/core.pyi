@@ -101,3 +101,10 @@ def shares_of(
     least: float,
     out: NDArray[np.float64],
 ) -> None: ...
+def run_densities(
+    chain: NativeChain,
+    rows: NDArray[np.float64],
+    scores: NDArray[np.float64] | None = None,
+    weights: NDArray[np.float64] | None = None,
+    statistics: NDArray[np.float64] | None = None,
+) -> bool: ...

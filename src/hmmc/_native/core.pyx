@@ -6,6 +6,7 @@ from hmmc._native.library cimport *
 include "isa.pxi"
 include "host.pxi"
 include "chain.pxi"
+include "densities.pxi"
 include "draws.pxi"
 include "alignment.pxi"
 include "profile.pxi"

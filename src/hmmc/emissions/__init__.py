@@ -1,9 +1,37 @@
 """Emission families: what each state's observations look like. One family a file."""
 
 from hmmc.emissions.base import Emissions
+from hmmc.emissions.bernoulli import Bernoulli
+from hmmc.emissions.beta import Beta
 from hmmc.emissions.categorical import Categorical
+from hmmc.emissions.exponential import Exponential
+from hmmc.emissions.gamma import Gamma
 from hmmc.emissions.gaussian import Gaussian
+from hmmc.emissions.independent import Independent
+from hmmc.emissions.log_normal import LogNormal
 from hmmc.emissions.log_scores import LogScores
+from hmmc.emissions.mixture import GaussianMixture
+from hmmc.emissions.multinomial import Multinomial
+from hmmc.emissions.negative_binomial import NegativeBinomial
 from hmmc.emissions.poisson import Poisson
+from hmmc.emissions.student_t import StudentT
+from hmmc.emissions.von_mises import VonMises
 
-__all__ = ["Categorical", "Emissions", "Gaussian", "LogScores", "Poisson"]
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Categorical",
+    "Emissions",
+    "Exponential",
+    "Gamma",
+    "Gaussian",
+    "GaussianMixture",
+    "Independent",
+    "LogNormal",
+    "LogScores",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "StudentT",
+    "VonMises",
+]

@@ -25,6 +25,7 @@ import numpy as np
 
 from hmmc.arrays import Array, Floats
 from hmmc.constraints import KINDS, Constraint
+from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Marginals
 from hmmc.observations import Encoded, Table
 from hmmc.value import Value, given
@@ -212,6 +213,24 @@ class Family(Value, Emissions):
 
     def _arguments(self) -> dict[str, Any]:
         return self.parameters | given(**{name: getattr(self, name) for name in self.option_names})
+
+    def log_density(self, x: Floats) -> Floats:
+        """(T, N): the log density of each row of `x` in each state, by the kernels.
+
+        `x` is (T,) or (T, D), with NaN for a missing value and indices in place of symbols.
+        """
+        if self.is_template:
+            raise ValueError(f"{type(self).__name__}() has no parameters, so it has no density")
+        table = Table(np.ascontiguousarray(x, np.float64))
+        rows, n_states = table.numbers(), self.n_states or table.n_features
+        factors = self._factors(n_states) or []
+        table.require_features(sum(factor.n_features for factor in factors))
+        kernels = Kernels(factors, n_states)
+        scores = kernels.scores(rows)
+        if scores is None:
+            row = kernels.first_refused(rows)
+            raise ValueError(f"x[{row}] is {rows[row]}, which is outside the support")
+        return scores
 
     def _with(self, **values: Floats) -> Self:
         """Skips the constructor and its checks. Derived values must be cached properties."""

@@ -15,6 +15,7 @@ from hmmc.constraints import SIMPLEX
 from hmmc.emissions.alphabet import Alphabet, distinct_items, symbols_in, tally
 from hmmc.emissions.base import Factor, Family, Setting, shown
 from hmmc.emissions.rare import RARE, is_class, with_classes
+from hmmc.emissions.marginals import Tails
 from hmmc.observations import Encoded, Table
 from hmmc.observations.table import as_numbers, is_missing
 from hmmc.sampling import row_sampler
@@ -40,7 +41,7 @@ class Categorical(Family):
     parameter_names = ("probs",)
     option_names = ("symbols", "aliases", "missing", "unknown")
     constraints: ClassVar = {"probs": "simplex"}
-    takes_tokens = True
+    takes_tokens = is_discrete = True
     probs: Floats
     symbols: tuple[Hashable, ...] | str | None
     aliases: Mapping[Hashable, Hashable] | None
@@ -105,6 +106,35 @@ class Categorical(Family):
         if len(set(map(type, names))) == 1 and isinstance(names[0], int | float | str):
             names = np.array(names.tolist())
         return names.take(indices)
+
+    @cached_property
+    def _numbers(self) -> Floats:
+        """Each symbol as a number, or all NaN if they are not numbers."""
+        symbols: Any = self.symbols or range(self.probs.shape[1])
+        is_numeric = all(isinstance(symbol, Real) for symbol in symbols)
+        return np.array(symbols, np.float64) if is_numeric else np.full(len(symbols), np.nan)
+
+    def mean(self) -> Floats:
+        return self.probs[:, : len(self._numbers)] @ self._numbers
+
+    def _blended_quantile(self, probs: Floats, q: float) -> Floats:
+        order = np.argsort(self._numbers)
+        cumulative = probs @ self.probs[:, order].cumsum(axis=1)
+        reached = cumulative >= q * (1 - 1e-13) * cumulative[:, -1:]
+        return self._numbers[order][reached.argmax(axis=1)]
+
+    @cached_property
+    def _tail_table(self) -> Floats:
+        """(2, M + 1, N): the logs of the sums before each index, and from it on."""
+        probs, edge = self.probs.T, np.zeros((1, len(self.probs)))
+        before, onward = probs.cumsum(axis=0), probs[::-1].cumsum(axis=0)[::-1]
+        return np.log([np.concatenate([edge, before]), np.concatenate([onward, edge])])
+
+    def _log_tails(self, x: Floats) -> Tails:
+        """`x` is an index, so symbols are in the order that they are listed."""
+        places = (np.floor(x[:, 0, 0]) + 1).clip(0, self.probs.shape[1]).astype(np.int64)
+        lower, upper = self._tail_table[:, places, :, None]
+        return lower, upper
 
     def _bound(self, table: Table) -> Self:
         if not self.is_template:

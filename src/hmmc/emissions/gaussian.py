@@ -10,6 +10,8 @@ from hmmc.arrays import Array, Floats, float_array, read_only, require, require_
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
 from hmmc.emissions.estimation import NO_WEIGHT, averages, state_moments, variance_floors
+from hmmc.emissions.marginals import Tails
+from hmmc.emissions.tails import normal_tails
 from hmmc.observations import Table
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
@@ -63,7 +65,9 @@ class Gaussian(Family):
         if covariances is None:
             spread = {"variances": _check_variances(variances, centres)}
         else:
-            spread = {"covariances": _check_covariances(covariances, centres)}
+            spread = {
+                "covariances": check_covariances(covariances, centres.shape[:1], centres[0].size)
+            }
         self._set(means=centres, _spread=spread, **spread)
 
     @cached_property
@@ -109,6 +113,12 @@ class Gaussian(Family):
                 noise[rows] = noise[rows] @ root.T
         noise += self.means.take(states, axis=0)
         return noise
+
+    def mean(self) -> Floats:
+        return self.means
+
+    def _log_tails(self, x: Floats) -> Tails:
+        return normal_tails((x - by_feature(self.means)) / np.sqrt(by_feature(self.variances)))
 
     def _with(self, **values: Floats) -> Self:
         spread = {name: values.get(name, old) for name, old in self._spread.items()}
@@ -236,19 +246,19 @@ def _check_variances(value: Any, means: Floats) -> Floats:
     return variances
 
 
-def _check_covariances(value: Any, means: Floats) -> Floats:
-    n_states, n_features = by_feature(means).shape
+def check_covariances(value: Any, shape: tuple[int, ...], n_features: int) -> Floats:
+    """An array of `shape` whose entries are covariance matrices."""
     if n_features > MAX_FULL_FEATURES:
         raise ValueError(f"full covariances take at most {MAX_FULL_FEATURES} features")
-    matrices = float_array("covariances", value, 3)
-    require_shape("covariances", matrices, (n_states, n_features, n_features), "to match means")
-    scales = np.sqrt(np.abs(np.einsum("nii->ni", matrices)))
-    allowed = 1e-6 * scales[:, :, None] * scales[:, None, :]
-    symmetric = np.abs(matrices - matrices.transpose(0, 2, 1)) <= allowed
+    matrices = float_array("covariances", value, len(shape) + 2)
+    require_shape("covariances", matrices, (*shape, n_features, n_features), "to match means")
+    scales = np.sqrt(np.abs(np.einsum("...ii->...i", matrices)))
+    allowed = 1e-6 * scales[..., :, None] * scales[..., None, :]
+    symmetric = np.abs(matrices - matrices.swapaxes(-1, -2)) <= allowed
     require("covariances", matrices, symmetric, "differs from its mirror image: not symmetric")
     if not _is_positive_definite(matrices):
-        state = next(k for k, matrix in enumerate(matrices) if not _is_positive_definite(matrix))
-        raise ValueError(f"covariances[{state}] is not positive definite")
+        index = next(k for k in np.ndindex(shape) if not _is_positive_definite(matrices[k]))
+        raise ValueError(f"covariances{list(index)} is not positive definite")
     return matrices
 
 

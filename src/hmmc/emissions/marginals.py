@@ -46,7 +46,11 @@ class Marginals:
     def _tails_around(self, x: Floats) -> list[Tails]:
         """At the observations `x`, and also just below them if a value can have a mass."""
         x = np.nan_to_num(x)
-        return [self._log_tails(at) for at in ([x, x - 1] if self.is_discrete else [x])]
+        return [self._log_tails(at) for at in (x, self._just_below(x)) if at is not None]
+
+    def _just_below(self, x: Floats) -> Floats | None:
+        """Where the cdf is P(X < x), or None if no value has a mass."""
+        return x - 1 if self.is_discrete else None
 
     def _blended_mean(self, probs: Floats) -> Floats:
         """(T,) or (T, D), for (T, N) probabilities of the states."""

@@ -9,6 +9,8 @@ from hmmc.arrays import Array, Floats, float_array, require
 from hmmc.constraints import LEAST
 from hmmc.emissions.base import Factor, Family, Setting, by_feature, shown
 from hmmc.emissions.estimation import averages, state_means
+from hmmc.emissions.marginals import Tails
+from hmmc.emissions.tails import gamma_tails, within
 from hmmc.observations import Table
 
 
@@ -17,6 +19,7 @@ class Poisson(Family):
 
     parameter_names = ("rates",)
     constraints: ClassVar = {"rates": "positive"}
+    is_discrete = True
     rates: Floats
 
     def __init__(self, rates: ArrayLike | None = None) -> None:
@@ -34,6 +37,13 @@ class Poisson(Family):
 
     def sample(self, states: Array, rng: "np.random.Generator") -> Array:
         return rng.poisson(self.rates.take(states, axis=0))
+
+    def mean(self) -> Floats:
+        return self.rates
+
+    def _log_tails(self, x: Floats) -> Tails:
+        upper, lower = gamma_tails(np.floor(x).clip(0, 2**53) + 1, by_feature(self.rates))
+        return within((lower, upper), x < 0)
 
     def _points(self, x: Floats) -> Floats:
         return np.sqrt(x)

@@ -1,0 +1,50 @@
+"""Waiting times."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmc.arrays import Array, Floats
+from hmmc.emissions.base import Setting, by_feature
+from hmmc.emissions.estimation import state_means, variance_floors
+from hmmc.emissions.marginals import Tails
+from hmmc.emissions.scalar import LARGEST, SMALLEST, Limits, ScalarFamily, Values
+
+
+class Exponential(ScalarFamily):
+    """Exponential waiting times. `rates` is (N,), or (N, D) for independent features."""
+
+    kernel = "exponential"
+    parameter_names = ("rates",)
+    constraints: ClassVar = {"rates": "positive"}
+    support = "a finite number of 0 or more"
+    rates: Floats
+
+    def __init__(self, rates: ArrayLike | None = None) -> None:
+        self._take(rates=rates)
+
+    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+        return rng.exponential(1 / parameters[0])
+
+    def mean(self) -> Floats:
+        return 1 / self.rates
+
+    def _variance(self) -> Floats:
+        return self.rates**-2
+
+    def _log_tails(self, x: Floats) -> Tails:
+        log_upper = -np.maximum(x, 0) * by_feature(self.rates)
+        return np.log(-np.expm1(log_upper)), log_upper
+
+    def _limits(self, x: Floats) -> Limits:
+        return {"rates": (SMALLEST, variance_floors(x) ** -0.5)}
+
+    def _points(self, x: Floats) -> Floats:
+        return np.cbrt(x)
+
+    def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
+        return {"rates": 1 / state_means(x, states, n_states)}
+
+    def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
+        return {"rates": (1 / averages[0]).clip(max=LARGEST)}

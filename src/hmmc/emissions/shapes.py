@@ -1,0 +1,46 @@
+"""The likelihood equation of a gamma's shape, which the beta and Student's t lean on too."""
+
+import numpy as np
+
+from hmmc.arrays import Floats
+
+
+def gamma_rest(shape: Floats) -> Floats:
+    """log gamma(shape) - (shape log shape - shape)."""
+    from scipy.special import gammaln
+
+    stirling = 0.5 * np.log(2 * np.pi / shape) + (1 - shape**-2 / 30) / (12 * shape)
+    return np.where(shape < 200, gammaln(shape) - shape * (np.log(shape) - 1), stirling)
+
+
+def log_gap(shape: Floats) -> Floats:
+    """log(shape) - digamma(shape): how far a gamma's mean log lies below its log mean."""
+    from scipy.special import digamma
+
+    return np.where(shape < 1e4, np.log(shape) - digamma(shape), (0.5 + 1 / (12 * shape)) / shape)
+
+
+def shape_with_gap(gap: Floats) -> Floats:
+    """The inverse of `log_gap`: Minka's approximation, then Newton's method on 1 / shape."""
+    from scipy.special import digamma, zeta
+
+    gap = np.maximum(gap, 1e-200)
+    shape = rough = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(3):
+        shape = shape / (1 + (np.log(shape) - digamma(shape) - gap) / (1 - shape * zeta(2, shape)))
+    return np.where(gap < 1e-4, rough, shape)
+
+
+def shape_with_mean_log(mean_log: Floats) -> Floats:
+    """The inverse of digamma, by Newton's method."""
+    from scipy.special import digamma, zeta
+
+    shape = np.where(mean_log > -2.22, np.exp(mean_log) + 0.5, -1 / (mean_log + np.euler_gamma))
+    for _ in range(5):
+        shape -= (digamma(shape) - mean_log) / zeta(2, shape)
+    return shape
+
+
+def recentred_gap(mean_ratio: Floats, mean_curve: Floats) -> Floats:
+    """log(mean r) - mean(log r), from the means of r and of log r - r + 1, which do not cancel."""
+    return np.maximum(np.log(mean_ratio) - (mean_ratio - 1) - mean_curve, 0)

@@ -1,0 +1,99 @@
+"""Bell curves with heavy tails."""
+
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmc.arrays import Array, Floats
+from hmmc.emissions.base import Setting
+from hmmc.emissions.estimation import state_moments, variance_floors
+from hmmc.emissions.marginals import Tails
+from hmmc.emissions.scalar import LARGEST, Limits, ScalarFamily, Values
+from hmmc.emissions.shapes import log_gap, shape_with_gap
+from hmmc.emissions.tails import beta_tails
+
+FITTED_DOFS = (0.05, 1e6)
+
+
+class StudentT(ScalarFamily):
+    """Student's t. `locations`, `scales` and `dofs` are (N,) or (N, D)."""
+
+    kernel = "student_t"
+    parameter_names = ("locations", "scales", "dofs")
+    constraints: ClassVar = {"locations": "real", "scales": "positive", "dofs": "positive"}
+    locations: Floats
+    scales: Floats
+    dofs: Floats
+
+    def __init__(
+        self,
+        locations: ArrayLike | None = None,
+        scales: ArrayLike | None = None,
+        dofs: ArrayLike | None = None,
+    ) -> None:
+        self._take(locations=locations, scales=scales, dofs=dofs)
+
+    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+        locations, scales, dofs = parameters
+        return locations + scales * rng.standard_t(dofs).clip(-LARGEST, LARGEST)
+
+    def mean(self) -> Floats:
+        return np.where(self.dofs > 1, self.locations, np.nan)
+
+    def _moments(self) -> tuple[Floats, Floats]:
+        locations, scales, _ = self._columns
+        return locations[:, 0], scales[:, 0] ** 2
+
+    def _log_tails(self, x: Floats) -> Tails:
+        from scipy.special import betaln
+
+        locations, scales, dofs = self._columns
+        distance, width, half = x - locations, scales * np.sqrt(dofs), np.full_like(dofs, 0.5)
+        square = (distance / width) ** 2
+        both = beta_tails(dofs / 2, half, 1 / (1 + square), 1 / (1 + 1 / square))[0]
+        power_law = dofs * (np.log(width) - np.log(np.abs(distance))) - np.log(dofs / 2)
+        outer = np.where(square < 1e200, both, power_law - betaln(dofs / 2, half)) - np.log(2)
+        inner = np.log1p(-np.exp(outer))
+        return np.where(distance < 0, outer, inner), np.where(distance < 0, inner, outer)
+
+    def _limits(self, x: Floats) -> Limits:
+        return {"scales": (np.sqrt(variance_floors(x)), LARGEST), "dofs": FITTED_DOFS}
+
+    def _points(self, x: Floats) -> Floats:
+        centres, widths = _bulk(x)
+        return np.arcsinh((x - centres) / widths)
+
+    def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
+        centres, widths = _bulk(x)
+        means, variances = state_moments(self._points(x), states, n_states)
+        return {
+            "locations": centres + widths * np.sinh(means),
+            "scales": widths * np.cosh(means) * np.sqrt(variances),
+            "dofs": np.full_like(means, 8),
+        }
+
+    def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
+        """EM, with a hidden gamma precision for each value. Where the scale is free to follow,
+        the precisions' mean is estimated too, which is quicker (parameter expansion)."""
+        locations, scales, dofs = self._columns
+        discount, first, second, log_spread = averages
+        shift = first / discount * ("locations" not in setting.fixed)
+        precision, width = discount * (1 + 1 / dofs), scales * np.sqrt(dofs)
+        expanded = width * np.sqrt(np.maximum(second / discount - shift**2, 0))
+        follows = self._held("scales", expanded, setting) == expanded
+        gap = log_spread + np.log(discount) + log_gap((dofs + 1) / 2)
+        gap += ~follows * (precision - 1 - np.log(precision))
+        return {
+            "locations": locations + width * shift,
+            "scales": np.where(follows, expanded, expanded * np.sqrt(precision)),
+            "dofs": 2 * shape_with_gap(gap),
+        }
+
+
+def _bulk(x: Floats) -> tuple[Floats, Floats]:
+    """Each feature's median, and a distance from it that holds most of the values."""
+    x = np.where(np.isnan(x).all(axis=0), 0, x)
+    centres = np.nanmedian(x, axis=0)
+    widths = np.nanquantile(np.abs(x - centres), 0.9, axis=0)
+    return centres, np.maximum(widths, np.sqrt(variance_floors(x)))

@@ -1,0 +1,87 @@
+"""The logs of both tails of the standard distributions, however far out.
+
+SciPy gives the smaller tail until it underflows. Beyond that it is a power times a continued
+fraction, which so far from the centre converges in a few terms.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.emissions.marginals import Tails
+
+UNDERFLOW = 1e-250
+DEPTH = 24
+
+
+def normal_tails(z: Floats) -> Tails:
+    from scipy.special import log_ndtr
+
+    return log_ndtr(z), log_ndtr(-z)
+
+
+def gamma_tails(shape: Floats, x: Floats) -> Tails:
+    """Of a gamma with scale 1."""
+    from scipy.special import gammainc, gammaincc
+
+    x = x.clip(0, np.finfo(np.float64).max)
+    lower = _log_of(gammainc(shape, x), _far_lower_gamma, shape, x)
+    return lower, _log_of(gammaincc(shape, x), _far_upper_gamma, shape, x)
+
+
+def beta_tails(a: Floats, b: Floats, x: Floats, rest: Floats) -> Tails:
+    """`rest` is 1 - x. Only the smaller of the two has all its digits, so SciPy gets that."""
+    from scipy.special import betainc, betaincc
+
+    flip = rest < x
+    arguments = np.where(flip, b, a), np.where(flip, a, b), np.minimum(x, rest)
+    near, far = betainc(*arguments), betaincc(*arguments)
+    lower = _log_of(np.where(flip, far, near), _far_beta, a, b, x, rest)
+    return lower, _log_of(np.where(flip, near, far), _far_beta, b, a, rest, x)
+
+
+def within(tails: Tails, below: Array, above: Array | bool = False) -> Tails:
+    """The tails, set right where x is `below` all of the mass, or at or `above` the last of it."""
+    lower = np.where(below, -np.inf, np.where(above, 0, tails[0]))
+    return lower, np.where(below, 0, np.where(above, -np.inf, tails[1]))
+
+
+def _log_of(tail: Floats, far: Callable[..., Floats], *arguments: Floats) -> Floats:
+    logs, lost = np.log(tail), tail < UNDERFLOW
+    if lost.any():
+        found = far(*(np.broadcast_to(value, tail.shape)[lost] for value in arguments))
+        logs[lost] = np.fmax(found, -np.inf)
+    return logs
+
+
+def _log_gamma_power(a: Floats, x: Floats) -> Floats:
+    from scipy.special import gammaln
+
+    return a * np.log(x) - x - gammaln(a)
+
+
+def _far_lower_gamma(a: Floats, x: Floats) -> Floats:
+    fraction = a + DEPTH - x
+    for k in range(DEPTH, 0, -1):
+        fraction = a + (k - 1) - x + k * x / fraction
+    return _log_gamma_power(a, x) - np.log(fraction)
+
+
+def _far_upper_gamma(a: Floats, x: Floats) -> Floats:
+    fraction = x - a + (2 * DEPTH + 1)
+    for k in range(DEPTH, 0, -1):
+        fraction = x - a + (2 * k - 1) + k * (a - k) / fraction
+    return _log_gamma_power(a, x) - np.log(fraction)
+
+
+def _far_beta(a: Floats, b: Floats, x: Floats, rest: Floats) -> Floats:
+    from scipy.special import betaln
+
+    fraction = np.ones_like(x)
+    for k in range(DEPTH, -1, -1):
+        fraction = 1 + (k + 1) * (b - k - 1) * x / (a + 2 * k + 1) / (a + 2 * k + 2) / fraction
+        fraction = 1 - (a + k) / (a + 2 * k) * (a + b + k) / (a + 2 * k + 1) * x / fraction
+    log_x = np.where(x < rest, np.log(x), np.log1p(-rest))
+    log_rest = np.where(x < rest, np.log1p(-x), np.log(rest))
+    return a * log_x + b * log_rest - betaln(a, b) - np.log(a * fraction)
