@@ -14,8 +14,8 @@ from hmmc.arrays import Array, Floats, object_array, one_of, probability_rows
 from hmmc.constraints import SIMPLEX
 from hmmc.emissions.alphabet import Alphabet, distinct_items, symbols_in, tally
 from hmmc.emissions.base import Factor, Family, Setting, shown
-from hmmc.emissions.rare import RARE, is_class, with_classes
 from hmmc.emissions.marginals import Tails
+from hmmc.emissions.rare import RARE, is_class, with_classes
 from hmmc.observations import Encoded, Table
 from hmmc.observations.table import as_numbers, is_missing
 from hmmc.sampling import row_sampler
