@@ -1,9 +1,10 @@
 /* hmmc: exact, fast inference in hidden Markov models.
  *
- * Build a model once with hmmc_model_new, then run jobs on it with hmmc_run. A model never
- * changes, so any number of threads may use one. Nothing here prints, exits, starts a thread
- * or keeps global state. Matrices are row-major. N is the number of states, C of emission
- * columns (N unless states share them), D of features and T of rows of data. */
+ * Build a model once with hmmc_model_new. Then score, smooth or decode a sequence, filter a
+ * stream step by step, or run any other job with hmmc_run. A model never changes, so any number
+ * of threads may use one. Nothing here prints, exits, starts a thread or keeps global state.
+ * Matrices are row-major. N is the number of states, C of emission columns (N unless states
+ * share them), D of features and T of rows of data. */
 #ifndef HMMC_H
 #define HMMC_H
 
@@ -13,6 +14,11 @@
 
 #ifdef __cplusplus
 extern "C" {
+#endif
+
+/* The shared library exports what is declared here, and nothing else. */
+#if defined(HMMC_SHARED_BUILD) && defined(__GNUC__)
+#pragma GCC visibility push(default)
 #endif
 
 #define HMMC_MAX_STATES 16777216
@@ -35,6 +41,9 @@ typedef enum {
     HMMC_NO_MEMORY,
     HMMC_STOPPED /* by the host */
 } hmmc_status;
+
+/* A constant sentence, never NULL. */
+const char *hmmc_status_message(hmmc_status status);
 
 /* Instruction sets. A processor that runs one runs those before it. */
 typedef enum { HMMC_ISA_BEST, HMMC_ISA_BASELINE, HMMC_ISA_AVX2, HMMC_ISA_AVX512 } hmmc_isa;
@@ -92,7 +101,44 @@ void hmmc_model_free(hmmc_model *model);
 /* How many doubles of sufficient statistics one factor has; its kernel gives their order. */
 size_t hmmc_n_statistics(const hmmc_model *model, size_t factor);
 
-/* ---- Jobs ---- */
+/* ---- One sequence: T rows of D doubles. NaN is a missing value. ---- */
+
+/* The log likelihood is -inf, with HMMC_OK, if the model cannot produce the sequence. */
+hmmc_status hmmc_score(const hmmc_model *model, const double *rows, size_t n_rows,
+                       double *log_likelihood);
+
+/* probs: T x N, P(state at t | all rows). `log_likelihood` may be NULL. */
+hmmc_status hmmc_smooth(const hmmc_model *model, const double *rows, size_t n_rows, double *probs,
+                        double *log_likelihood);
+
+/* states: T, the best path. `log_prob`, its joint log probability, may be NULL. */
+hmmc_status hmmc_decode(const hmmc_model *model, const double *rows, size_t n_rows,
+                        int32_t *states, double *log_prob);
+
+/* ---- A stream, step by step ---- */
+
+/* A filter lies in memory that the caller owns, and never allocates. It needs no freeing. It
+ * cannot be moved or copied, its model must outlive it, and one thread uses it at a time. */
+typedef struct hmmc_filter hmmc_filter;
+
+/* `memory` has any alignment. HMMC_NO_MEMORY if `size` is below hmmc_filter_size. */
+size_t hmmc_filter_size(const hmmc_model *model);
+hmmc_status hmmc_filter_init(const hmmc_model *model, void *memory, size_t size,
+                             hmmc_filter **filter);
+
+/* Begins a new stream: from the start weights if `probs` is NULL, else after a step whose filtered
+ * probabilities were in proportion to these N. */
+hmmc_status hmmc_filter_reset(hmmc_filter *filter, const double *probs);
+
+/* Takes in D features. Gives log p(row | rows before), unless `log_prob` is NULL. A row that is
+ * refused (HMMC_BAD_OBSERVATION, HMMC_IMPOSSIBLE) changes nothing. End weights do not apply. */
+hmmc_status hmmc_filter_update(hmmc_filter *filter, const double *row, double *log_prob);
+
+/* probs: N, P(state | rows so far); before any row, the start's. */
+hmmc_status hmmc_filter_probs(hmmc_filter *filter, double *probs);
+double hmmc_filter_log_likelihood(const hmmc_filter *filter);
+
+/* ---- Jobs: many sequences, other types and strides, counts, chunks, threads ---- */
 
 typedef enum { HMMC_FLOAT64, HMMC_FLOAT32, HMMC_INT64, HMMC_INT32, HMMC_UINT8 } hmmc_type;
 
@@ -188,6 +234,10 @@ typedef struct {
 
 /* `data` is one sequence of log probabilities, in doubles or floats. NaN is refused. */
 hmmc_status hmmc_align(const hmmc_data *data, hmmc_alignment *job);
+
+#if defined(HMMC_SHARED_BUILD) && defined(__GNUC__)
+#pragma GCC visibility pop
+#endif
 
 #ifdef __cplusplus
 }

@@ -18,11 +18,6 @@ struct tile {
     unsigned active, core; /* the lanes whose piece, and whose core, include these steps */
 };
 
-/* A sum of very many terms, with the rounding error carried beside it. */
-struct long_sum {
-    vec sum, error;
-};
-
 struct batch {
     const struct request *request;
     const hmmc_model *model;
@@ -126,13 +121,6 @@ void KERNEL(rank_tile)(struct batch *, struct tile);
 size_t KERNEL(ranking_bytes)(const hmmc_model *, size_t n_paths);
 
 #define RESCALE_EVERY 8
-
-INLINE void add_to_sum(struct long_sum *total, vec term)
-{
-    vec sum = total->sum + term, share = sum - total->sum;
-    total->error += (total->sum - (sum - share)) + (term - share);
-    total->sum = sum;
-}
 
 INLINE vec value_of(struct long_sum total)
 {

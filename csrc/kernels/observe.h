@@ -1,5 +1,5 @@
 /* The parts of a forward step that tiles (forward.c) and single steps (online/) share: taking in
- * an observation, and the certificate of SCALED numbers. */
+ * an observation, the certificate of SCALED numbers, and the sum of log probabilities. */
 #ifndef HMMC_KERNELS_OBSERVE_H
 #define HMMC_KERNELS_OBSERVE_H
 
@@ -60,6 +60,18 @@ INLINE vec least_predicted(struct mode mode, struct shape shape, const vec *pred
         smallest = lower;
     }
     return mode.fixed ? smallest : vmin(smallest, other);
+}
+
+/* A sum of very many terms, with the rounding error carried beside it. */
+struct long_sum {
+    vec sum, error;
+};
+
+INLINE void add_to_sum(struct long_sum *total, vec term)
+{
+    vec sum = total->sum + term, share = sum - total->sum;
+    total->error += (total->sum - (sum - share)) + (term - share);
+    total->sum = sum;
 }
 
 #endif

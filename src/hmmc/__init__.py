@@ -25,6 +25,7 @@ from hmmc.emissions import (
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
 from hmmc.learning import FitResult, Selection, fit, select_states
+from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
 from hmmc.topologies import banded, left_to_right
@@ -40,7 +41,9 @@ __all__ = [
     "Emissions",
     "ExpectedCounts",
     "Exponential",
+    "FilterBank",
     "FitResult",
+    "FixedLagSmoother",
     "Forecast",
     "Gamma",
     "Gaussian",
@@ -51,6 +54,8 @@ __all__ = [
     "LogScores",
     "Multinomial",
     "NegativeBinomial",
+    "OnlineFilter",
+    "OnlineViterbi",
     "Path",
     "Poisson",
     "Segments",

@@ -43,6 +43,7 @@ class Chain:
     ) -> None:
         self.start, self.moves, self.emissions, self.end = start, moves, emissions, end
         self.n_states = moves.n_states
+        self.owners = columns  # The model's own state for each of ours, unless they are the same.
         if isinstance(emissions, LogScores) and emissions.columns is not None:
             columns = emissions.columns if columns is None else emissions.columns[columns]
         self.columns = columns

@@ -99,7 +99,7 @@ def adds_up(const int64_t[::1] lengths, int64_t n_rows):
 @cython.final
 cdef class NativeChain:
     cdef hmmc_model *model
-    cdef readonly size_t n_states, n_columns, n_moves
+    cdef readonly size_t n_states, n_columns, n_moves, n_features
     cdef readonly tuple statistics_sizes
     cdef size_t n_statistics
 
@@ -147,6 +147,7 @@ cdef class NativeChain:
             PyMem_Free(listed)
         check_status(status)
         self.n_states, self.n_columns, self.n_moves = n, n_columns, n_moves
+        self.n_features = sum([factor[1] for factor in held])
         self.statistics_sizes = tuple([hmmc_n_statistics(self.model, k) for k in range(spec.n_factors)])
         self.n_statistics = sum(self.statistics_sizes)
 

@@ -1,0 +1,98 @@
+"""The filters of many streams, stepped together."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hmmc._native import core
+from hmmc.arrays import Array, Floats, index_array, state_type, whole_number
+from hmmc.model import Model
+from hmmc.observations import BadRowError, Table
+from hmmc.online.filter import OnlineFilter
+from hmmc.online.stream import MAX_VALUES, Online, as_rows
+
+# A stream's record ends with these, after its belief.
+LOG_LIKELIHOOD, ROUNDING, STEPS = -3, -2, -1
+
+
+class FilterBank(Online, core.BankStream):
+    """An `OnlineFilter` for each of `n_streams` streams that share a model."""
+
+    def __init__(self, model: Model, n_streams: int) -> None:
+        super().__init__(model)
+        self._fresh = np.append(OnlineFilter(model)._save()[0], np.zeros(3))
+        count = whole_number("n_streams", n_streams, 1, MAX_VALUES // len(self._fresh))
+        self._use_records(np.tile(self._fresh, (count, 1)))
+        self._listed: NDArray[np.int64] | None = None
+
+    @property
+    def n_streams(self) -> int:
+        """How many streams there are."""
+        return len(self._records)
+
+    @property
+    def state(self) -> Array:
+        """(n_streams,): the index of each stream's likeliest state."""
+        return self.probs.argmax(axis=1).astype(state_type(self._model.n_states))
+
+    @property
+    def log_likelihood(self) -> Floats:
+        """(n_streams,): the log probability of each stream's observations so far."""
+        return self._records[:, LOG_LIKELIHOOD] + self._records[:, ROUNDING]
+
+    @property
+    def n_steps(self) -> NDArray[np.int64]:
+        """(n_streams,): how many observations each stream has taken in."""
+        return self._records[:, STEPS].astype(np.int64)
+
+    def update(self, xs: Any, streams: ArrayLike | None = None, inputs: Any = None) -> Floats:
+        """Takes in a row of `xs` for each stream, or for each of those listed in `streams`.
+
+        Returns each row's log probability, given its stream's past. If any row is refused, no
+        stream changes, and the error's `sequence` is that row's stream.
+        """
+        listed = None if streams is None else self._read_streams(streams)
+        if type(xs) is np.ndarray and inputs is None and xs.size and 0 < xs.ndim < 3:
+            table: Table | None = Table(xs)
+        else:
+            table = self._read_chunk(xs, inputs)
+        found, wanted = len(table or ()), self.n_streams if listed is None else len(listed)
+        if found != wanted:
+            raise ValueError(f"xs has {found} row(s), but {wanted} stream(s) are to be updated")
+        if table is None:
+            return np.empty(0)
+        self._listed = listed
+        try:
+            rows = as_rows(self._encode_table(table))
+        except BadRowError as error:
+            raise self._bad_observation(error.row, error.problem) from None
+        status, row, log_probs = self._step(rows, listed)
+        if status:
+            raise self._refusal_in(status, table, row)
+        return log_probs
+
+    def reset(self, streams: ArrayLike | None = None) -> None:
+        """Begins all streams anew, or those listed."""
+        self._records[slice(None) if streams is None else self._read_streams(streams)] = self._fresh
+
+    def _read_streams(self, streams: ArrayLike) -> NDArray[np.int64]:
+        given = np.asarray(streams)
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise TypeError(
+                f"streams must be a list of whole numbers, not {given.dtype} of shape "
+                f"{given.shape}. For a mask, pass np.flatnonzero(mask)"
+            )
+        if given.size and not 0 <= given.min() <= given.max() < self.n_streams:
+            index_array("streams", given, self.n_streams)  # Raises, and says where.
+        return given.astype(np.int64)
+
+    def _place(self, row: int) -> tuple[int, int]:
+        stream = row if self._listed is None else int(self._listed[row])
+        return stream, int(self._records[stream, STEPS])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._model, self.n_streams), (self._records.copy(),)
+
+    def __setstate__(self, state: Any) -> None:
+        self._records[...] = state[0]

@@ -1,0 +1,61 @@
+"""Reads single observations, and says which forms the bindings can read by themselves."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hmmc.arrays import object_array
+from hmmc.emissions import Categorical, Emissions
+from hmmc.observations import BadRowError, Table
+from hmmc.observations.table import array_of, library_of, table_of
+
+Lookups = tuple[dict[Hashable, float] | None, ...]
+
+
+def lookups_of(emissions: Emissions, n_features: int) -> Lookups | None:
+    """For each feature, its symbols' codes, or None if the kernels take its number as it is.
+
+    None for a family that encodes in any other way.
+    """
+    if isinstance(emissions, Categorical) and emissions._alphabet is not None:
+        return (emissions._alphabet.codes,)
+    probe = np.zeros((1, n_features))
+    try:
+        values, _ = emissions._encode(Table(probe))
+    except (BadRowError, TypeError, ValueError):
+        return None
+    is_unchanged = values.size == n_features and np.shares_memory(values, probe)
+    return (None,) * n_features if is_unchanged else None
+
+
+def table_of_row(x: Any, emissions: Emissions) -> Table:
+    """One observation as a sequence of one step."""
+    names = emissions.column_names
+    if names is not None and hasattr(x, "_asdict"):
+        x = x._asdict()
+    if isinstance(x, Mapping) or (names is not None and library_of(x) == "pandas"):
+        x = _named_items(x, names)
+    if isinstance(x, bytes | bytearray) and len(x) == 1:
+        return table_of(x)
+    if isinstance(x, tuple) and isinstance(emissions, Categorical) and emissions._alphabet:
+        return Table(object_array([x]))
+    if isinstance(x, list | tuple):
+        return Table([object_array([item]) for item in x])
+    is_array = isinstance(x, np.ndarray) or library_of(x)
+    values = array_of(x)[None] if is_array else object_array([x])
+    if values.ndim > 2:
+        raise ValueError(
+            f"one observation is a value or a row, not of shape {values.shape[1:]}. "
+            "Pass several steps to extend()"
+        )
+    return Table(values)
+
+
+def _named_items(row: Any, names: Sequence[Hashable] | None) -> list[Any]:
+    if names is None:
+        raise TypeError("these emissions have no named columns: pass a number, a list or an array")
+    absent = [name for name in names if name not in row]
+    if absent:
+        raise ValueError(f"the row has no {absent[0]!r}. If it was not observed, give it as None")
+    return [row[name] for name in names]

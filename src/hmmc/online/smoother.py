@@ -1,0 +1,47 @@
+"""Smoothing with a fixed delay."""
+
+from typing import Any
+
+import numpy as np
+
+from hmmc._native import core
+from hmmc.arrays import Floats, whole_number
+from hmmc.model import Model
+from hmmc.online.stream import MAX_VALUES, Online
+
+
+class FixedLagSmoother(Online, core.LagStream):
+    """P(state) of each step, given the `lag` steps after it too.
+
+    Memory, and the time of an update, grow with `lag` and not with the stream.
+    """
+
+    def __init__(self, model: Model, lag: int) -> None:
+        super().__init__(model)
+        lag = whole_number("lag", lag, 0, MAX_VALUES // self._link_size - 1)
+        self._links = np.zeros((lag + 1, self._link_size))
+        self._use_links(self._links)
+
+    @property
+    def lag(self) -> int:
+        """How many steps the results are behind."""
+        return len(self._links) - 1
+
+    def finish(self) -> Floats:
+        """The rows that `update` has not returned, given the whole stream and the end weights.
+
+        The next update begins a new stream.
+        """
+        probs = self._finish()
+        if probs is None:
+            raise self._impossible(-1)
+        return probs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = self._save(), self._links[: self.n_steps].copy()
+        return type(self), (self._model, self.lag), state
+
+    def __setstate__(self, state: Any) -> None:
+        saved, links = state
+        self._links[: len(links)] = links
+        self._restore(*saved)

@@ -1,0 +1,122 @@
+"""What the online classes share: the model, the reading of observations, and refusals."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hmmc._native import core
+from hmmc.arrays import Floats
+from hmmc.errors import BadObservationError, ImpossibleSequenceError
+from hmmc.model import Model
+from hmmc.observations import BadRowError, Encoded, Table, read_sequences
+from hmmc.online.rows import lookups_of, table_of_row
+
+# The most doubles that a bank's beliefs, or a smoother's window, may take.
+MAX_VALUES = 2**31
+
+
+class Online(core.Stream):
+    """Runs on the model's chain, and reports the model's own states."""
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be one such as hmmc.HMM, not {type(model).__name__}")
+        chain = model._chain
+        lookups = lookups_of(chain.emissions, chain.n_features) if chain.has_kernel else None
+        names = chain.emissions.column_names
+        is_keyed = lookups is not None and names is not None and len(names) == len(lookups)
+        keys = tuple(names or ()) if is_keyed else None
+        self._attach(chain.native, chain.owners, model.n_states, lookups, keys)
+        self._model, self._chain = model, chain
+
+    @property
+    def model(self) -> Model:
+        """The model, which is fixed for this object's life."""
+        return self._model
+
+    def _place(self, row: int) -> tuple[int, int]:
+        """The sequence and the step of a row of the current call."""
+        assert isinstance(self, core.SingleStream)
+        return 0, self.n_steps + row
+
+    def _encode(self, x: Any, inputs: Any) -> Floats:
+        """One observation as the kernels read it."""
+        self._check_inputs(inputs)
+        if x is None:
+            return np.full(self._chain.native.n_features, np.nan)
+        table = table_of_row(x, self._chain.emissions)
+        if self._chain.has_kernel and table.n_features < self._chain.n_features:
+            self._refuse_width(table)
+        with self._placing_errors(table):
+            return as_rows(self._encode_table(table))[0]
+
+    def _refuse_width(self, table: Table) -> None:
+        raise ValueError(
+            f"an observation has {table.n_features} feature(s), but the emissions take "
+            f"{self._chain.n_features}"
+        )
+
+    def _check_inputs(self, inputs: Any) -> None:
+        if inputs is not None:
+            raise ValueError("inputs= was given, but nothing in this model uses covariates")
+
+    def _encode_table(self, table: Table) -> Encoded:
+        chain = self._chain
+        encoded = chain.emissions._encode(table)
+        if not chain.has_kernel:
+            return chain.score_in_numpy(encoded[0]), None
+        if encoded[0].size != len(table) * chain.n_features:
+            self._refuse_width(table)
+        return encoded
+
+    def _read_chunk(self, chunk: Any, inputs: Any) -> Table | None:
+        """Consecutive steps, in any form that one sequence takes. None if there are none."""
+        self._check_inputs(inputs)
+        if hasattr(chunk, "__len__") and not len(chunk):
+            return None
+        if isinstance(chunk, list | tuple) and isinstance(chunk[0], np.ndarray):
+            chunk = [np.asarray(row).tolist() for row in chunk]
+        sequences = read_sequences(chunk, self._chain.emissions)
+        if sequences.lengths is not None:
+            raise ValueError("that is a list of sequences: pass one array, table or flat list")
+        return sequences.table
+
+    @contextmanager
+    def _placing_errors(self, table: Table) -> Iterator[None]:
+        """Gives an error about a row of `table` its place in the stream."""
+        try:
+            yield
+        except BadRowError as error:
+            raise self._bad_observation(error.row, error.problem) from None
+        except BadObservationError as error:
+            raise self._refusal_in(0, table, error.step) from None
+        except ImpossibleSequenceError as error:
+            raise self._impossible(error.step) from None
+
+    def _refusal(self, status: int, x: Any) -> ValueError:
+        if status == core.REFUSED_AS_IMPOSSIBLE:
+            return self._impossible(0)
+        return self._refusal_in(status, table_of_row(x, self._chain.emissions), 0)
+
+    def _refusal_in(self, status: int, table: Table, row: int) -> ValueError:
+        if status == core.REFUSED_AS_IMPOSSIBLE:
+            return self._impossible(row)
+        problem = self._chain.emissions._problem_with(table.rows(slice(row, row + 1)))
+        return self._bad_observation(row, problem)
+
+    def _bad_observation(self, row: int, problem: str) -> BadObservationError:
+        sequence, step = self._place(row)
+        stream = f" of stream {sequence}" if isinstance(self, core.BankStream) else ""
+        return BadObservationError(sequence, step, f"observation at step {step}{stream}: {problem}")
+
+    def _impossible(self, row: int) -> ImpossibleSequenceError:
+        return ImpossibleSequenceError(*self._place(row))
+
+
+def as_rows(encoded: Encoded) -> Floats:
+    """(T, D) doubles in C order."""
+    values, byte_values = encoded
+    doubles = values if byte_values is None else byte_values[values]
+    return np.require(doubles, np.float64, "CA").reshape(len(values), -1)
