@@ -28,6 +28,7 @@ from hmmc.learning import FitResult, Selection, fit, select_states
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
+from hmmc.saving.reading import load
 from hmmc.topologies import banded, left_to_right
 
 __version__ = "0.1.0"
@@ -67,6 +68,7 @@ __all__ = [
     "fit",
     "info",
     "left_to_right",
+    "load",
     "select_states",
 ]
 

@@ -13,6 +13,9 @@ from hmmc.emissions import Emissions
 from hmmc.observations import Encoded, Sequences, read_sequences
 from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
+from hmmc.saving.files import FilePath, write_atomically
+from hmmc.saving.header import header_of
+from hmmc.saving.writing import save
 from hmmc.value import Value
 
 
@@ -32,6 +35,14 @@ class Model(Value):
             raise ValueError("inputs= was given, but nothing in this model uses covariates")
         sequences = read_sequences(x, self.emissions, lengths, groups)
         return sequences, self._chain.encode(sequences)
+
+    def save(self, path: FilePath) -> None:
+        """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
+        save(self, path)
+
+    def save_c_header(self, path: FilePath, name: str = "model") -> None:
+        """Writes C constants, and a function `<name>_new` that builds the model through hmmc.h."""
+        write_atomically(path, header_of(self._chain, self.n_states, self.states, name))
 
     def log_likelihood(
         self,

@@ -1,6 +1,7 @@
 """Transition weights, dense or sparse, in the one form that the rest of the library reads."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class Moves(NamedTuple):
     weights: Floats
     row_starts: NDArray[np.int64] | None = None
     targets: NDArray[np.int32] | None = None
-    sparse_kind: type | None = None  # The SciPy class that the user gave.
+    sparse_kind: Callable[[Any], Any] | None = None  # Makes the SciPy class that the user gave.
 
     def pairs(self) -> tuple[Array, Array]:
         """The source and the target of each move."""
@@ -50,6 +51,12 @@ def is_sparse(matrix: Any) -> bool:
 
 def read_moves(matrix: Any, normalized: bool, name: str = "transitions") -> Moves:
     """Checks an (N, N) array or SciPy sparse matrix. Duplicate entries add up."""
+    moves = matrix if isinstance(matrix, Moves) else _read_matrix(matrix, name)
+    _check_weights(moves, normalized, name)
+    return moves
+
+
+def _read_matrix(matrix: Any, name: str) -> Moves:
     shape = getattr(matrix, "shape", ())
     limit = MAX_STATES if is_sparse(matrix) else MAX_DENSE_STATES
     if shape and max(shape) > limit:
@@ -61,8 +68,10 @@ def read_moves(matrix: Any, normalized: bool, name: str = "transitions") -> Move
         matrix = float_array(name, matrix, 2)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise ValueError(f"{name} must be square, not of shape {matrix.shape}")
-    moves = _read_sparse(matrix, name) if is_sparse(matrix) else Moves(len(matrix), matrix.ravel())
+    return _read_sparse(matrix, name) if is_sparse(matrix) else Moves(len(matrix), matrix.ravel())
 
+
+def _check_weights(moves: Moves, normalized: bool, name: str) -> None:
     good = (moves.weights >= 0) & (moves.weights <= MAX_WEIGHT)
     if not good.all():
         move = np.argmin(good)
@@ -71,7 +80,6 @@ def read_moves(matrix: Any, normalized: bool, name: str = "transitions") -> Move
         raise ValueError(f"{name}[{source}, {target}] is {moves.weights[move]}, but {rule}")
     if normalized:
         require_unit_sums(name, moves.row_sums(moves.weights))
-    return moves
 
 
 def _read_sparse(matrix: Any, name: str) -> Moves:

@@ -14,8 +14,10 @@ from hmmc._native.online cimport *
 
 import numpy
 
-cdef object empty_array = numpy.empty, ndarray = numpy.ndarray
+cdef object empty_array = numpy.empty, zero_array = numpy.zeros, ndarray = numpy.ndarray
 cdef object numpy_integer = numpy.integer, numpy_floating = numpy.floating
+
+cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
 
 REFUSED_AS_IMPOSSIBLE = HMMC_IMPOSSIBLE
 
@@ -59,7 +61,7 @@ cdef class Stream:
         cdef layout lanes = STRETCHES if isinstance(self, BankStream) else STATES
         cdef size_t i
         if self.chain is not None:
-            raise TypeError(f"this {type(self).__name__} has a model already: make a new one")
+            raise TypeError("this stream has a model already: make a new one")
         require_fit(n_own == chain.n_states if owners is None else <size_t>owners.shape[0] == chain.n_states)
         for i in range(0 if owners is None else chain.n_states):
             require_fit(<size_t>owners[i] < n_own)
@@ -174,7 +176,7 @@ cdef class Stream:
         if not self.has_owners:
             return probs
         cdef size_t row, i, n = self.chain.n_states, n_rows = probs.size // n
-        summed = numpy.zeros((*probs.shape[:probs.ndim - 1], self.n_own))
+        summed = zero_array((*probs.shape[:probs.ndim - 1], self.n_own))
         cdef double *source = <double *>data_of(probs)
         cdef double *target = <double *>data_of(summed)
         for row in range(n_rows):
@@ -199,6 +201,13 @@ cdef class SingleStream(Stream):
     @cython.critical_section
     def _save(self):
         """The arguments of `_restore`."""
+        return self.save()
+
+    @cython.critical_section
+    def _restore(self, belief, is_prediction, n_steps, log_likelihood, rounding):
+        self.restore(belief, is_prediction, n_steps, log_likelihood, rounding)
+
+    cdef tuple save(self):
         self.require_model()
         cdef size_t n = self.chain.n_states
         belief = empty_array(2 * n)
@@ -207,12 +216,11 @@ cdef class SingleStream(Stream):
         memcpy(to + n, self.c.belief + self.c.plane, n * sizeof(double))
         return belief, self.c.is_prediction, self.c.n_steps, self.c.log_likelihood, self.c.rounding
 
-    @cython.critical_section
-    def _restore(self, const double[::1] belief not None, bint is_prediction, uint64_t n_steps,
+    cdef restore(self, const double[::1] belief, bint is_prediction, uint64_t n_steps,
                  double log_likelihood, double rounding):
         self.require_model()
         cdef size_t n = self.chain.n_states
-        require_fit(<size_t>belief.shape[0] == 2 * n)
+        require_fit(belief is not None and <size_t>belief.shape[0] == 2 * n)
         memcpy(self.c.belief, &belief[0], n * sizeof(double))
         memcpy(self.c.belief + self.c.plane, &belief[n], n * sizeof(double))
         self.c.is_prediction, self.c.n_steps = is_prediction, n_steps
@@ -256,7 +264,7 @@ cdef class FilterStream(SingleStream):
     def _reset(self, const double[::1] probs):
         self.require_model()
         require_fit(probs is None or <size_t>probs.shape[0] == self.chain.n_states)
-        check_status(hmmc_filter_reset(self.c, NULL if probs is None else &probs[0]))
+        check_status(hmmc_filter_reset(self.c, <const double *>NULL if probs is None else &probs[0]))
 
     @cython.critical_section
     def _prediction(self):
@@ -270,13 +278,13 @@ cdef class FilterStream(SingleStream):
     def _leap(self, prediction, uint64_t n_steps, double log_prob, const double[::1] row not None):
         """Passes over steps that a job has run, and takes in the row after them. Returns the
         status; unless that is 0, nothing has changed."""
-        before = SingleStream._save(self)
+        belief, is_prediction, n_before, log_likelihood, rounding = self.save()
         require_fit(<size_t>row.shape[0] == self.n_features)
-        SingleStream._restore(self, prediction, True, before[2] + n_steps, before[3], before[4])
+        self.restore(prediction, True, n_before + n_steps, log_likelihood, rounding)
         hmmc_add_log_prob(self.c, log_prob)
         cdef hmmc_status status = self.c.step(self.c, &row[0], NULL)
         if status != HMMC_OK:
-            SingleStream._restore(self, *before)
+            self.restore(belief, is_prediction, n_before, log_likelihood, rounding)
         return status
 
 
@@ -293,7 +301,8 @@ cdef class LagStream(SingleStream):
 
     @cython.critical_section
     def _use_links(self, double[:, ::1] links not None):
-        require_fit(links.shape[0] > 0 and links.shape[1] == self._link_size)
+        self.require_model()
+        require_fit(links.shape[0] > 0 and <size_t>links.shape[1] == hmmc_link_size(self.chain.model))
         self.links, self.n_links = links, links.shape[0]
 
     cdef bint look_back(self, size_t count, bint finishes, double *probs) noexcept:
@@ -343,11 +352,9 @@ cdef class PathStream(SingleStream):
         hmmc_decoder_free(&self.paths)
 
     @cython.critical_section
-    def _open(self, size_t max_lag, state_type):
+    def _open(self, size_t max_lag, size_t state_size):
         self.require_model()
-        self.state_type = numpy.dtype(state_type)
-        require_fit(self.state_type.kind == "i")
-        self.state_size = self.state_type.itemsize
+        self.state_type, self.state_size = STATE_TYPES[state_size], state_size
         self.paths.stream, self.paths.max_lag = self.c, max_lag
         self.paths.width = (self.chain.n_states + PANEL - 1) // PANEL * PANEL
         hmmc_decoder_restart(&self.paths, -1)
@@ -401,7 +408,10 @@ cdef class PathStream(SingleStream):
         states = empty_array(room, self.state_type)
         cdef void *to = data_of(states)
         while t < n_rows:
-            status = hmmc_decoder_update(&self.paths, NULL if are_scores else &rows[t, 0], &rows[t, 0])
+            if are_scores:
+                status = hmmc_decoder_update(&self.paths, NULL, &rows[t, 0])
+            else:
+                status = hmmc_decoder_update(&self.paths, &rows[t, 0], NULL)
             if status == HMMC_NO_MEMORY:
                 check_status(status)
             if status != HMMC_OK:
@@ -422,7 +432,7 @@ cdef class PathStream(SingleStream):
     def _prediction(self):
         """The scores of the next step's states, as a job's `entry`."""
         require_fit(self.paths.stream != NULL)
-        belief = numpy.zeros(2 * self.chain.n_states)
+        belief = zero_array(2 * self.chain.n_states)
         self.c.stepper.predict_paths(self.c, <double *>data_of(belief))
         return belief
 
@@ -431,7 +441,7 @@ cdef class PathStream(SingleStream):
         """The last decided state of the chain, or -1, and the scores of the steps since."""
         require_fit(self.paths.stream != NULL)
         cdef size_t t, n = self.chain.n_states, count = self.paths.count
-        scores = numpy.zeros((count, n))
+        scores = zero_array((count, n))
         cdef double *to = <double *>data_of(scores)
         for t in range(min(count, self.paths.count)):
             memcpy(to + t * n, self.paths.scores + (self.paths.first + t) * self.paths.width,
@@ -462,7 +472,7 @@ cdef class BankStream(Stream):
     def _use_records(self, double[:, ::1] records not None):
         self.require_model()
         require_fit(<size_t>records.shape[1] == 2 * self.chain.n_states + RECORD_TAIL)
-        spare, marks = numpy.empty_like(records), numpy.zeros(records.shape[0], numpy.uint8)
+        spare, marks = empty_array((records.shape[0], records.shape[1])), bytearray(records.shape[0])
         self.records, self.spare, self.marks, self.n_streams = records, spare, marks, len(records)
 
     @property
@@ -510,7 +520,7 @@ cdef class BankStream(Stream):
         if streams is not None:
             self.check_streams(streams)
         job.records, job.next, job.rows = &self.records[0, 0], &self.spare[0, 0], &rows[0, 0]
-        job.streams = NULL if streams is None else &streams[0]
+        job.streams = <const int64_t *>NULL if streams is None else &streams[0]
         cdef hmmc_status status = self.c.stepper.step_bank(self.c, &job)
         if status == HMMC_OK and streams is None:
             self.records, self.spare = self.spare, self.records

@@ -182,6 +182,10 @@ class Emissions(Marginals):
         """The kernels that score this family, or None if `log_density` does."""
         return None
 
+    def _parts(self, n_features: int) -> "list[tuple[Emissions, slice]]":
+        """The families that this is the product of, each with the features that it reads."""
+        return [(self, slice(0, n_features))]
+
     def _encode(self, table: Table) -> Encoded:
         """The observations as the kernels, or `log_density`, take them."""
         return table.numbers(), None

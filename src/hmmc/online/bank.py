@@ -16,7 +16,7 @@ from hmmc.online.stream import MAX_VALUES, Online, as_rows
 LOG_LIKELIHOOD, ROUNDING, STEPS = -3, -2, -1
 
 
-class FilterBank(Online, core.BankStream):
+class FilterBank(core.BankStream, Online):
     """An `OnlineFilter` for each of `n_streams` streams that share a model."""
 
     def __init__(self, model: Model, n_streams: int) -> None:

@@ -12,7 +12,7 @@ from hmmc.online.stream import Online, as_rows
 from hmmc.prediction import Forecast, forecast_from
 
 
-class OnlineFilter(Online, core.FilterStream):
+class OnlineFilter(core.FilterStream, Online):
     """P(state), given the observations so far, kept up to date in constant memory.
 
     Args:

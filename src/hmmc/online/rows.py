@@ -18,6 +18,12 @@ def lookups_of(emissions: Emissions, n_features: int) -> Lookups | None:
 
     None for a family that encodes in any other way.
     """
+    parts = emissions._parts(n_features)
+    each = [_lookups_of_part(part, span.stop - span.start) for part, span in parts]
+    return None if None in each else tuple(lookup for own in each for lookup in own or ())
+
+
+def _lookups_of_part(emissions: Emissions, n_features: int) -> Lookups | None:
     if isinstance(emissions, Categorical) and emissions._alphabet is not None:
         return (emissions._alphabet.codes,)
     probe = np.zeros((1, n_features))

@@ -10,7 +10,7 @@ from hmmc.model import Model
 from hmmc.online.stream import MAX_VALUES, Online
 
 
-class FixedLagSmoother(Online, core.LagStream):
+class FixedLagSmoother(core.LagStream, Online):
     """P(state) of each step, given the `lag` steps after it too.
 
     Memory, and the time of an update, grow with `lag` and not with the stream.

@@ -16,7 +16,7 @@ from hmmc.online.stream import Online, as_rows
 TAIL = 256
 
 
-class OnlineViterbi(Online, core.PathStream):
+class OnlineViterbi(core.PathStream, Online):
     """Returns each state of `model.viterbi` as soon as no later observation can change it.
 
     Args:
@@ -29,7 +29,7 @@ class OnlineViterbi(Online, core.PathStream):
         super().__init__(model)
         self._max_lag = None if max_lag is None else whole_number("max_lag", max_lag, 0)
         most = sys.maxsize if self._max_lag is None else min(self._max_lag, sys.maxsize)
-        self._open(most, state_type(model.n_states))
+        self._open(most, np.dtype(state_type(model.n_states)).itemsize)
 
     @property
     def max_lag(self) -> int | None:
@@ -81,7 +81,7 @@ class OnlineViterbi(Online, core.PathStream):
         """A second decoder, which reports the chain's states."""
         probe, chain = core.PathStream(), self._chain
         probe._attach(chain.native, None, chain.n_states, None, None)
-        probe._open(sys.maxsize, state_type(chain.n_states))
+        probe._open(sys.maxsize, 4)
         return probe
 
     def _decode_in_steps(self, encoded: Encoded, table: Table) -> Array:

@@ -1,0 +1,1 @@
+"""Models in files: JSON (`writing`, `reading`) and C headers (`header`)."""

@@ -1,0 +1,114 @@
+"""A chain as a C header of constants, with a function that builds it through hmmc.h."""
+
+import re
+import textwrap
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hmmc.arrays import Array
+from hmmc.chain import Chain
+from hmmc.emissions import Categorical
+from hmmc.emissions.base import Factor
+
+C_TYPES = {"float64": "double", "int64": "int64_t", "int32": "int32_t"}
+
+
+def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, name: str) -> str:
+    """Every identifier begins with `name`. `n_states` and `states` are the model's own."""
+    if not isinstance(name, str) or not re.fullmatch(r"(?!(?i:hmmc))[A-Za-z][A-Za-z0-9_]*", name):
+        raise ValueError(f"name must be a C identifier that does not begin with hmmc, not {name!r}")
+    factors = chain.emissions._factors(chain.n_columns)
+    if factors is None:
+        raise TypeError(
+            f"{type(chain.emissions).__name__} is scored in NumPy, which C cannot run. Export the "
+            "model with hmmc.LogScores() as its emissions, and compute the scores in C"
+        )
+    fields = {
+        "start": chain.start,
+        "end": chain.end,
+        "transitions": chain.moves.weights,
+        "row_starts": chain.moves.row_starts,
+        "targets": chain.moves.targets,
+        "columns": chain.columns,
+    }
+    arrays = {field: array for field, array in fields.items() if array is not None}
+    macro = name.upper()
+    sizes = f"#define {macro}_N_STATES {chain.n_states}\n"
+    sizes += f"#define {macro}_N_FEATURES {chain.n_features}"
+    blocks = [
+        f"/* A model exported by hmmc. Build it with {name}_new. */\n"
+        f"#ifndef {macro}_HMMC_H\n#define {macro}_HMMC_H",
+        '#include <math.h>\n#include <string.h>\n\n#include "hmmc.h"',
+        sizes,
+        *_labels(chain, states or range(n_states), name),
+        *(_numbers(f"{name}_{field}", array) for field, array in arrays.items()),
+        *(_numbers(f"{name}_factor_{k}", part.parameters) for k, part in enumerate(factors)),
+        _constructor(name, chain, arrays, factors),
+        "#endif\n",
+    ]
+    return "\n\n".join(blocks)
+
+
+def _labels(chain: Chain, states: Sequence[Hashable], name: str) -> Iterator[str]:
+    """Functions rather than arrays, which compilers report if they go unused."""
+    owners = range(chain.n_states) if chain.owners is None else chain.owners.tolist()
+    yield _texts(f"{name}_state_name", [states[owner] for owner in owners])
+    if chain.emissions.column_names is not None:
+        yield _texts(f"{name}_feature_name", chain.emissions.column_names)
+    for part, span in chain.emissions._parts(chain.n_features):
+        if isinstance(part, Categorical) and part.symbols is not None:
+            suffix = "" if part is chain.emissions else f"_of_feature_{span.start}"
+            yield _texts(f"{name}_symbol{suffix}", part.symbols)
+
+
+def _texts(function: str, items: Iterable[Any]) -> str:
+    lines = "".join(f"        {_literal(item)},\n" for item in items)
+    return (
+        "/* UTF-8, or NULL beyond the last. */\n"
+        f"static inline const char *{function}(size_t index)\n{{\n"
+        f"    static const char *const texts[] = {{\n{lines}    }};\n"
+        "    return index < sizeof texts / sizeof *texts ? texts[index] : NULL;\n}"
+    )
+
+
+def _literal(item: Any) -> str:
+    """Octal escapes end after three digits. A question mark could begin a trigraph."""
+    data = item if isinstance(item, bytes) else str(item).encode("utf-8", "surrogatepass")
+    letters = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data)
+    return f'"{"".join(letters)}"'
+
+
+def _numbers(identifier: str, array: Array) -> str:
+    """Python's shortest decimals read back as the same doubles. C has no empty array."""
+    items = np.ravel(array).tolist() or [0]
+    text = ", ".join(map(repr, items)).replace("inf", "INFINITY").replace("nan", "NAN")
+    lines = textwrap.indent("\n".join(re.findall(r"\S.{0,94}(?= |$)", text)), "    ")
+    return f"static const {C_TYPES[array.dtype.name]} {identifier}[] = {{\n{lines}\n}};"
+
+
+def _constructor(name: str, chain: Chain, fields: Iterable[str], factors: list[Factor]) -> str:
+    listed = [
+        f'    {{"{part.family}", {part.n_features}, {part.parameters.shape[1]}, {name}_factor_{k}}},'
+        for k, part in enumerate(factors)
+    ]
+    body = [
+        "static const hmmc_factor factors[] = {",
+        *listed,
+        "};",
+        "hmmc_spec spec;",
+        "memset(&spec, 0, sizeof spec);",
+        f"spec.n_states = {chain.n_states};",
+        f"spec.n_columns = {chain.n_columns};",
+        *(f"spec.{field} = {name}_{field};" for field in fields),
+        f"spec.n_factors = {len(factors)};",
+        "spec.factors = factors;",
+        "return hmmc_model_new(&spec, model);",
+    ]
+    return (
+        "/* Free the result with hmmc_model_free. */\n"
+        f"static inline hmmc_status {name}_new(hmmc_model **model)\n{{\n"
+        + "".join(f"    {line}\n" for line in body)
+        + "}"
+    )
