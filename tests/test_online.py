@@ -4,6 +4,7 @@ import copy
 import pickle
 import threading
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def revived(stream):
 
 def cut(rng, x, n_cuts=3):
     bounds = [0, *np.sort(rng.integers(len(x) + 1, size=n_cuts)), len(x)]
-    return [x[a:b] for a, b in zip(bounds, bounds[1:], strict=False)]
+    return [x[a:b] for a, b in pairwise(bounds)]
 
 
 def check_filter(model, x, rng):

@@ -119,4 +119,4 @@ def as_rows(encoded: Encoded) -> Floats:
     """(T, D) doubles in C order."""
     values, byte_values = encoded
     doubles = values if byte_values is None else byte_values[values]
-    return np.require(doubles, np.float64, "CA").reshape(len(values), -1)
+    return np.require(doubles, np.float64, ["C", "A"]).reshape(len(values), -1)

@@ -90,8 +90,8 @@ def _numbers(identifier: str, array: Array) -> str:
 
 def _constructor(name: str, chain: Chain, fields: Iterable[str], factors: list[Factor]) -> str:
     listed = [
-        f'    {{"{part.family}", {part.n_features}, {part.parameters.shape[1]}, {name}_factor_{k}}},'
-        for k, part in enumerate(factors)
+        f'    {{"{family}", {n_features}, {parameters.shape[1]}, {name}_factor_{k}}},'
+        for k, (family, n_features, parameters) in enumerate(factors)
     ]
     body = [
         "static const hmmc_factor factors[] = {",

@@ -67,7 +67,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _model_in(document: Any) -> Any:
     if not isinstance(document, dict) or document.get("format") != NAME:
         raise ValueError(f'it is not an hmmc model: it has no "format": "{NAME}"')
-    version = document.get("version")
+    version: Any = document.get("version")
     if type(version) not in (int, float) or version < 1 or version % 1:
         raise ValueError(f'its "version" is {version!r}, not a whole number from 1')
     if version > VERSION:

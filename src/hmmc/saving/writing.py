@@ -1,4 +1,4 @@
-"""A value as JSON: its class and its constructor's arguments, with numbers that read back exactly."""
+"""A value as JSON: its class and its constructor's arguments, to the bit."""
 
 import json
 import math
@@ -56,7 +56,7 @@ def _encode(value: Any, place: str) -> Any:
 
 def _encode_object(value: Any, place: str) -> dict[str, Any]:
     name, known = type(value).__name__, built_in_classes()
-    if known.get(name) is type(value):
+    if isinstance(value, Value) and known.get(name) is type(value):
         arguments = value._arguments()
     elif hasattr(value, "saved_arguments") and name not in known:
         arguments = value.saved_arguments()
