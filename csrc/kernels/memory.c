@@ -35,8 +35,9 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
 
     size_t plane = n_vectors + (structure_in(layout, structure) == BANDED ? GUARD : 0);
     batch->shape = (struct shape){n, n_vectors, plane};
-    /* An odd stride spreads the steps of a tile over the sets of the cache. */
-    batch->row = plane * (number == WIDE ? 2 : 1) | (n_vectors >= 16);
+    /* An odd stride spreads the steps of a tile over the sets of the cache. But a step's guard
+     * is also the next one's, so nothing may lie between them. */
+    batch->row = plane * (number == WIDE ? 2 : 1) | (n_vectors >= 16 && plane == n_vectors);
 
     size_t width = larger(n, model->n_columns) + model->n_features;
     size_t vector_steps = layout == STRETCHES ? clamp(16384 / width, 4, 64) : clamp(4096 / width, 1, 32);
