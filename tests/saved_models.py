@@ -1,0 +1,54 @@
+"""The models of the files in saved/, which must load for ever and are never written again.
+
+To add one, list it here and run this file: it writes those that are absent.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+import hmmc
+
+FOLDER = Path(__file__).parent / "saved"
+MOVES = [[0.9, 0.1], [1 / 3, 2 / 3]]
+PROBS = [[0.1, 0.2, 0.7], [1 / 3, 2 / 3, 0]]
+MEANS, POSITIVE = [[0.1, -2], [1e-310, 3]], [[0.3, 2], [1.5, 1 / 7]]
+COVARIANCES = [[[2, 0.3], [0.3, 1]], [[1, -0.1], [-0.1, 1 / 3]]]
+ODD_TEXT = 'a "b"\\ */ ??/ %s\n\u00e9\U0001f600\ud800'
+
+FAMILIES = {
+    "categorical": lambda: hmmc.Categorical(PROBS),
+    "letters": lambda: hmmc.Categorical(PROBS, "ACG", {"a": "A"}, "Nn", "missing"),
+    "odd_symbols": lambda: hmmc.Categorical(
+        PROBS, [(1, ("a", 2.5)), True, ODD_TEXT], {2**70: True, b"\xff": True}, [-np.inf, 0.1]
+    ),
+    "rare_words": lambda: (
+        hmmc.fit(
+            ["the", "Dog", "the", "runs", "a", "a", "cats"],
+            hmmc.Categorical(unknown="rare"),
+            labels=list("DNDNDDN"),
+        ).model.emissions
+    ),
+    "gaussian": lambda: hmmc.Gaussian([0.1, 3], [1, 1 / 3], min_variance=1e-3),
+    "gaussian_full": lambda: hmmc.Gaussian(MEANS, covariances=COVARIANCES),
+    "poisson": lambda: hmmc.Poisson(POSITIVE),
+    "log_scores": lambda: hmmc.LogScores([2, 0]),
+}
+
+
+def models():
+    found = {name: hmmc.HMM([0.25, 0.75], MOVES, make()) for name, make in FAMILIES.items()}
+    base = found["gaussian"]
+    found["named"] = base.replace(states=[ODD_TEXT, (0, 1)], end=[1, 0.5])
+    found["weights"] = base.replace(
+        start=[3, 0], transitions=[[0, 1e200], [2, 1]], normalized=False
+    )
+    found["sparse"] = base.replace(transitions=sparse.csc_array([[0.5, 0.5], [0, 1]]))
+    return found
+
+
+if __name__ == "__main__":
+    for name, model in models().items():
+        if not (FOLDER / f"{name}.json").exists():
+            model.save(FOLDER / f"{name}.json")
