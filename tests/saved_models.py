@@ -33,6 +33,20 @@ FAMILIES = {
     "gaussian": lambda: hmmc.Gaussian([0.1, 3], [1, 1 / 3], min_variance=1e-3),
     "gaussian_full": lambda: hmmc.Gaussian(MEANS, covariances=COVARIANCES),
     "poisson": lambda: hmmc.Poisson(POSITIVE),
+    "mixture": lambda: hmmc.GaussianMixture(MOVES, MEANS, POSITIVE),
+    "bernoulli": lambda: hmmc.Bernoulli(PROBS),
+    "multinomial": lambda: hmmc.Multinomial(PROBS),
+    "negative_binomial": lambda: hmmc.NegativeBinomial([1, 9], [0.5, 3]),
+    "exponential": lambda: hmmc.Exponential(POSITIVE),
+    "gamma": lambda: hmmc.Gamma([0.5, 3], [1, 2], zero_mass=[0.1, 0]),
+    "log_normal": lambda: hmmc.LogNormal(MEANS, POSITIVE),
+    "beta": lambda: hmmc.Beta([2, 5], [3, 1.5]),
+    "student_t": lambda: hmmc.StudentT([0, 2], [1, 0.5], [3, 30]),
+    "von_mises": lambda: hmmc.VonMises([0, 3], [0.5, 4]),
+    "by_position": lambda: hmmc.Independent([hmmc.Poisson([1, 4]), hmmc.Gaussian(MEANS, POSITIVE)]),
+    "by_name": lambda: hmmc.Independent(
+        {("x", "y"): hmmc.Gaussian(MEANS, POSITIVE), "base": hmmc.Categorical(PROBS, "ACG")}
+    ),
     "log_scores": lambda: hmmc.LogScores([2, 0]),
 }
 

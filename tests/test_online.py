@@ -254,6 +254,30 @@ def test_forms_of_one_observation():
     assert_close(bank.update(["walk", None, "shop"]), np.log([0.3, 1, 0.7]))
 
 
+def test_rows_with_named_columns():
+    parts = {"speed": SENSOR.emissions, "doing": WEATHER.emissions}
+    model = SENSOR.replace(emissions=hmmc.Independent(parts))
+    frame = pd.DataFrame({"id": 7, "doing": ["walk", None, "shop"], "speed": [0.5, 2, np.nan]})
+    forms = [
+        frame.to_dict("records"),
+        [row for _, row in frame.iterrows()],
+        list(frame.itertuples()),
+        frame[["speed", "doing"]].to_numpy().tolist(),
+    ]
+    for rows in forms:
+        assert_close(sum(map(hmmc.OnlineFilter(model).update, rows)), model.log_likelihood(frame))
+    assert_close(hmmc.OnlineFilter(model).extend(frame), model.filter(frame))
+    assert_close(
+        hmmc.FilterBank(model, 3).update(frame), model.log_likelihood(frame, lengths=[1] * 3)
+    )
+    with pytest.raises(ValueError, match="no 'doing'"):
+        hmmc.OnlineFilter(model).update({"speed": 1})
+    with pytest.raises(ValueError, match="column 'doing', 'swim'"):
+        hmmc.OnlineFilter(model).update({"speed": 1, "doing": "swim"})
+    with pytest.raises(ValueError, match="3 feature"):
+        hmmc.OnlineFilter(model).update([1, "walk", 2])
+
+
 @pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize(
     ("model", "bad", "error", "words"),

@@ -190,7 +190,9 @@ def test_loading_and_filtering_import_numpy_alone():
     assert found.strip() in ("['hmmc']", "['hmmc', 'numpy']")
 
 
-@pytest.mark.parametrize("name", sorted(set(MODELS) - {"log_scores", "weights", "odd_symbols"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(MODELS) - {"log_scores", "weights", "odd_symbols", "multinomial"})
+)
 def test_a_loaded_model_works_online(name, isa):
     model = hmmc.load(FOLDER / f"{name}.json")
     x = model.sample(20, seed=0)[0]

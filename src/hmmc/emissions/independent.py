@@ -121,6 +121,9 @@ class Independent(Family):
         each = [part._factors(n_columns) for part in self._families]
         return None if None in each else [factor for own in each for factor in own or ()]
 
+    def _parts(self, n_features: int) -> list[tuple[Emissions, slice]]:
+        return list(zip(self._families, self._spans, strict=True))
+
     def _tables(self, table: Table) -> list[Table]:
         table.require_features(self._spans[-1].stop)
         return [
