@@ -59,6 +59,12 @@ class Candidate(ABC):
     def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
         """A copy with these emissions, and some of the chain's free parts changed."""
 
+    @abstractmethod
+    def following(
+        self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"
+    ) -> Self:
+        """A start with these emissions, and a chain that roughly suits the guessed path `states`."""
+
     def shaped(self, name: str, values: Floats) -> Any:
         """One number for each entry of a part, in the form that the model gives that part."""
         return values

@@ -1,7 +1,5 @@
 """`hmmc.fit`: reads the request, and sets candidates to climb on a source."""
 
-from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,11 +15,11 @@ from hmmc.learning.climb import Climb, Pace
 from hmmc.learning.equilibrium import require_equilibrium
 from hmmc.learning.labels import read_labels
 from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
-from hmmc.learning.partitions import Partitions
 from hmmc.learning.progress import Progress
 from hmmc.learning.race import race
 from hmmc.learning.result import FitResult
 from hmmc.learning.source import BestPaths, InMemory, read_weights
+from hmmc.learning.starts import MOST_SEARCHED, Starts
 from hmmc.learning.structure import even_chain, restricted, size_of_mask
 from hmmc.observations import BadRowError, Encoded, Sequences, read_sequences
 from hmmc.observations.table import column_of, is_frame, library_of
@@ -66,7 +64,7 @@ def fit(
         n_states: Needed unless the model, the labels or a mask gives it.
         labels: Each step's state, laid out like `x`, or the name of a column. None is unknown.
         weights: One for each sequence. A weight of 2 counts it twice.
-        restarts: How many starts to race, from a template. By default 12 to 48.
+        restarts: How many starts to race, from a template. By default 8, or 32 for short data.
         max_iter: The most iterations for any one start.
         tol: Stop when an iteration gains less than this, and little more is to come. By default
             1e-8 for each step of data. 0 runs all `max_iter` iterations.
@@ -128,19 +126,19 @@ def fit(
     origin = MarkovCandidate(first, moves, emissions, frame, rules)
     _check_request(origin, is_template)
 
+    is_anonymous = is_template and labels is None and transitions is None
     try:
         if is_template:
-            n_starts = restarts or _default_restarts(source, n_states)
-            starts = _starts(
-                origin, sample, rows, transitions is not None, np.random.default_rng(seed)
-            )
+            rng = np.random.default_rng(seed)
+            starts = Starts(origin, sample, rows, transitions is not None, rng)
+            is_searched = is_anonymous and restarts != 1 and 1 < n_states <= MOST_SEARCHED
             trial = sample if labels is None else source
-            climb = race(islice(starts, n_starts), n_starts, trial, source, pace)
+            challengers = starts.challengers if is_searched else None
+            climb = race(starts.field(restarts), trial, source, pace, challengers)
         else:
             climb = Climb(origin, source, pace).advance()
     finally:
         bar.close()
-    is_anonymous = is_template and labels is None and transitions is None
     return FitResult(climb, _finished(climb, sequences, order_by, is_anonymous))
 
 
@@ -224,30 +222,6 @@ def _check_request(origin: MarkovCandidate, is_template: bool) -> None:
         raise ValueError('a model with normalized=False needs fixed=["start", "transitions"]')
     if origin.frame.is_stationary and "start" in fixed:
         raise ValueError('start="stationary" follows from the transitions, so it cannot be fixed')
-
-
-def _default_restarts(source: InMemory, n_states: int) -> int:
-    if n_states == 1 or (source.labels is not None and not np.isnan(source.labels).any()):
-        return 1
-    if n_states > 64:
-        return 4 if n_states <= 512 else 1
-    return 48 if len(source.encoded[0]) <= 2000 else 16
-
-
-def _starts(
-    origin: MarkovCandidate,
-    sample: InMemory,
-    rows: Floats,
-    is_ordered: bool,
-    rng: "np.random.Generator",
-) -> Iterator[Candidate]:
-    family, n_states, bounds = origin.emissions, len(origin.start), sample.sequences.bounds
-    if np.isnan(rows).all():
-        raise ValueError("every observation is missing, so there is nothing to fit")
-    partitions = Partitions(family._points(rows), bounds, n_states, sample.labels, rng)
-    for states in partitions.guesses(is_ordered):
-        emissions = family._started(rows, states, n_states, origin.rules.setting, rng)
-        yield origin.following(states, bounds, emissions, 0.1)
 
 
 def _finished(

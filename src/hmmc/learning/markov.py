@@ -15,6 +15,9 @@ from hmmc.learning.equilibrium import balanced_moves, equilibrium
 from hmmc.transitions import Moves
 
 PARTS = ("start", "transitions")
+# The share of a start's probabilities that is random, and how unevenly it is spread.
+BLUR = {"start": 0.99, "transitions": 0.15}
+UNEVEN = {"start": 3.0, "transitions": 0.5}
 
 
 class Frame(NamedTuple):
@@ -85,16 +88,23 @@ class MarkovCandidate(Candidate):
     def shaped(self, name: str, values: Floats) -> Any:
         return self.moves.matrix(values) if name == "transitions" else values
 
-    def following(self, states: Array, bounds: Array, emissions: Emissions, blur: float) -> Self:
-        """A start whose moves are those of the path `states`, with a share `blur` of its own."""
-        moves = self.moves
-        if "transitions" in self.rules.fixed:
-            return self.replaced(emissions, {})
-        sources, targets = moves.pairs()
-        keys = sources * moves.n_states + targets
-        taken = np.delete(states[:-1] * moves.n_states + states[1:], bounds[1:-1] - 1)
-        places = np.searchsorted(keys, taken).clip(max=len(keys) - 1)
-        seen = np.bincount(places[keys[places] == taken], minlength=len(keys)).astype(np.float64)
-        own = self._in_rows(moves.weights)
-        shares = Simplex(moves.row_starts).estimate(self._in_rows(seen), own)
-        return self.replaced(emissions, {"transitions": (1 - blur) * shares + blur * own})
+    def following(
+        self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"
+    ) -> Self:
+        moves, n = self.moves, self.moves.n_states
+        taken = np.delete(states[:-1] * n + states[1:], bounds[1:-1] - 1)
+        if moves.row_starts is None:
+            seen = np.bincount(taken, minlength=n * n)
+        else:
+            keys = np.ravel_multi_index(moves.pairs(), (n, n))
+            places = np.searchsorted(keys, taken).clip(max=len(keys) - 1)
+            seen = np.bincount(places[keys[places] == taken], minlength=len(keys))
+        counts = {"start": np.bincount(states[bounds[:-1]], minlength=n), "transitions": seen}
+        values, parts = self.chain_values(), {}
+        for name, kind in self.chain_constraints().items():
+            assert isinstance(kind, Simplex)
+            own = values[name]
+            shares = kind.estimate(counts[name].reshape(own.shape).astype(np.float64), own)
+            noise = kind.estimate(rng.exponential(size=own.shape) ** UNEVEN[name], own)
+            parts[name] = (1 - BLUR[name]) * shares + BLUR[name] * noise
+        return self.replaced(emissions, parts)

@@ -55,6 +55,41 @@ class Partitions:
                 states = np.argsort(np.argsort(times, kind="stable"))[states]
             yield states if self.labels is None else self._agreeing(states, self.labels)
 
+    def regroupings(self, probs: Floats) -> Iterator[Array]:
+        """Without end: the partition of a posterior, with one state dropped and another split."""
+        n, draws = self.n_states, self.rng.random(len(probs))
+        shared = probs.T @ probs + 1e-9
+        sizes = shared.sum(axis=1)
+        # A state is spare if it holds little that another could not.
+        spare = np.argsort(shared.diagonal() / sizes * sizes**0.1, kind="stable")
+        turns = count()
+        for dropped in cycle(spare[:3].tolist()):
+            rest = probs + 1e-12 * sizes
+            rest[:, dropped] = 0
+            sums = rest.cumsum(axis=1)
+            kept = (sums < (draws * sums[:, -1])[:, None]).sum(axis=1)
+            for split in self.rng.permutation(np.delete(np.arange(n), dropped))[:8]:
+                states, rows = kept.copy(), np.flatnonzero(kept == split)
+                if len(rows) > 1:
+                    states[rows[self._halves(self.points[rows], next(turns))]] = dropped
+                yield states
+
+    def _halves(self, points: Floats, turn: int) -> Array:
+        """Which of one state's rows lie to one side, in level or spread, over a few steps."""
+        points = _standardized(points)
+        spread = _standardized((points**2).sum(axis=1, keepdims=True) ** 0.25)
+        best, likeness = points[:, 0], -np.inf
+        # Two states in one show as neighbours that are alike. Take the view where they are most so.
+        lagged = points[1:].T @ points[:-1]
+        axis = np.linalg.eigh(lagged + lagged.T)[1][:, -1]
+        level = points @ (axis * np.sign(axis[np.abs(axis).argmax()]))
+        for view in (level, spread[:, 0]):
+            own = view[1:] @ view[:-1] / (view @ view + 1e-9) + self.rng.normal() / len(view) ** 0.5
+            if own > likeness:
+                best, likeness = view, own
+        values = self._smoothed(best[:, None], 2 * (turn % 2))[:, 0]
+        return values > np.sort(values)[int(self.rng.uniform(0.3, 0.7) * len(values))]
+
     def _agreeing(self, states: Array, labels: Floats) -> Array:
         """Renumbers a guess to match the labels as well as it can, and then obeys them."""
         known = ~np.isnan(labels)

@@ -109,6 +109,13 @@ class InMemory(Source):
     def log_likelihood(self, candidate: Candidate) -> float:
         return self._run(core.SCORE, candidate, self.encoded)
 
+    def posterior(self, candidate: Candidate) -> Floats:
+        """A row for each step, and a column for each of the emissions' states."""
+        chain = self._chain(candidate, False)
+        probs = np.empty((len(self.encoded[0]), chain.n_columns))
+        chain.run(core.SMOOTH, self.sequences, self.encoded, self.threads, probs, None, True)
+        return probs
+
     def sample(self, size: int) -> "InMemory":
         """About `size` rows of weight above 0, in evenly spread windows; itself if that is all.
 

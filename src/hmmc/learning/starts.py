@@ -1,0 +1,62 @@
+"""Starts for a template: each is a guess at every row's state, turned into a candidate."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.learning.candidate import Candidate
+from hmmc.learning.partitions import Partitions
+from hmmc.learning.race import Field
+from hmmc.learning.source import InMemory
+
+FEW_ROWS = 2000  # Up to here an iteration costs almost nothing, and optima are many.
+MOST_SEARCHED = 64  # States, beyond which a search by default is brief.
+
+
+class Starts:
+    """`origin` has the structure to keep, and `rows` are `sample`'s as floats."""
+
+    def __init__(
+        self,
+        origin: Candidate,
+        sample: InMemory,
+        rows: Floats,
+        is_ordered: bool,
+        rng: "np.random.Generator",
+    ) -> None:
+        if np.isnan(rows).all():
+            raise ValueError("every observation is missing, so there is nothing to fit")
+        self.origin, self.sample, self.rows, self.rng = origin, sample, rows, rng
+        self.n_states, self.bounds, self.is_ordered = (
+            sample.n_labels,
+            sample.sequences.bounds,
+            is_ordered,
+        )
+        points = origin.emissions._points(rows)
+        self.partitions = Partitions(points, self.bounds, self.n_states, sample.labels, rng)
+
+    def field(self, size: int | None) -> Field:
+        size = size or self._default_size()
+        return self._candidates(islice(self.partitions.guesses(self.is_ordered), size)), size
+
+    def _default_size(self) -> int:
+        labels = self.sample.labels
+        if self.n_states == 1 or (labels is not None and not np.isnan(labels).any()):
+            return 1
+        if self.n_states > MOST_SEARCHED:
+            return 4 if self.n_states <= 512 else 1
+        return 32 if len(self.rows) <= FEW_ROWS else 8
+
+    def challengers(self, best: Candidate) -> Field:
+        """Most poor optima spend two states on one and one on two. So merge a pair, and split one."""
+        size = 16 if len(self.rows) <= FEW_ROWS else 8
+        guesses = self.partitions.regroupings(self.sample.posterior(best))
+        return self._candidates(islice(guesses, size)), size
+
+    def _candidates(self, guesses: Iterable[Array]) -> Iterator[Candidate]:
+        family, setting = self.origin.emissions, self.origin.rules.setting
+        for states in guesses:
+            emissions = family._started(self.rows, states, self.n_states, setting, self.rng)
+            yield self.origin.following(states, self.bounds, emissions, self.rng)
