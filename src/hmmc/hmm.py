@@ -1,6 +1,6 @@
 """The hidden Markov model."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from hmmc.arrays import (
     Floats,
     float_array,
     probability_rows,
+    read_only,
     require,
     require_shape,
     state_type,
@@ -81,6 +82,17 @@ class HMM(Model):
     def transitions(self) -> Any:
         """In the kind that was given. A sparse matrix is a fresh copy."""
         return self._moves.matrix(self._moves.weights)
+
+    @classmethod
+    def _of(cls, chain: Chain, states: tuple[Hashable, ...] | None, normalized: bool) -> "HMM":
+        """From a chain whose parts are known to be valid, and are nobody else's to change."""
+        model = object.__new__(cls)
+        read_only(chain.moves.weights)
+        model._set(
+            start=read_only(chain.start), emissions=chain.emissions, states=states, end=chain.end
+        )
+        model._set(n_states=chain.n_states, normalized=normalized, _moves=chain.moves, _chain=chain)
+        return model
 
     def _arguments(self) -> dict[str, Any]:
         return given(

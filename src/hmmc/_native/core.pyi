@@ -172,3 +172,24 @@ def run_densities(
     weights: NDArray[np.float64] | None = None,
     statistics: NDArray[np.float64] | None = None,
 ) -> bool: ...
+def diagonal_moments(
+    sums: NDArray[np.float64],
+    means: NDArray[np.float64],
+    variances: NDArray[np.float64],
+    floors: NDArray[np.float64],
+    moves_means: bool,
+    no_weight: float,
+) -> bool: ...
+def full_moments(
+    sums: NDArray[np.float64],
+    means: NDArray[np.float64],
+    covariances: NDArray[np.float64],
+    moves_means: bool,
+    no_weight: float,
+) -> None: ...
+
+MOST_ELIMINATED_FEATURES: int
+
+def all_exceed(
+    matrices: NDArray[np.float64], floors: NDArray[np.float64], share: float
+) -> bool: ...

@@ -1,15 +1,16 @@
 """Normal distributions, of one feature or several."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmc._native.core import MOST_ELIMINATED_FEATURES, all_exceed, diagonal_moments, full_moments
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, averages, state_moments, variance_floors
+from hmmc.emissions.estimation import NO_WEIGHT, state_moments, variance_floors
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import normal_tails
 from hmmc.observations import Table
@@ -121,9 +122,10 @@ class Gaussian(Family):
         return normal_tails((x - by_feature(self.means)) / np.sqrt(by_feature(self.variances)))
 
     def _with(self, **values: Floats) -> Self:
-        spread = {name: values.get(name, old) for name, old in self._spread.items()}
-        new = super()._with(**(values | spread))
-        new._set(_spread=spread)
+        ((name, old),) = self._spread.items()
+        spread = {name: values.setdefault(name, old)}
+        new = super()._with(**values)
+        new.__dict__["_spread"] = spread
         return new
 
     def _constraints(self) -> dict[str, Constraint]:
@@ -154,7 +156,7 @@ class Gaussian(Family):
         floors = variance_floors(x)
         if is_given and self._is_diagonal:
             return np.minimum(floors, by_feature(self.variances).min(axis=0))
-        if is_given and not _is_positive_definite(self.covariances - np.diag(floors)):
+        if is_given and not _exceed(self.covariances, floors, 0.0):
             least = np.linalg.eigvalsh(self.covariances / np.outer(floors**0.5, floors**0.5)).min()
             return floors * np.clip(least, 1e-12, 1)
         return floors
@@ -174,32 +176,22 @@ class Gaussian(Family):
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         """The statistics are moments about the present means, so nothing large cancels."""
-        (name,) = self._spread
-        means, moves_means = by_feature(self.means), "means" not in setting.fixed
-        n_states, n_features = means.shape
-        if self._is_diagonal:
-            moments = statistics[0].reshape(n_states, n_features, 3)
-            weights, old = moments[..., 0], self._spread[name].reshape(means.shape)
-            shifts = averages(moments[..., 1], weights, 0.0)
-            spread = averages(moments[..., 2], weights, old)
-            if moves_means:
-                spread -= shifts * shifts
-            spread = self._allowed_variances(spread, weights, setting.floors)
+        ((name, old),) = self._spread.items()
+        means, spread, (sums,), floors = self.means.copy(), old.copy(), statistics, setting.floors
+        moves_means, rows = "means" not in setting.fixed, means.reshape(len(means), -1)
+        if name == "variances" or rows.shape[1] == 1:
+            variances = spread.reshape(rows.shape)
+            is_allowed = diagonal_moments(sums, rows, variances, floors, moves_means, NO_WEIGHT)
+            if not is_allowed or self.covariance in ("tied", "spherical"):
+                weights = sums[::3].reshape(rows.shape)
+                variances[:] = self._allowed_variances(variances, weights, floors)
         else:
-            places = _places_in_triangle(n_features + 1)
-            moments = statistics[0].reshape(places[-1, -1] + 1, -1).T[:n_states, places]
-            weights = moments[:, :1, :1]
-            shifts = averages(moments[:, 0, 1:], weights[:, 0], 0.0)
-            spread = averages(moments[:, 1:, 1:], weights, self.covariances)
-            if moves_means:
-                spread -= shifts[:, :, None] * shifts[:, None, :]
+            sums = sums.reshape((len(floors) + 1) * (len(floors) + 2) // 2, -1)
+            full_moments(sums, rows, spread, moves_means, NO_WEIGHT)
             if self.covariance == "tied":
-                spread = _pooled(spread, weights, 0)
-            spread = _floored(spread, setting.floors)
-        new = {"means": means + shifts} if moves_means else {}
-        if name not in setting.fixed:
-            new[name] = spread
-        return self._shaped(**new)
+                spread = _pooled(spread, sums[0, : len(rows), None, None], 0)
+            spread = _floored(spread, floors)
+        return self._with(means=means, **{name: old if name in setting.fixed else spread})
 
     def _allowed_variances(self, variances: Floats, weights: Floats, floors: Floats) -> Floats:
         if self.covariance == "spherical":
@@ -212,14 +204,6 @@ class Gaussian(Family):
         return by_feature(self.means)[:, 0], by_feature(self.variances)[:, 0]
 
 
-@cache
-def _places_in_triangle(size: int) -> Array:
-    """Where each entry of a symmetric matrix is, in its lower triangle by rows."""
-    index = np.arange(size)
-    row, column = np.maximum.outer(index, index), np.minimum.outer(index, index)
-    return row * (row + 1) // 2 + column
-
-
 def _pooled(spread: Floats, weights: Floats, axis: int) -> Floats:
     """The weighted mean along an axis, repeated along it."""
     weights = weights + NO_WEIGHT
@@ -227,12 +211,19 @@ def _pooled(spread: Floats, weights: Floats, axis: int) -> Floats:
     return (spread * shares).sum(axis, keepdims=True).repeat(spread.shape[axis], axis)
 
 
+def _exceed(matrices: Floats, floors: Floats, share: float) -> bool:
+    """Whether each exceeds a diagonal matrix of the floors, or of a share of its own diagonal."""
+    if len(floors) <= MOST_ELIMINATED_FEATURES:
+        return all_exceed(matrices, floors, share)
+    limits = np.maximum(floors, share * matrices.diagonal(0, 1, 2))
+    return _is_positive_definite(matrices - limits[:, :, None] * np.eye(len(floors)))
+
+
 def _floored(matrices: Floats, floors: Floats) -> Floats:
     """The likeliest covariances that exceed diag(floors): clip the eigenvalues in those units."""
-    limits = np.maximum(floors, LEAST_CORRELATION_ROOT * matrices.diagonal(0, 1, 2))
-    excess = matrices - limits[:, :, None] * np.eye(len(floors))
-    if _is_positive_definite(excess):
+    if _exceed(matrices, floors, LEAST_CORRELATION_ROOT):
         return matrices
+    limits = np.maximum(floors, LEAST_CORRELATION_ROOT * matrices.diagonal(0, 1, 2))
     units = np.sqrt(limits)[:, :, None] * np.sqrt(limits)[:, None, :]
     roots, axes = np.linalg.eigh(matrices / units)
     lift = (axes * np.maximum(1 - roots, 0)[:, None, :]) @ axes.swapaxes(1, 2)

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from hmmc.arrays import Array, Floats, real_number
 from hmmc.chain import Chain, Counts
 from hmmc.constraints import Constraint
@@ -38,7 +40,7 @@ class Candidate(ABC):
 
     @abstractmethod
     def model(self) -> Any:
-        """The checked, public model."""
+        """The public model."""
 
     @abstractmethod
     def reordered(self, order: Array) -> Self: ...
@@ -63,7 +65,7 @@ class Candidate(ABC):
     def following(
         self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"
     ) -> Self:
-        """A start with these emissions, and a chain that roughly suits the guessed path `states`."""
+        """A start with these emissions, and a chain that roughly suits the path `states`."""
 
     def shaped(self, name: str, values: Floats) -> Any:
         """One number for each entry of a part, in the form that the model gives that part."""

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats
+from hmmc.arrays import Array, Floats, read_only
 from hmmc.chain import Chain, Counts
 from hmmc.constraints import SIMPLEX, Constraint, Simplex
 from hmmc.emissions import Emissions
-from hmmc.hmm import HMM
+from hmmc.hmm import HMM, check_emissions
 from hmmc.learning.candidate import Candidate, Rules
 from hmmc.learning.equilibrium import balanced_moves, equilibrium
 from hmmc.transitions import Moves
@@ -30,23 +30,28 @@ class Frame(NamedTuple):
 
 
 class MarkovCandidate(Candidate):
-    __slots__ = ("emissions", "frame", "moves", "rules", "start")
+    __slots__ = ("_chain", "emissions", "frame", "moves", "rules", "start")
 
     def __init__(
         self, start: Floats, moves: Moves, emissions: Emissions, frame: Frame, rules: Rules
     ) -> None:
         self.start = equilibrium(moves) if frame.is_stationary else start
         self.moves, self.emissions, self.frame, self.rules = moves, emissions, frame, rules
+        self._chain: Chain | None = None
 
     def chain(self, emissions: Emissions) -> Chain:
-        return Chain(self.start, self.moves, emissions, self.frame.end)
+        if emissions is not self.emissions:
+            return Chain(self.start, self.moves, emissions, self.frame.end)
+        if self._chain is None:
+            self._chain = Chain(self.start, self.moves, emissions, self.frame.end)
+        return self._chain
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.start, self.moves, self.emissions, self.frame, self.rules)
 
     def model(self) -> HMM:
-        states, end, normalized, _ = self.frame
-        transitions = self.moves.matrix(self.moves.weights)
-        return HMM(
-            self.start, transitions, self.emissions, states=states, end=end, normalized=normalized
-        )
+        check_emissions(self.emissions, len(self.start))
+        return HMM._of(self.chain(self.emissions), self.frame.states, self.frame.normalized)
 
     def reordered(self, order: Array) -> Self:
         new = self.model().reorder(order)
@@ -82,7 +87,7 @@ class MarkovCandidate(Candidate):
     def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
         moves = self.moves
         if "transitions" in parts:
-            moves = Moves(moves.n_states, parts["transitions"].ravel(), *moves[2:])
+            moves = Moves(moves.n_states, read_only(parts["transitions"]).ravel(), *moves[2:])
         return type(self)(parts.get("start", self.start), moves, emissions, self.frame, self.rules)
 
     def shaped(self, name: str, values: Floats) -> Any:

@@ -80,7 +80,7 @@ class InMemory(Source):
         if self.weights is not None:
             counted = self.weights > 0
             return float(self.weights[counted] @ np.atleast_1d(log_probs)[counted])
-        return log_probs if isinstance(log_probs, float) else float(log_probs.sum())
+        return log_probs if isinstance(log_probs, float) else float(np.add.reduce(log_probs))
 
     def _count(self, candidate: Candidate, data: Encoded) -> Counts:
         is_labelled, learns = data is not self.encoded, candidate.rules.learns_emissions

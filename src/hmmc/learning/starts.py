@@ -50,7 +50,7 @@ class Starts:
         return 32 if len(self.rows) <= FEW_ROWS else 8
 
     def challengers(self, best: Candidate) -> Field:
-        """Most poor optima spend two states on one and one on two. So merge a pair, and split one."""
+        """Most poor optima spend two states on one, and one on two: so merge, and split."""
         size = 16 if len(self.rows) <= FEW_ROWS else 8
         guesses = self.partitions.regroupings(self.sample.posterior(best))
         return self._candidates(islice(guesses, size)), size
