@@ -1,5 +1,6 @@
 """Timing and tables, shared by every benchmark."""
 
+import ctypes
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -29,11 +30,12 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def timed_with_peak(call: Callable[[], Any]) -> tuple[Any, float, int]:
-    """Like `timed`, and how many bytes the resident size rose at its peak. Linux only."""
+    """Like `timed`, and how many bytes the resident size rose at its peak. Needs glibc."""
 
     def peak() -> int:
         return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
+    ctypes.CDLL(None).malloc_trim(0)  # Or the call could reuse freed memory unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak to the present size.
     before = peak()
     return *timed(call), peak() - before

@@ -58,9 +58,14 @@ def align(log_probs: ArrayLike, targets: ArrayLike, blank: int | None = None) ->
 
 
 def _check_targets(targets: ArrayLike, n_classes: int, blank: int | None) -> NDArray[np.int32]:
-    if blank is not None and np.shape(targets) == (0,):
+    given = np.asarray(targets)
+    if given.shape == (0,) and blank is not None:
         return np.empty(0, np.int32)
-    classes = index_array("targets", targets, n_classes)
-    if blank is not None:
+    is_plain = given.dtype.kind in "iu" and given.ndim == 1 and given.size
+    if is_plain and given.astype(np.uint64).max() < n_classes:  # Negative numbers wrap round.
+        classes = given.astype(np.int32)
+    else:
+        classes = index_array("targets", given, n_classes)
+    if blank is not None and np.count_nonzero(classes == blank):
         require("targets", classes, classes != blank, "that is the blank")
     return classes

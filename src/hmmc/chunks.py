@@ -35,7 +35,7 @@ class Chunks:
         threads: int | None,
     ) -> None:
         self.native, self.algorithm, self.read = native, algorithm, read
-        self.bounds, self.size, self.threads = bounds, size, threads
+        self.bounds, self.size, self.threads = bounds, min(size, int(bounds[-1])), threads
 
     def run(self, chunk: Chunk, **outputs: Any) -> float:
         encoded = self.read(chunk.rows)

@@ -1,14 +1,24 @@
-"""The share of time that a Markov chain spends in each state, in the long run."""
+"""The share of time that a Markov chain spends in each state, in the long run.
 
+A chain that some order of its states makes into a band is solved by elimination, which is exact
+however rare its moves are. Any other goes to a general solver, if rounding allows.
+"""
+
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from hmmc.arrays import Floats
+from hmmc._native.core import solve_balance
+from hmmc.arrays import Array, Floats
 from hmmc.transitions import Moves
 
-MOST_ELIMINATED = 1024  # Beyond this many states, a sparse solver takes over.
-MOST_FACTORED = 5e9  # Rough operations; beyond them the solver iterates.
+MOST_ELIMINATED = 1024  # States of a dense chain, without first looking for a better way.
+MOST_BAND_CELLS = 2**26
+MOST_BAND_WORK = 5e9
+MOST_FACTORED = 1e12  # Measured as for a band, which a sparse factorisation usually beats by far.
+TOLERANCE = 1e-6
+TOO_SLOW = "the chain mixes too slowly for its long-run shares to be found accurately"
 
 
 def long_run_shares(start: Floats, moves: Moves) -> Floats:
@@ -19,76 +29,134 @@ def long_run_shares(start: Floats, moves: Moves) -> Floats:
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    chain = csr_array((moves.weights, moves.pairs()), shape=(n, n))
-    chain.setdiag(0)
-    chain.eliminate_zeros()
+    sources, targets = moves.pairs()
+    used = (sources != targets) & (moves.weights > 0)
+    sources, targets = sources[used], targets[used]
+    chain = csr_array((moves.weights[used], (sources, targets)), shape=(n, n))
     n_classes, classes = connected_components(chain, connection="strong")
-    sources, targets = chain.nonzero()
     is_closed = np.ones(n_classes, dtype=bool)
     is_closed[classes[sources[classes[sources] != classes[targets]]]] = False
 
     masses = is_closed.astype(np.float64)
     if is_closed.sum() > 1:
         passing = np.flatnonzero(~is_closed[classes])
-        arrivals = start + _visits(chain, passing, start[passing]) @ chain[passing]
-        masses *= np.bincount(classes, arrivals, n_classes)
+        masses *= np.bincount(classes, start + _arrivals(chain, passing, start[passing]), n_classes)
+        if not abs(masses.sum() - start.sum()) < TOLERANCE:
+            raise ValueError(TOO_SLOW)
     shares = masses[classes]
-    sizes = np.bincount(classes)
-    by_class, stops = np.argsort(classes, kind="stable"), np.cumsum(sizes)
-    for number in np.flatnonzero((masses > 0) & (sizes > 1)):
-        members = by_class[stops[number] - sizes[number] : stops[number]]
-        shares[members] *= _of_closed_class(chain[members][:, members])
-    return shares / shares.sum()
-
-
-def _of_closed_class(chain: Any) -> Floats:
-    n = chain.shape[0]
-    if n <= MOST_ELIMINATED:
-        return by_elimination(chain.toarray())
-    # Visits to the others between two visits to a well visited state.
-    rough = np.full(n, 1 / n)
-    staying = 1 - chain.sum(axis=1) / 2
-    for _ in range(50):
-        rough = rough * staying + rough @ chain / 2
-    anchor = int(np.argmax(rough))
-    others = np.delete(np.arange(n), anchor)
-    shares = np.insert(_visits(chain, others, chain[[anchor]].toarray()[0, others]), anchor, 1)
+    kept = np.flatnonzero((shares > 0) & (np.bincount(classes)[classes] > 1))
+    if len(kept):
+        shares[kept] *= _within_classes(chain[kept][:, kept], classes[kept])
     return shares / shares.sum()
 
 
 def by_elimination(chain: Floats) -> Floats:
-    """Grassmann, Taksar and Heyman's method. It never subtracts, so rare moves stay exact."""
+    """The shares of a dense, irreducible chain. Overwrites it."""
     n = len(chain)
-    leaving = np.ones(n)
-    for k in range(n - 1, 0, -1):
-        leaving[k] = max(chain[k, :k].sum(), 5e-324)
-        chain[:k, :k] += np.outer(chain[:k, k], chain[k, :k] / leaving[k])
+    visits = solve_balance(np.ascontiguousarray(chain).ravel(), n, n, np.zeros(n), np.eye(1, n)[0])
+    return _normalised(*visits, np.zeros(n, np.intp))
+
+
+def _normalised(mantissas: Floats, exponents: Array, classes: Array) -> Floats:
+    exponents = np.where(mantissas > 0, exponents, -(2**62))
+    tops = np.full(classes.max() + 1, -(2**62))
+    np.maximum.at(tops, classes, exponents)
+    shares = np.ldexp(mantissas, np.maximum(exponents - tops[classes], -2000).astype(np.int32))
+    return shares / np.bincount(classes, shares)[classes]
+
+
+class _Band:
+    """A chain's states in an order that keeps its moves short."""
+
+    def __init__(self, chain: Any) -> None:
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        self.moves, self.n = chain.tocoo(), chain.shape[0]
+        self.order = reverse_cuthill_mckee(chain)
+        self.rank = np.argsort(self.order)
+        self.spans = np.abs(self.rank[self.moves.row] - self.rank[self.moves.col])
+        self.reach = int(self.spans.max(initial=0))
+        self.stride = min(2 * self.reach, self.n)
+        work = self.n * self.reach**2
+        self.is_narrow = self.n * self.stride <= MOST_BAND_CELLS and work <= MOST_BAND_WORK
+
+    def visits(self, exits: Floats, entering: Floats) -> tuple[Floats, Array]:
+        band, rank, order = np.zeros(self.n * (self.stride + 1)), self.rank, self.order
+        band[rank[self.moves.row] * self.stride + rank[self.moves.col]] = self.moves.data
+        found = solve_balance(band, self.stride, self.reach, exits[order], entering[order])
+        return found[0][rank], found[1][rank]
+
+
+def _arrivals(chain: Any, states: Array, entering: Floats) -> Floats:
+    """Where a walk that begins among `states` first lands outside them."""
+    if not len(states):
+        return np.zeros(chain.shape[0])
+    rows, outside = chain[states], np.ones(chain.shape[0])
+    outside[states] = 0
+    band, exits = _Band(rows[:, states]), rows @ outside
+    if not band.is_narrow:
+        return _by_solver(band, exits, entering) @ rows * outside
+    mantissas, exponents = band.visits(exits, entering)
+    moves = rows.multiply(outside).tocoo()
+    powers = exponents[moves.row].clip(-2000, 2000).astype(np.int32)
+    with np.errstate(over="ignore"):
+        flows = np.ldexp(mantissas[moves.row] * moves.data, powers)
+    return np.bincount(moves.col, flows, len(outside)).astype(np.float64)
+
+
+def _within_classes(chain: Any, classes: Array) -> Floats:
+    """Each state's share of its class. Every class is closed."""
+    band = _Band(chain)
+    n, (numbers, firsts) = band.n, np.unique(classes[band.order], return_index=True)
+    if band.is_narrow:
+        entering = np.bincount(band.order[firsts], minlength=n).astype(np.float64)
+        return _normalised(*band.visits(np.zeros(n), entering), classes)
     shares = np.ones(n)
-    for k in range(1, n):
-        entering = shares[:k] @ chain[:k, k]
-        shares[:k] *= leaving[k] / (leaving[k] + entering)
-        shares[k] = entering / (leaving[k] + entering)
+    if len(numbers) > 1:
+        lower = classes < numbers[len(numbers) // 2]
+        for half in (np.flatnonzero(lower), np.flatnonzero(~lower)):
+            shares[half] = _within_classes(chain[half][:, half], classes[half])
+        return shares
+    # Visits to the others between two visits to a well visited state.
+    rough, staying = np.full(n, 1 / n), 1 - chain.sum(axis=1) / 2
+    for _ in range(50):
+        rough = rough * staying + rough @ chain / 2
+    anchor = np.eye(1, n, int(np.argmax(rough * (1 - staying))))[0]
+    others = np.flatnonzero(anchor == 0)
+    exits, entering = (chain @ anchor)[others], (anchor @ chain)[others]
+    shares[others] = _by_solver(_Band(chain[others][:, others]), exits, entering)
     return shares / shares.sum()
 
 
-def _visits(chain: Any, states: Any, entering: Floats) -> Floats:
-    """Expected steps in each of `states` before leaving them. `chain` has no diagonal."""
-    from scipy.sparse import diags
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-    from scipy.sparse.linalg import gcrotmk, spsolve
+def _by_solver(band: _Band, exits: Floats, entering: Floats) -> Floats:
+    """Expected steps in each state before leaving them all."""
+    from scipy.sparse import diags, identity
+    from scipy.sparse.linalg import gcrotmk, splu
 
-    if not len(states):
-        return np.zeros(0)
-    leaving = chain[states].sum(axis=1)
-    balance = (diags(leaving) - chain[states][:, states].T).tocsc()
-    rank = np.argsort(reverse_cuthill_mckee(balance))
-    rows, columns = balance.nonzero()
-    if len(states) * np.median(np.abs(rank[rows] - rank[columns])) ** 2 > MOST_FACTORED:
-        visits, failed = gcrotmk(balance, entering, M=diags(1 / leaving), rtol=1e-13, maxiter=200)
-        if failed:
-            raise ValueError("the chain is too large and mixes too slowly to solve for")
-    else:
-        visits = spsolve(balance, entering)
-    if not np.isfinite(visits).all():
-        raise ValueError("the long-run shares span too wide a range to solve for")
-    return np.maximum(visits, 0)
+    leaving, ones = band.moves.sum(axis=1) + exits, np.ones(band.n)
+    balance = (identity(band.n) - diags(1 / leaving) @ band.moves).tocsc()
+
+    def is_accurate(departures: Floats, moves_to_leave: Floats) -> bool:
+        """Any imbalance, or rounding, is magnified by the moves that it takes to leave."""
+        total = np.abs(departures).sum()
+        imbalance = np.abs(departures @ balance - entering).sum() + 1e-16 * total
+        return bool(imbalance * np.abs(moves_to_leave).max() <= TOLERANCE * total)
+
+    can_factor = band.is_narrow or band.n * np.median(band.spans) ** 2 <= MOST_FACTORED
+    rounds = 20 if can_factor else 200
+    moves_to_leave, failed = gcrotmk(balance, ones, rtol=0, atol=0.1, maxiter=rounds)
+    if not failed:
+        rounding, departures = 1e-15 * abs(entering @ moves_to_leave), entering
+        for _ in range(rounds // 20):
+            departures = gcrotmk(
+                balance.T, entering, departures, rtol=0, atol=rounding, maxiter=20
+            )[0]
+            if is_accurate(departures, moves_to_leave):
+                return np.maximum(departures, 0) / leaving
+    if can_factor:
+        with suppress(RuntimeError):  # Singular.
+            factors = splu(balance)
+            departures = factors.solve(entering, "T")
+            if is_accurate(departures, factors.solve(ones)):
+                return np.maximum(departures, 0) / leaving
+    raise ValueError(TOO_SLOW)

@@ -51,10 +51,10 @@ def _rebuild(kind: type, arguments: dict[str, Any]) -> Any:
 
 
 def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, dict) and isinstance(b, dict):
-        return list(a) == list(b) and all(_same(a[key], b[key]) for key in a)
     if hasattr(a, "nnz") or hasattr(b, "nnz"):
         return type(a) is type(b) and a.shape == b.shape and (a.tocsr() != b.tocsr()).nnz == 0
+    if isinstance(a, dict) and isinstance(b, dict):
+        return list(a) == list(b) and all(_same(a[key], b[key]) for key in a)
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return np.array_equal(a, b)
     return bool(a == b)

@@ -25,6 +25,9 @@ _Floats = NDArray[np.float64]
 
 def use_isa(name: str) -> None: ...
 def current_isa() -> str: ...
+def solve_balance(
+    band: _Floats, stride: int, reach: int, exits: _Floats, entering: _Floats
+) -> tuple[_Floats, NDArray[np.int64]]: ...
 def align(
     log_probs: NDArray[Any],
     targets: NDArray[np.int32],
