@@ -22,7 +22,11 @@ static bool derive(const double *parameters, struct constants *k)
     return true;
 }
 
-INLINE vmask is_outside(vec x, const struct constants *k) { return (void)k, is_at_most(x * (1 - x), 0); }
+INLINE vmask is_outside(vec x, const struct constants *k)
+{
+    return (void)k, is_at_most(x, 0) | is_at_most(1 - x, 0);
+}
+
 INLINE struct terms terms_of(vec x) { return (struct terms){x, vlog(x), vlog1p(-x)}; }
 
 INLINE void exponents(struct terms at, const struct constants *k, vec *out)

@@ -11,7 +11,7 @@
 #define N_LISTED 256
 
 struct constants {
-    double mean, size, inverse_total, log_total, log_mean, offset;
+    double mean, size, inverse_total, log_mean, offset;
     double scores[N_LISTED], sums[N_LISTED], squares[N_LISTED];
 };
 
@@ -23,7 +23,7 @@ static bool derive(const double *parameters, struct constants *k)
     double mean = parameters[0], size = parameters[1], total = mean + size;
     if (mean < 0 || !is_positive(mean + 1) || !is_positive(size)) return false;
     k->mean = mean, k->size = size, k->inverse_total = 1 / total;
-    k->log_total = log(total), k->log_mean = log(mean), k->offset = -gamma_rest(size);
+    k->log_mean = log(mean), k->offset = -gamma_rest(size) - 0.5 * log(total);
     double steps[N_LISTED], score = -size * log1p(mean / size), sum = 0, squares = 0;
     for (size_t j = 0; j < N_LISTED; j += LANES) {
         vec count = lane_numbers() + (double)j;
@@ -51,16 +51,15 @@ INLINE vec log_density_of_large(struct terms at, const struct constants *k)
 {
     /* The trials are expected to hold size + gap successes and x - gap failures. */
     vec n = at.x + k->size, excess = (at.x - k->mean) * k->inverse_total;
-    vec log_ratio = vlog_refined(n * k->inverse_total, &excess), log_n = log_ratio + k->log_total;
+    vec log_ratio = vlog_refined(n * k->inverse_total, &excess);
     vec log_failures = log_ratio + (k->log_mean - at.log_x);
-    vec deviances = vfma(at.x, log_failures, k->size * log_ratio);
+    vec gap = k->size * excess, failures = vfma(at.x, log_failures, gap);
     vmask huge = vless(vsplat(MODERATE), at.x);
-    if (vany(huge)) {
-        vec gap = k->size * excess;
-        vec careful = minus_shape_deviance(k->size, gap, log_ratio) + minus_deviance(at.x, -gap, log_failures);
-        deviances = vselect(huge, careful, deviances);
-    }
-    return deviances + (factorial_rest(n, log_n) - log_n) + (k->offset - at.rest);
+    if (vany(huge)) failures = vselect(huge, minus_deviance(at.x, -gap, log_failures), failures);
+
+    /* gamma_rest(n) is factorial_rest with -log n; the offset has the constant part of that. */
+    vec rests = factorial_rest(n, -log_ratio) + (k->offset - at.rest);
+    return minus_shape_deviance(k->size, gap, log_ratio) + failures + rests;
 }
 
 INLINE vec log_density(struct terms at, const struct constants *k)

@@ -1,11 +1,11 @@
 /* Student's t. With z = (x - location) / (scale sqrt(dof)),
  * log density = log_peak - (dof + 1) / 2 log(1 + z^2).
  *
- * Summands: v, v z, v z^2 and log(1 + z^2), where v = 1 / (1 + z^2) discounts an outlier. */
+ * Summands: v, v z, v z^2, (v z^2)^2 and log(1 + z^2), where v = 1 / (1 + z^2). */
 #include "stirling.h"
 
 #define N_PARAMETERS 3
-#define N_SUMS 4
+#define N_SUMS 5
 #define COST 14
 
 struct constants { double location, inverse_width, power, log_peak; };
@@ -45,7 +45,8 @@ INLINE void summands(struct terms at, const struct constants *k, vec *out)
     out[0] = 1 / vfma(z, z, vsplat(1));
     out[1] = out[0] * z;
     out[2] = out[1] * z;
-    out[3] = log_spread(at, k);
+    out[3] = out[2] * out[2];
+    out[4] = log_spread(at, k);
 }
 
 #include "featurewise.h"

@@ -10,10 +10,11 @@ from hmmc.emissions.base import Setting
 from hmmc.emissions.estimation import state_moments, variance_floors
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import LARGEST, Limits, ScalarFamily, Values
-from hmmc.emissions.shapes import log_gap, shape_with_gap
+from hmmc.emissions.shapes import gamma_rest, log_gap, shape_with_gap
 from hmmc.emissions.tails import beta_tails
 
 FITTED_DOFS = (0.05, 1e6)
+LEAPS = np.array([1.05, 1.3, 2, 8])[:, None, None]
 
 
 class StudentT(ScalarFamily):
@@ -77,18 +78,54 @@ class StudentT(ScalarFamily):
         """EM, with a hidden gamma precision for each value. Where the scale is free to follow,
         the precisions' mean is estimated too, which is quicker (parameter expansion)."""
         locations, scales, dofs = self._columns
-        discount, first, second, log_spread = averages
+        discount, first, second, _, log_spread = averages
         shift = first / discount * ("locations" not in setting.fixed)
         precision, width = discount * (1 + 1 / dofs), scales * np.sqrt(dofs)
         expanded = width * np.sqrt(np.maximum(second / discount - shift**2, 0))
         follows = self._held("scales", expanded, setting) == expanded
         gap = log_spread + np.log(discount) + log_gap((dofs + 1) / 2)
         gap += ~follows * (precision - 1 - np.log(precision))
-        return {
+        new_scales = np.where(follows, expanded, expanded * np.sqrt(precision))
+        step = {
             "locations": locations + width * shift,
-            "scales": np.where(follows, expanded, expanded * np.sqrt(precision)),
-            "dofs": 2 * shape_with_gap(gap),
+            "scales": self._held("scales", new_scales, setting),
+            "dofs": self._held("dofs", 2 * shape_with_gap(gap), setting),
         }
+        if "dofs" in setting.fixed or dofs.max() <= 8:
+            return step
+        ratio = (scales / step["scales"]) ** 2 * dofs / step["dofs"]
+        most = log_spread + np.log1p(ratio * (second - shift**2 * discount) - second)
+        assured = np.fmax(_fit(step["scales"], step["dofs"], most), _fit(scales, dofs, log_spread))
+        leap, fit = self._leap(averages, setting)
+        return {
+            name: np.where((dofs > 8) & (fit > assured), leap[name], step[name]) for name in step
+        }
+
+    def _leap(self, averages: Floats, setting: Setting) -> tuple[Values, Floats]:
+        """Larger dofs at the same variance, and a lower bound on their fit.
+
+        EM adds at most 1 to the dofs, so it would crawl towards a normal distribution. Here each
+        log(1 + z^2) changes by log(1 + change q), whose mean two moments of q bound from above.
+        """
+        locations, scales, dofs = self._columns
+        mean, square, log_spread = averages[2:]
+        new_dofs = self._held("dofs", dofs * LEAPS, setting)
+        same_variance = scales * np.sqrt((1 - 2 / new_dofs) / (1 - 2 / dofs))
+        new_scales = self._held("scales", same_variance, setting) * np.ones_like(LEAPS)
+        change = (scales / new_scales) ** 2 * dofs / new_dofs - 1
+        most = log_spread + mean**2 / square * np.log1p(change * square / mean)
+        fits = np.fmax(_fit(new_scales, new_dofs, most), -np.inf)
+        best = np.take_along_axis(
+            np.array([new_scales, new_dofs, fits]), fits.argmax(0)[None, None], 1
+        )
+        return {"locations": locations, "scales": best[0, 0], "dofs": best[1, 0]}, best[2, 0]
+
+
+def _fit(scales: Floats, dofs: Floats, log_spread: Floats) -> Floats:
+    """The mean log density but for a constant, given the mean of log(1 + z^2)."""
+    power = (dofs + 1) / 2
+    rests = gamma_rest(power) - gamma_rest(dofs / 2)
+    return power * (np.log1p(1 / dofs) - log_spread) + rests - np.log(scales)
 
 
 def _bulk(x: Floats) -> tuple[Floats, Floats]:
