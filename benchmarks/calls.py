@@ -1,6 +1,7 @@
 """What the grid leaves out: tiny calls, sampling, hard chains, threads and forms of input."""
 
 import argparse
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -169,10 +170,8 @@ def input_forms():
     for name, ((base, plain), model, data, options) in forms.items():
         row = [name]
         for method in ("log_likelihood", "viterbi", "posterior"):
-            usual = best_time(lambda c=getattr(base, method), x=plain: c(x, threads=1))  # noqa: B008
-            found = best_time(
-                lambda c=getattr(model, method), x=data, o=options: c(x, threads=1, **o)
-            )
+            usual = best_time(partial(getattr(base, method), plain, threads=1))
+            found = best_time(partial(getattr(model, method), data, threads=1, **options))
             row.append(f"{found / usual:.2f}")
         rows.append(row)
     return table(["time over a plain array's, N=8", "likelihood", "viterbi", "posterior"], rows)

@@ -102,10 +102,14 @@ INLINE void advance(struct mode mode, advance_fn *general, const struct moves *m
         struct terms terms = terms_of(DENSE, mode.layout, moves, mode.fixed, v);
         vec sums[2] = {vzero(), vzero()};
         UNROLL for (size_t i = 0; i < mode.fixed; i++) {
-            vec value = term_neighbour(DENSE, mode.layout, moves, terms, i, from);
+            vec value = mode.layout == STATES ? vspread(from[i / LANES], i % LANES) : from[i];
             vec weight = term_weight(DENSE, mode.layout, terms, i);
-            sums[i % ways] = i < ways ? times(mode.number, plain(value), plain(weight)).value
-                                      : add_term(mode.number, sums[i % ways], value, weight);
+            vec term = times(mode.number, plain(value), plain(weight)).value;
+            /* A plain addition is the quickest to finish; add_term gets more done. */
+            bool is_waiting = mode.number == MAX_PLUS && (mode.layout == STATES || mode.fixed < 4);
+            sums[i % ways] = i < ways     ? term
+                             : is_waiting ? vmax(term, sums[i % ways])
+                                          : add_term(mode.number, sums[i % ways], value, weight);
         }
         to[v] = ways == 2 ? add_sums(mode.number, sums[0], sums[1]) : sums[0];
     }

@@ -152,9 +152,9 @@ INLINE const double *emissions_at(enum layout layout, const struct batch *batch,
 INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size_t slot)
 {
     size_t n = mode.fixed ? mode.fixed : batch->shape.n_vectors, ahead = mode.fixed ? 64 / n : 3;
-    if (mode.layout == STATES || slot < ahead || (!mode.fixed && batch->model->columns)) return;
+    if (slot < ahead || (mode.layout == STATES && mode.fixed)) return;
     const vec *alpha = batch->alphas + (slot - ahead) * batch->row;
-    const vec *emissions = (const vec *)batch->emissions + (slot - ahead) * n;
+    const vec *emissions = mode.fixed || !batch->model->columns ? (const vec *)emissions_at(mode.layout, batch, n, slot - ahead) : alpha;
     for (size_t v = 0; v < n; v += PANEL / LANES) PREFETCH(alpha + v), PREFETCH(emissions + v);
 }
 

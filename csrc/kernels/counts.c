@@ -25,12 +25,15 @@ INLINE void count_block(enum layout layout, const struct moves *moves, size_t n,
     UNROLL for (size_t s = 0; s < SOURCES * width + LANES; s++) sums[s] = vzero();
     UNROLL for (size_t s = 0; s < SOURCES; s++) sources[s] = smaller(i + s, n - 1);
     const vec *alpha = p.alphas, *ratio = p.ratios + v;
-    for (size_t t = 0; t < p.n_steps; t++, alpha += p.row, ratio += p.row)
+    for (size_t t = 0; t < p.n_steps; t++, alpha += p.row, ratio += p.row) {
+        if (layout == STRETCHES && width == TARGETS)
+            UNROLL for (size_t c = 0; c < width; c += PANEL / LANES) PREFETCH(ratio + width + c);
         UNROLL for (size_t s = 0; s < SOURCES; s++) {
             vec value = term_neighbour(DENSE, layout, moves, (struct terms){0}, sources[s], alpha);
             UNROLL for (size_t c = 0; c < width; c++)
                 sums[s * width + c] = vfma(value, ratio[c], sums[s * width + c]);
         }
+    }
 
     UNROLL for (size_t s = 0; s < SOURCES * width; s++) sums[s] *= p.weight;
     double totals[SOURCES * TARGETS + LANES];
@@ -90,7 +93,12 @@ INLINE void count_moves(struct mode mode, enum structure structure, const struct
 {
     size_t n = shape.n_states;
     if (structure == DENSE && mode.number == SCALED) {
-        count_dense(mode.layout, moves, shape, p);
+        /* Few enough steps for their rows to stay in the cache while all the blocks read them. */
+        size_t most = mode.layout == STRETCHES && n > 40 ? 32 : p.n_steps;
+        for (size_t left = p.n_steps; left; left -= p.n_steps, p.alphas += most * p.row, p.ratios += most * p.row) {
+            p.n_steps = smaller(most, left);
+            count_dense(mode.layout, moves, shape, p);
+        }
         return;
     }
     for (size_t v = 0; v < shape.n_vectors; v++) {

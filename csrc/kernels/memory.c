@@ -40,7 +40,7 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     batch->row = plane * (number == WIDE ? 2 : 1) | (n_vectors >= 16 && plane == n_vectors);
 
     size_t width = larger(n, model->n_columns) + model->n_features;
-    size_t vector_steps = layout == STRETCHES ? clamp(16384 / width, 4, 64) : clamp(4096 / width, 1, 32);
+    size_t vector_steps = layout == STRETCHES ? clamp(8448 / width, 4, 64) : clamp(4096 / width, 1, 32);
     batch->scoring_steps = clamp(320 / (model->n_columns + model->n_features) / 8 * 8, 8, 64);
     size_t rows_a_vector = layout == STATES ? LANES : 1;
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
@@ -92,7 +92,9 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->factor_scores = carve(carver, model->n_factors > 1 ? vector_steps : 0, columns);
     batch->family_scratch = carve(carver, 1, scratch);
     batch->predictions = algorithm == HMMC_PREDICT ? carve(carver, tile, batch->row) : NULL;
-    batch->ratios = carve(carver, algorithm == HMMC_SMOOTH ? tile : 0, batch->row);
+    batch->ratios = carve_numbers(carver, batch, algorithm == HMMC_SMOOTH ? tile : 0);
+    for (size_t t = 0; batch->ratios && algorithm == HMMC_SMOOTH && t < tile; t++)
+        clear_guards(batch->mode.number, batch->shape, batch->ratios + t * batch->row);
     batch->probs = carve(carver, has_probs ? tile : 0, n_vectors);
     batch->column_probs = carve(carver, has_probs && model->columns ? tile : 0, vectors_for(layout, columns));
     batch->path = carve(carver, 1, vector_steps);

@@ -49,18 +49,21 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
         select_numbers(number, shape, joining & batch->informed, batch->opening, batch->ratio);
     joining &= ~batch->informed;
     if (mode.fixed) copy_numbers(number, shape, batch->ratio, ratio);
+    if (ratios) copy_numbers(number, shape, ratio, ratios + (tile.n_steps - 1) * row);
 
     for (size_t t = tile.n_steps; t-- > 0; joining = 0) {
         const double *emissions = state_emissions(mode, batch, tile.slot + t);
         vec *posterior = posteriors + t * shape.n_vectors;
         fetch_earlier_step(mode, batch, tile.slot + t);
-        if (ratios) copy_numbers(number, shape, ratio, ratios + t * row);
         advance(mode, batch->advance, &moves, &batch->shape, ratio, beta);
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
+        /* The counts need each ratio, so it is made where they will look for it. */
+        if (!mode.fixed && ratios) ratio = t ? ratios + (t - 1) * row : batch->ratio;
         if (number == WIDE || (tile.first + t) % RESCALE_EVERY == 0)
             combine(mode, shape, alphas + t * row, beta, emissions, &shifts[t], posterior, ratio);
         else
             combine(mode, shape, alphas + t * row, beta, emissions, NULL, posterior, ratio);
+        if (mode.fixed && ratios && t) copy_numbers(number, shape, ratio, ratios + (t - 1) * row);
     }
 
     /* Keeps rounding from building up over a long sequence. */

@@ -7,7 +7,7 @@
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
 /* cpuid itself, since __builtin_cpu_supports does not link under clang-cl. */
-hmmc_isa hmmc_best_isa(void)
+static hmmc_isa ask_processor(void)
 {
     unsigned a, b, c, d, saved_state;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA))
@@ -20,6 +20,15 @@ hmmc_isa hmmc_best_isa(void)
         !has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL))
         return HMMC_ISA_AVX2;
     return HMMC_ISA_AVX512;
+}
+
+/* Asking takes tens of microseconds in a virtual machine, and the answer never changes. */
+hmmc_isa hmmc_best_isa(void)
+{
+    static int known;
+    int isa = __atomic_load_n(&known, __ATOMIC_RELAXED);
+    if (!isa) __atomic_store_n(&known, isa = (int)ask_processor(), __ATOMIC_RELAXED);
+    return (hmmc_isa)isa;
 }
 #else
 hmmc_isa hmmc_best_isa(void) { return HMMC_ISA_BASELINE; }

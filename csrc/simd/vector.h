@@ -110,6 +110,16 @@ INLINE double vlane(vec x, size_t lane)
     return lanes[lane];
 }
 
+/* One lane of x in every lane, without a trip through memory. */
+INLINE vec vspread(vec x, size_t lane)
+{
+#if LANES == 8
+    return _mm512_permutexvar_pd(_mm512_set1_epi64((long long)lane), x);
+#else
+    return vsplat(vlane(x, lane));
+#endif
+}
+
 INLINE vec lane_numbers(void)
 {
     static const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};

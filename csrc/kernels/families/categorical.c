@@ -1,7 +1,7 @@
 /* Symbols: scoring is a table look-up. The table has a padded row for each symbol, and a last
  * row of ones for a missing value.
  *
- * Statistics: the expected counts, laid out like the table. */
+ * Statistics: the expected counts, laid out like the table; the last row means nothing. */
 #include "family.h"
 #include "kernels/lookup.h"
 
@@ -119,11 +119,32 @@ static bool point_to_rows(const struct factor *factor, const double *symbols, si
     return !vany(bad);
 }
 
+/* With few symbols, additions to one row would wait for each other. Sums each symbol apart. */
+static void accumulate_few(const struct table *table, struct observed x, const vec *weights, size_t n, double *counts)
+{
+    for (size_t symbol = 0; symbol < table->n_symbols; symbol++)
+        for (size_t c = 0; c < n; c += 2) {
+            size_t other = smaller(c + 1, n - 1);
+            vec first = vzero(), second = vzero();
+            for (size_t t = 0; t < x.n_steps; t++) {
+                vmask seen = vequal(x.values[t * x.stride], vsplat((double)symbol));
+                first = vselect(seen, first + weights[t * n + c], first);
+                second = vselect(seen, second + weights[t * n + other], second);
+            }
+            counts[symbol * table->stride + c] += sum_of_lanes(first);
+            if (other > c) counts[symbol * table->stride + other] += sum_of_lanes(second);
+        }
+}
+
 static void accumulate(const struct factor *factor, struct observed x, const vec *weights,
                        double *counts)
 {
     const struct table table = *(const struct table *)factor->table;
     size_t n = factor->n_columns;
+    if (table.n_symbols * n <= 4 * LANES) {
+        accumulate_few(&table, x, weights, n, counts);
+        return;
+    }
     number_rows(&table, x);
     for (size_t t = 0; t < x.n_steps; t++)
         for (size_t c = 0; c < n; c += LANES) {

@@ -98,7 +98,7 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
     }
     factor->table = table;
     factor->n_statistics = (1 + size) * stride;
-    factor->scratch = partial_scratch(dim) + GROUP * dim;
+    factor->scratch = partial_scratch(dim) + GROUP * (dim + 2);
     factor->scratch_per_step = 2 * (dim + GROUP + 1);
     factor->cost = 3 * (double)dim + (double)n * (12 + 0.6 * (double)size);
     return HMMC_OK;
@@ -174,6 +174,19 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
     return true;
 }
 
+/* An odd distance between features keeps them out of each other's sets in the cache. */
+INLINE size_t run_of(size_t n_steps) { return n_steps | 1; }
+
+INLINE void multiply_block(const vec *weighted, const vec *plain, size_t n_steps, size_t n_rows,
+                           bool is_triangle, vec *sums)
+{
+    size_t run = run_of(n_steps);
+    for (size_t t = 0; t < n_steps; t++)
+        UNROLL for (size_t s = 0; s < n_rows * ROWS; s++)
+            if (!is_triangle || s % ROWS <= s / ROWS)
+                sums[s] = vfma(weighted[s / ROWS * run + t], plain[s % ROWS * run + t], sums[s]);
+}
+
 /* With e = (1, d), the moments are the lower triangle of the sum of w e e'. `plain` holds e and
  * `weighted` holds w e, a feature at a time. Adds the block whose corner is (top, left). */
 INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, size_t top, size_t left,
@@ -182,10 +195,15 @@ INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, siz
     vec sums[GROUP * ROWS];
     double totals[GROUP * ROWS];
     UNROLL for (size_t s = 0; s < GROUP * ROWS; s++) sums[s] = vzero();
-    weighted += top * n_steps, plain += left * n_steps;
-    for (size_t t = 0; t < n_steps; t++)
-        UNROLL for (size_t s = 0; s < GROUP * ROWS; s++)
-            sums[s] = vfma(weighted[s / ROWS * n_steps + t], plain[s % ROWS * n_steps + t], sums[s]);
+    size_t run = run_of(n_steps);
+    weighted += top * run, plain += left * run;
+    /* A block that lies on the diagonal or hangs over the last row skips what it can. */
+    if (top == left && ROWS == GROUP)
+        multiply_block(weighted, plain, n_steps, GROUP, true, sums);
+    else if (dim - top < GROUP / 2)
+        multiply_block(weighted, plain, n_steps, GROUP / 2, false, sums);
+    else
+        multiply_block(weighted, plain, n_steps, GROUP, false, sums);
     UNROLL for (size_t s = 0; s < GROUP * ROWS; s += LANES) vstore(totals + s, vsum_each(sums + s));
     UNROLL for (size_t s = 0; s < GROUP * ROWS; s++) {
         size_t i = top + s / ROWS, j = left + s % ROWS;
@@ -197,11 +215,11 @@ static void accumulate(const struct factor *factor, struct observed x, const vec
                        double *statistics)
 {
     const struct full_table *table = factor->table;
-    size_t n = factor->n_columns, dim = factor->n_features, steps = x.n_steps;
+    size_t n = factor->n_columns, dim = factor->n_features, steps = x.n_steps, run = run_of(steps);
     size_t padded = round_up(dim + 1, GROUP);
     bool gaps = content_of(x, dim) != COMPLETE;
-    vec *restrict plain = x.scratch, *restrict weighted = plain + padded * steps;
-    for (size_t i = (dim + 1) * steps; i < padded * steps; i++) plain[i] = weighted[i] = vzero();
+    vec *restrict plain = x.scratch, *restrict weighted = plain + padded * run;
+    for (size_t i = (dim + 1) * run; i < padded * run; i++) plain[i] = weighted[i] = vzero();
     for (size_t t = 0; t < steps; t++)
         plain[t] = gaps ? vselect(presence_of(x.values + t * x.stride, dim).all, vsplat(1), vzero())
                         : vsplat(1);
@@ -211,9 +229,9 @@ static void accumulate(const struct factor *factor, struct observed x, const vec
         for (size_t d = 0; d < dim; d++)
             for (size_t t = 0; t < steps; t++) {
                 vec distance = x.values[t * x.stride + d] - table->means[c * dim + d];
-                distance = vselect(is_present(distance), distance, vzero());
-                plain[(d + 1) * steps + t] = distance;
-                weighted[(d + 1) * steps + t] = weighted[t] * distance;
+                if (gaps) distance = vselect(is_present(distance), distance, vzero());
+                plain[(d + 1) * run + t] = distance;
+                weighted[(d + 1) * run + t] = weighted[t] * distance;
             }
         for (size_t top = 0; top <= dim; top += GROUP)
             for (size_t left = 0; left < top + GROUP && left <= dim; left += ROWS)

@@ -8,13 +8,21 @@ cdef struct Bucket:
     int32_t outcomes[2]
 
 
+cdef inline int32_t pick(const Bucket *buckets, int64_t size, double uniform) noexcept nogil:
+    cdef double place = uniform * size
+    cdef int64_t index = min(max(<int64_t>place, 0), size - 1)
+    return buckets[index].outcomes[<int>(place - index >= buckets[index].keep)]
+
+
 @cython.final
+@cython.initializedcheck(False)
 cdef class RowSampler:
     """Row i's outcomes and their positive weights are at row_starts[i]:row_starts[i + 1]."""
 
     cdef Bucket *buckets
     cdef int64_t[::1] starts
     cdef Py_ssize_t n_rows, highest
+    cdef int64_t width  # Of every row if they are alike, which is quicker; else 0.
 
     def __cinit__(self, row_starts, const int32_t[::1] outcomes, const double[::1] weights):
         self.starts = np.array(row_starts, dtype=np.int64)
@@ -23,7 +31,7 @@ cdef class RowSampler:
         if (self.starts[0] or sizes.min() < 1 or np.min(outcomes) < 0
                 or not self.starts[self.n_rows] == outcomes.shape[0] == weights.shape[0]):
             check_status(HMMC_BAD_ARGUMENT)
-        self.highest = np.max(outcomes)
+        self.highest, self.width = np.max(outcomes), sizes[0] if sizes.min() == sizes.max() else 0
         self.buckets = <Bucket *>PyMem_Calloc(outcomes.shape[0], sizeof(Bucket))
         if not self.buckets:
             raise MemoryError
@@ -38,11 +46,9 @@ cdef class RowSampler:
         PyMem_Free(self.buckets)
 
     cdef inline int32_t outcome(self, Py_ssize_t row, double uniform) noexcept nogil:
-        cdef int64_t first = self.starts[row], size = self.starts[row + 1] - first
-        cdef double place = uniform * size
-        cdef int64_t index = min(max(<int64_t>place, 0), size - 1)
-        cdef Bucket *bucket = self.buckets + first + index
-        return bucket.outcomes[<int>(place - index >= bucket.keep)]
+        if self.width:
+            return pick(self.buckets + row * self.width, self.width, uniform)
+        return pick(self.buckets + self.starts[row], self.starts[row + 1] - self.starts[row], uniform)
 
     def draw(self, const int32_t[::1] rows, const double[::1] uniforms, int32_t[::1] out):
         """out[t] is drawn from row rows[t]."""
