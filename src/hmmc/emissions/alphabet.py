@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from hmmc._native.core import look_up_tokens
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.rare import RARE, classes_of, is_class
 from hmmc.observations import BadRowError, Encoded, Table
@@ -121,8 +121,7 @@ class Alphabet:
         return self.look_up(list(keys))
 
     def look_up(self, tokens: list[Any]) -> Floats:
-        found = map(self.codes.get, tokens, repeat(self.otherwise))
-        codes = np.fromiter(found, np.float64, len(tokens))
+        codes = look_up_tokens(tokens, self.codes, self.otherwise)
         for row in np.flatnonzero(codes == UNKNOWN).tolist():
             if is_missing(tokens[row]):
                 codes[row] = MISSING
