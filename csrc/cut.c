@@ -135,7 +135,8 @@ static hmmc_status cut(struct plan *plan, size_t core, size_t before, size_t aft
     for (size_t s = 0, row = 0; s < data->n_sequences; row += length_of(data, s++)) {
         if (length_of(data, s) <= plan->longest_whole) continue;
         size_t count = pieces_in(plan, length_of(data, s), core, before + after);
-        lay_pieces(piece, count, whole_piece(job, s, row, length_of(data, s)), before, after);
+        set_whole(piece, job, s, row, length_of(data, s));
+        lay_pieces(piece, count, *piece, before, after);
         for (size_t k = 1; k < count; k++, piece++, seam += 6 * n) {
             piece[0].exit = seam;
             piece[1].entry = seam + 2 * n;

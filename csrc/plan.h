@@ -42,13 +42,19 @@ static inline size_t length_of(const hmmc_data *data, size_t sequence)
 }
 
 /* A sequence as one piece. The engine only reads the entry and hindsight of such a piece. */
-static inline struct piece whole_piece(const hmmc_job *job, size_t sequence, size_t row, size_t length)
+static inline void set_whole(struct piece *piece, const hmmc_job *job, size_t sequence, size_t row,
+                             size_t length)
 {
-    return (struct piece){.begin = row, .core_begin = row, .core_end = row + length, .end = row + length,
-                          .sequence = sequence, .closes = !job->exit && !job->following,
-                          .entry = (double *)job->entry, .exit = job->exit,
-                          .following = (double *)job->following, .first = job->first,
-                          .failed_row = NO_ROW};
+    piece->begin = piece->core_begin = row;
+    piece->end = piece->core_end = row + length;
+    piece->sequence = sequence;
+    piece->closes = !job->exit && !job->following;
+    piece->entry = (double *)job->entry;
+    piece->exit = job->exit;
+    piece->following = (double *)job->following;
+    piece->first = job->first;
+    piece->log_prob = 0;
+    piece->failed_row = NO_ROW;
 }
 
 /* Rough cycles for one row, when there are enough stretches to fill the lanes. */

@@ -104,7 +104,7 @@ static hmmc_status run_whole(const struct plan *plan, const struct request *requ
             count = smaller(request->model->engine->lanes, n_whole - done);
             for (size_t l = 0; l < count; l++) {
                 size_t k = order[done + l];
-                pieces[l] = whole_piece(job, first + k, rows[k], rows[k + 1] - rows[k]);
+                set_whole(&pieces[l], job, first + k, rows[k], rows[k + 1] - rows[k]);
             }
             hmmc_status status = run_some(request, pieces, &count, workspace);
             if (status) return status;

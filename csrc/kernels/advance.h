@@ -41,6 +41,14 @@ INLINE vec term_neighbour(enum structure structure, enum layout layout, const st
     return vgather(values, moves->slice_neighbours + k * PANEL + terms.part);
 }
 
+/* The same, for a plane that may be in registers. */
+INLINE vec neighbour_in(struct mode mode, enum structure structure, const struct moves *moves,
+                        struct terms terms, size_t k, const vec *plane)
+{
+    if (mode.fixed && mode.layout == STATES) return vspread(plane[k / LANES], k % LANES);
+    return term_neighbour(structure, mode.layout, moves, terms, k, plane);
+}
+
 INLINE vec add_term(enum number number, vec sum, vec value, vec weight)
 {
     return number == MAX_PLUS ? vmax(vadd_beside_max(value, weight), sum) : vfma(value, weight, sum);
@@ -60,20 +68,20 @@ INLINE num gather_terms(struct mode mode, enum structure structure, const struct
     vec sum = zero_of(mode.number).value, top = vsplat(-DBL_MAX);
     if (mode.number != WIDE) {
         for (size_t k = terms.first; k < terms.stop; k++) {
-            vec value = term_neighbour(structure, layout, moves, terms, k, from);
+            vec value = neighbour_in(mode, structure, moves, terms, k, from);
             sum = add_term(mode.number, sum, value, term_weight(structure, layout, terms, k));
         }
         return plain(sum);
     }
     const vec *exponents = from + shape.plane;
     for (size_t k = terms.first; k < terms.stop; k++) {
-        vec exponent = term_neighbour(structure, layout, moves, terms, k, exponents);
+        vec exponent = neighbour_in(mode, structure, moves, terms, k, exponents);
         top = vmax(exponent + vexponent(term_weight(structure, layout, terms, k)), top);
     }
     for (size_t k = terms.first; k < terms.stop; k++) {
-        vec exponent = term_neighbour(structure, layout, moves, terms, k, exponents);
+        vec exponent = neighbour_in(mode, structure, moves, terms, k, exponents);
         sum = vfma(vscale(term_weight(structure, layout, terms, k), exponent - top),
-                   term_neighbour(structure, layout, moves, terms, k, from), sum);
+                   neighbour_in(mode, structure, moves, terms, k, from), sum);
     }
     return widen(sum, top);
 }
@@ -102,7 +110,7 @@ INLINE void advance(struct mode mode, advance_fn *general, const struct moves *m
         struct terms terms = terms_of(DENSE, mode.layout, moves, mode.fixed, v);
         vec sums[2] = {vzero(), vzero()};
         UNROLL for (size_t i = 0; i < mode.fixed; i++) {
-            vec value = mode.layout == STATES ? vspread(from[i / LANES], i % LANES) : from[i];
+            vec value = neighbour_in(mode, DENSE, moves, terms, i, from);
             vec weight = term_weight(DENSE, mode.layout, terms, i);
             vec term = times(mode.number, plain(value), plain(weight)).value;
             /* A plain addition is the quickest to finish; add_term gets more done. */

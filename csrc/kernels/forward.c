@@ -46,7 +46,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     const bool decides = mode.number == MAX_PLUS && !mode.fixed && batch->decisions;
     const size_t stride = tile.kept && !decides ? batch->row : 0;
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
-    vec *alpha = batch->alphas + tile.slot * stride - stride;
+    vec alpha_registers[2 * MAX_FIXED], *stored = batch->alphas + tile.slot * stride - stride;
     vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
     const size_t slot = emission_slot(batch, tile);
     vec exponent = batch->exponent, smallest = vsplat(INFINITY);
@@ -56,7 +56,8 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     for (size_t t = 0; t < tile.n_steps; t++) {
         const double *emissions = state_emissions(mode, batch, slot + t);
         size_t step = tile.first + t;
-        alpha += stride;
+        stored += stride;
+        vec *alpha = mode.fixed ? alpha_registers : stored;
         if (mode.number != MAX_PLUS && RARELY(predictions))
             copy_numbers(mode.number, shape, predicted, predictions + t * batch->row);
         if (mode.number == SCALED) {
@@ -67,6 +68,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
             if (mode.number == WIDE) exponent += shift;
             if (mode.number == WIDE || mode.layout == STATES) shifts[t] = shift;
         }
+        if (mode.fixed) copy_numbers(mode.number, shape, alpha, stored);
         clear_guards(mode.number, shape, alpha);
         if (decides)
             KERNEL(advance_deciding)(batch, tile, t, alpha, predicted);
@@ -77,7 +79,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     }
     if (mode.fixed) copy_numbers(mode.number, shape, predicted, batch->predicted);
     batch->exponent = exponent;
-    batch->alpha = alpha;
+    batch->alpha = stored;
     return smallest;
 }
 
