@@ -121,8 +121,9 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
     for (size_t i = 0; model->columns && i < n; i++) stream->spread[i] = stream->scores[model->columns[i]];
 
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : stream->predicted;
-    vec *belief = stream->records, *tail = belief + 2 * n;
-    interleave(records, size, 0, belief);
+    vec record[2 * MAX_FIXED + RECORD_TAIL], *belief = mode.fixed ? record : stream->records, *tail = belief + 2 * n;
+    const ptrdiff_t ahead = n <= MAX_FIXED ? (ptrdiff_t)(4 * LANES * size) : 0;
+    interleave(records, size, bank->streams ? 0 : ahead, belief);
     vec before = predict_from(mode, stream, belief, predicted);
     vmask fresh = vequal(tail[RECORD_STEPS], vzero());
     if (RARELY(vany(fresh))) {
@@ -140,7 +141,7 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
     tail[RECORD_LOG_LIKELIHOOD] = total.sum;
     tail[RECORD_ROUNDING] = vselect(is_present(total.error), total.error, vzero());
     tail[RECORD_STEPS] += 1;
-    deinterleave(belief, size, 0, next);
+    deinterleave(belief, size, ahead, next);
     vstore_first(bank->log_probs + first, gain, count);
     return HMMC_OK;
 }

@@ -46,6 +46,7 @@ static size_t lay_out(const hmmc_model *model, enum layout layout, void *memory)
     for (enum number number = SCALED; number <= MAX_PLUS; number++)
         stream.advance[number] = KERNEL(choose_advance)(transitions->structure, number, layout);
     stream.head = (hmmc_filter){.model = model, .belief = (double *)stream.belief, .plane = plane * LANES};
+    stream.observed = (struct observed){stream.observation, 1, model->n_features, stream.family_scratch};
     KERNEL(choose_step)(&stream);
     memcpy(memory, &stream, sizeof stream);
     return used * sizeof(vec);

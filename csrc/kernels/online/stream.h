@@ -25,6 +25,9 @@ struct stream {
     vec *observation, *scores, *factor_scores, *family_scratch;
     vec *spread;  /* the scores by state */
     vec *records; /* STRETCHES only */
+
+    /* Kept ready: put together anew and then copied whole, it would wait for the step before. */
+    struct observed observed;
 };
 
 /* filter.c */
@@ -56,9 +59,8 @@ INLINE struct mode with_number(struct mode mode, enum number number)
 INLINE bool score_observation(struct stream *stream)
 {
     const hmmc_model *model = stream->head.model;
-    struct observed x = {stream->observation, 1, model->n_features, stream->family_scratch};
-    if (model->n_factors == 1) return model->factors->family->score(model->factors, x, stream->scores);
-    return KERNEL(score_factors)(model, x, stream->scores, stream->factor_scores);
+    if (model->n_factors == 1) return model->factors->family->score(model->factors, stream->observed, stream->scores);
+    return KERNEL(score_factors)(model, stream->observed, stream->scores, stream->factor_scores);
 }
 
 /* One row's log densities by state, in the STATES layout. False at a bad observation. */
