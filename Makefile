@@ -7,6 +7,7 @@ BIN := $(VENV)/bin
 SOURCES := setup.py pyproject.toml $(shell find csrc src/hmmc -name __pycache__ -prune -o -print)
 
 .PHONY: demo test lint bench wheel clean
+.PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64 fuzz-c
 
 demo: $(VENV)/has-hmmc $(VENV)/group-demo
 	$(BIN)/python examples/demo.py
@@ -25,6 +26,39 @@ bench: $(VENV)/has-hmmc $(VENV)/group-bench
 # Builds the sdist, then the wheel from that.
 wheel: $(VENV)/group-wheel
 	$(BIN)/python -m build
+
+# The C library, which needs CMake. docs/c.md says what else each of its tests needs.
+PREFIX ?= $(CURDIR)/build/c/installed
+STRICT := -Wall -Wextra -Werror
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_NO_UNROLLING
+
+c-library:
+	tests/c/build release -DHMMC_CFLAGS="$(STRICT)" -DCMAKE_INSTALL_LIBDIR=lib
+	cmake --install build/c/release --prefix $(PREFIX)
+
+test-c: test-c-installed test-c-sanitized test-c-width-one test-c-arm64
+
+test-c-installed: c-library $(VENV)/has-hmmc $(VENV)/group-test
+	cmake -S tests/c/consumer -B build/c/consumer -DCMAKE_PREFIX_PATH=$(PREFIX)
+	cmake --build build/c/consumer
+	ctest --test-dir build/c/consumer --output-on-failure
+	PKG_CONFIG_PATH=$(PREFIX)/lib/pkgconfig $(BIN)/pytest -q tests/c/test_header.py
+
+test-c-sanitized:
+	CC=clang tests/c/build sanitized -DCMAKE_C_FLAGS="$(SANITIZE)" -DHMMC_CFLAGS="$(STRICT) -O1"
+
+test-c-width-one:
+	CC=gcc tests/c/build width-one -DHMMC_WIDTH_ONE=ON -DCMAKE_C_FLAGS="$(SANITIZE)" \
+		-DHMMC_CFLAGS="$(STRICT) -Wpedantic -Og"
+
+test-c-arm64:
+	tests/c/build arm64 -DCMAKE_TOOLCHAIN_FILE=cmake/arm64-qemu.cmake -DHMMC_CFLAGS="$(STRICT)"
+
+fuzz-c:
+	CC=clang tests/c/build fuzz -DCMAKE_C_FLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" -DHMMC_CFLAGS=-O1
+	clang -O1 $(SANITIZE) -fsanitize=fuzzer -Icsrc/include tests/fuzz/api.c tests/c/oracle.c \
+		build/c/fuzz/libhmmc.a -o build/c/fuzz/api
+	cd build/c/fuzz && mkdir -p corpus && ./api corpus -max_total_time=60 -len_control=0 $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info

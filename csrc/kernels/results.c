@@ -108,7 +108,7 @@ INLINE void write_words(char *const to[LANES], const uint64_t *path, size_t firs
     const union { uint16_t word; uint8_t low_first; } order = {1};
     uint64_t words[LANES];
     ivec packed = vbits(vzero()), states;
-    UNROLL for (size_t k = 0; k < 8 / size; k++) {
+    UNROLL for (size_t k = 0; k * size < 8; k++) {
         memcpy(&states, path + (first + k) * LANES, sizeof states);
         packed |= states << 8 * size * (order.low_first ? k : 8 / size - 1 - k);
     }

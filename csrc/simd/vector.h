@@ -42,8 +42,11 @@
 #define RARELY(condition) (condition)
 #endif
 
-/* Given a count, Clang unrolls before inlining has made the loop's length a constant. */
-#if defined(__clang__)
+/* Given a count, Clang unrolls before inlining has made the loop's length a constant. Sanitized
+ * builds would spend minutes on unrolled code. */
+#if defined(HMMC_NO_UNROLLING)
+#define UNROLL
+#elif defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define UNROLL _Pragma("clang loop unroll(full)")
 #elif defined(__GNUC__)

@@ -1,0 +1,11 @@
+# A user's project, in C++, against the installed package.
+cmake_minimum_required(VERSION 3.20)
+project(consumer CXX)
+find_package(hmmc 0.1 REQUIRED)
+enable_testing()
+foreach(kind static shared)
+  add_executable(with_${kind} main.cpp)
+  target_compile_options(with_${kind} PRIVATE -std=c++11 -Wall -Wextra -Wpedantic -Werror)
+  target_link_libraries(with_${kind} PRIVATE hmmc::${kind})
+  add_test(NAME ${kind} COMMAND with_${kind})
+endforeach()

@@ -1,0 +1,76 @@
+"""Exported headers and the example program, against the installed C library: `make test-c`."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cases import assert_close
+from saved_models import ODD_TEXT, models
+
+import hmmc
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "c" / "filter.c"
+MODELS = models()
+
+
+def library(*options):
+    return shlex.split(subprocess.check_output(["pkg-config", *options, "hmmc"], text=True))
+
+
+def build(compiler, source, folder, *options):
+    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{folder}", "-o", folder / "program"]
+    flags = library("--cflags", "--libs", *options)
+    subprocess.run([*compiler.split(), *strict, source, *flags], check=True)
+
+
+def run(folder, text=""):
+    environment = os.environ | {"LD_LIBRARY_PATH": library("--variable=libdir")[0]}
+    return subprocess.run(
+        folder / "program", input=text.encode(), capture_output=True, env=environment
+    )
+
+
+@pytest.mark.parametrize("name", sorted(set(MODELS) - {"named", "odd_symbols"}))
+def test_the_example_filters_as_python_does(name, tmp_path):
+    model = MODELS[name]
+    if name == "log_scores":
+        x = np.random.default_rng(0).normal(size=(50, 3))
+    elif name == "multinomial":
+        x = np.random.default_rng(0).integers(4, size=(50, 3))
+    else:
+        x = model.replace(start=[0.5, 0.5], transitions=np.full((2, 2), 0.5)).sample(50, seed=0)[0]
+    values, codes = model._read(x, None, None, None)[1]
+    rows = np.reshape(values if codes is None else codes[values], (50, -1)).tolist()
+    model.save_c_header(tmp_path / "model.h")
+    build("cc -std=c11", EXAMPLE, tmp_path)
+
+    rows[7:7] = [[np.nan] * len(rows[0]), [np.inf] * len(rows[0])]
+    result = run(tmp_path, "\r\n".join(", ".join(map(str, row)) for row in rows))
+    assert result.returncode == 0
+    assert b"skipped row 9" in result.stderr
+    live, lines = hmmc.OnlineFilter(model), result.stdout.decode().splitlines()
+    for line, row in zip(lines, [*x[:7], None, *x[7:]], strict=True):
+        expected = [live.update(row), *live.probs]
+        assert_close([float(cell) for cell in line.split("\t")], [live.state, *expected], 1e-13)
+    assert run(tmp_path, "high").returncode == 1
+
+
+@pytest.mark.parametrize("compiler", ["cc -std=c99 -static", "c++ -std=c++11", "clang -std=c11"])
+def test_text_stays_text(compiler, tmp_path):
+    MODELS["named"].save_c_header(tmp_path / "first.h", "first")
+    MODELS["odd_symbols"].save_c_header(tmp_path / "second.h", "second")
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "first.h"\n#include "second.h"\n'
+        "int main(void) {\n"
+        "    hmmc_model *model;\n"
+        '    printf("%s|%s", first_state_name(0), second_symbol(2));\n'
+        "    return first_new(&model) || first_state_name(2);\n"
+        "}\n"
+    )
+    build(compiler, tmp_path / "main.c", tmp_path, "--static")
+    result = run(tmp_path)
+    assert result.returncode == 0
+    assert result.stdout.decode("utf-8", "surrogatepass") == f"{ODD_TEXT}|{ODD_TEXT}"
