@@ -72,7 +72,7 @@ __all__ = [
     "select_states",
 ]
 
-_IMPORTED_ON_USE = ("profile", "reference")
+_IMPORTED_ON_USE = ("plot", "profile", "reference")
 
 
 def info() -> dict[str, Any]:

@@ -10,6 +10,7 @@ from hmmc.alternatives import draw_paths, rank_paths
 from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.chain import Chain
 from hmmc.emissions import Emissions
+from hmmc.notebook import model_html
 from hmmc.observations import Encoded, Sequences, read_sequences
 from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
@@ -35,6 +36,9 @@ class Model(Value):
             raise ValueError("inputs= was given, but nothing in this model uses covariates")
         sequences = read_sequences(x, self.emissions, lengths, groups)
         return sequences, self._chain.encode(sequences)
+
+    def _repr_html_(self) -> str:
+        return model_html(self)
 
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
@@ -236,13 +240,13 @@ class Model(Value):
         """
         sequences, encoded = self._read(x, lengths, groups, inputs)
         scores = residuals(self._chain, sequences, encoded, threads)
-        names = self.emissions.column_names or _feature_names(x, groups)
+        names = self.emissions.column_names or feature_names(x, groups)
         return sequences.indexed(
             scores if sequences.table.has_feature_axis else scores[:, 0], names
         )
 
 
-def _feature_names(x: Any, groups: Any) -> list[Hashable] | None:
+def feature_names(x: Any, groups: Any) -> list[Hashable] | None:
     """The columns of observations, if `x` is a table or a list of them."""
     columns = getattr(x[0] if isinstance(x, list | tuple) else x, "columns", None)
     grouping = groups if isinstance(groups, str | int) else None

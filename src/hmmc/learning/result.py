@@ -12,6 +12,7 @@ from hmmc.learning.climb import Climb
 from hmmc.learning.source import Source
 from hmmc.learning.summary import describe
 from hmmc.learning.uncertainty import standard_errors
+from hmmc.notebook import fit_html
 
 
 class FitResult:
@@ -94,6 +95,18 @@ class FitResult:
             f"FitResult(n_states={self.model.n_states}, log_likelihood={self.log_likelihood:.4f}, "
             f"converged={self.converged}, n_iter={self.n_iter})"
         )
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "steps": f"{self.n_steps:,.10g}",
+            "iterations": f"{self.n_iter:,}",
+            "converged": "yes" if self.converged else "NO",
+            "log likelihood": f"{self.log_likelihood:.4f}",
+        }
+        if self._best.is_declared:
+            facts["parameters"] = f"{self.n_parameters:,}"
+            facts |= {"AIC": f"{self.aic:.4f}", "BIC": f"{self.bic:.4f}"}
+        return fit_html(facts, self.model)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_source": None}

@@ -1,0 +1,12 @@
+"""Pictures of models and data. Needs matplotlib, which the `plot` extra installs.
+
+Each function draws on `ax`, or on a new figure if there is none, and returns the `Axes`.
+"""
+
+from hmmc.plot.checks import convergence, residuals
+from hmmc.plot.densities import emissions
+from hmmc.plot.graph import transitions
+from hmmc.plot.style import colors
+from hmmc.plot.timelines import posteriors, states
+
+__all__ = ["colors", "convergence", "emissions", "posteriors", "residuals", "states", "transitions"]

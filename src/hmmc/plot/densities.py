@@ -1,0 +1,160 @@
+"""What each state emits, over a histogram of what was seen.
+
+A state's curve is scaled by its share of the steps, so the curves add up to the model's account
+of the histogram. Densities are slopes of the family's `cdf`, which gives any one feature's own.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from hmmc.arrays import Array, Floats, whole_number
+from hmmc.constraints import wrapped
+from hmmc.emissions import Multinomial, VonMises
+from hmmc.emissions.base import Family
+from hmmc.emissions.marginals import Marginals
+from hmmc.model import Model
+from hmmc.observations import read_sequences
+from hmmc.plot import style
+from hmmc.plot.features import Feature, pick
+
+N_POINTS = 400
+MOST_BINS = 10_000
+
+
+class Comparison(NamedTuple):
+    """A histogram, and a curve for each state."""
+
+    edges: Array
+    seen: Floats
+    places: Floats
+    expected: Floats  # (places, N)
+    unit: str = "density"
+    note: str = ""
+    ticks: list[str] | None = None
+
+
+def emissions(
+    model: Model,
+    x: Any,
+    *,
+    feature: Any = None,
+    bins: int | None = None,
+    lengths: Any = None,
+    groups: Any = None,
+    inputs: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each state's density, scaled by its share of the steps, and their sum over a histogram.
+
+    Args:
+        feature: The name or position of the column to draw. By default the first.
+        bins: The number of bars; for counts and symbols, the most. The commonest symbols are kept.
+    """
+    style.require_model(model)
+    bins = None if bins is None else whole_number("bins", bins, 1, MOST_BINS)
+    posterior = model.posterior(x, lengths=lengths, groups=groups, inputs=inputs)
+    chosen = pick(model, x, read_sequences(x, model.emissions, lengths, groups), feature, groups)
+    values = chosen.values()
+    is_seen = ~np.isnan(values)
+    if not is_seen.any():
+        raise ValueError("every value of this feature is missing")
+    shares = is_seen @ chosen.in_step(posterior) / is_seen.sum()
+    if (symbols := chosen.symbols()) is not None:
+        found = _symbols(chosen.family, symbols, values[is_seen], bins or 30)
+    elif chosen.family.is_discrete:
+        found = _counts(chosen, values[is_seen], bins or 60)
+    else:
+        found = _numbers(chosen, values[is_seen], bins, shares)
+
+    ax = style.axes(ax, style.PLAIN)
+    _draw(ax, model, found, found.expected * shares)
+    ax.set_xlabel(", ".join(filter(None, [chosen.label, found.note])))
+    return ax
+
+
+def _draw(ax: Axes, model: Model, found: Comparison, curves: Floats) -> None:
+    colors, ink, total = style.colors(model.n_states), style.ink(), curves.sum(axis=1)
+    bars = ax.stairs(found.seen, found.edges, fill=True, color=ink, alpha=0.15, label="observed")
+    if found.ticks is None:
+        lines: Any = np.stack(np.broadcast_arrays(found.places, curves.T), axis=2)
+        ax.add_collection(LineCollection(lines, colors=colors, linewidths=1.8))
+        look = "--" if found.unit == "density" else ".--"
+        others = ax.plot(found.places, total, look, color=ink, linewidth=1, label="model")
+        if found.unit != "density":
+            style.whole_ticks(ax.xaxis)
+    else:  # Symbols have no order for a curve to follow, so the states are stacked.
+        sides = (found.places[:, None] + [-0.25, 0.25, np.nan]).ravel()
+        ax.stackplot(sides, curves.repeat(3, axis=0).T, colors=colors, linewidth=0)
+        is_crowded = len(found.ticks) * max(map(len, found.ticks)) > 50
+        ax.set_xticks(found.places, found.ticks, rotation=90 * is_crowded)
+        others = []
+    # A density with a pole, or a collapsed state, must not flatten the rest.
+    top = np.clip(total.max(), found.seen.max(), 2 * found.seen.max())
+    ax.set(xlim=found.edges[[0, -1]], ylim=(0, 1.05 * top or 1), ylabel=found.unit)
+    style.add_key(ax, model, others=[bars, *others])
+
+
+def _symbols(family: Any, symbols: list[Hashable], values: Floats, most: int) -> Comparison:
+    counts = np.bincount(values.astype(np.intp), minlength=len(symbols))
+    kept: Array = np.arange(len(symbols))
+    note = ""
+    if len(symbols) > most:
+        kept = np.argsort(-counts, kind="stable")[:most]
+        note = f"the {most} commonest of {len(symbols):,} symbols"
+    edges, ticks = np.arange(len(kept) + 1) - 0.5, [style.literal(symbols[k]) for k in kept]
+    seen, expected = counts[kept] / len(values), family.probs[:, kept].T
+    return Comparison(edges, seen, edges[1:] - 0.5, expected, "probability", note, ticks)
+
+
+def _counts(chosen: Feature, values: Floats, most: int) -> Comparison:
+    """Every bar holds the same number of whole values."""
+    size = values.max() - values.min() + 1
+    width = np.ceil(size / most)
+    edges = values.min() - 0.5 + width * np.arange(np.ceil(size / width) + 1)
+    seen = np.histogram(values, edges)[0] / len(values)
+    expected = np.diff(_cdf(chosen, edges - 0.5), axis=0)
+    return Comparison(edges, seen, edges[1:] - width / 2, expected, "probability")
+
+
+def _numbers(chosen: Feature, values: Floats, bins: int | None, shares: Floats) -> Comparison:
+    family, n_values, note = chosen.family, len(values), ""
+    reach = values.min(), values.max()
+    if isinstance(family, VonMises):
+        values, reach = wrapped(values), (-np.pi, np.pi)
+    elif getattr(family, "zero_mass", None) is not None:  # A mass has no density to draw.
+        expected = _cdf(chosen, np.zeros(1))[0] @ shares
+        note = f"without the zeros: {np.mean(values == 0):.1%} observed, {expected:.1%} expected"
+        values, reach = values[values > 0], (0, values.max() or 1)
+    counts, edges = np.histogram(values, bins or int(np.clip(n_values**0.5, 10, 80)), reach)
+    grid = np.linspace(edges[0], edges[-1], N_POINTS + 1)
+    places = (grid[1:] + grid[:-1]) / 2
+    if chosen.span.stop - chosen.span.start == 1 and _has_only_density(family):
+        densities = np.exp(family.log_density(places))
+    else:
+        densities = np.diff(_cdf(chosen, grid), axis=0) / np.diff(grid)[:, None]
+    return Comparison(edges, counts / np.diff(edges) / n_values, places, densities, note=note)
+
+
+def _has_only_density(family: Any) -> bool:
+    """Whether it is a user's own, with no `cdf`."""
+    kind = type(family)
+    has_cdf = kind.cdf is not Marginals.cdf or kind._log_tails is not Marginals._log_tails
+    return not has_cdf and not isinstance(family, Family)
+
+
+def _cdf(chosen: Feature, places: Floats) -> Floats:
+    """(places, N), for the chosen feature."""
+    family, span = chosen.family, chosen.span
+    width, column = span.stop - span.start, chosen.column - span.start
+    if isinstance(family, Multinomial):
+        raise TypeError("a Multinomial count depends on its row's total, so it has no one density")
+    try:
+        probs = family.cdf(places if width == 1 else places[:, None].repeat(width, axis=1))
+    except NotImplementedError:
+        name = type(family).__name__
+        raise TypeError(f"{name} has no cdf(x), so it has no density to draw") from None
+    return np.reshape(probs, (len(places), -1, width))[:, :, column]
