@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Folders count too, so that deleting a file is a change.
 SOURCES := setup.py pyproject.toml $(shell find csrc src/hmmc -name __pycache__ -prune -o -print)
 
-.PHONY: demo test lint bench wheel clean
+.PHONY: demo test lint docs bench wheel clean
 .PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64 fuzz-c
 
 demo: $(VENV)/has-hmmc $(VENV)/group-demo
@@ -19,6 +19,10 @@ lint: $(VENV)/has-hmmc $(VENV)/group-test $(VENV)/group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The manual, in site/. It runs the gallery's examples, and fails on a broken link.
+docs: $(VENV)/has-hmmc $(VENV)/group-docs
+	$(BIN)/python -m manual
 
 bench: $(VENV)/has-hmmc $(VENV)/group-bench
 	$(BIN)/python benchmarks/dense.py $(ARGS)
@@ -61,7 +65,7 @@ fuzz-c:
 	cd build/c/fuzz && mkdir -p corpus && ./api corpus -max_total_time=60 -len_control=0 $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info
+	rm -rf $(VENV) build dist site src/*.egg-info
 
 $(VENV)/has-pip:
 	$(PYTHON) -m venv $(VENV)

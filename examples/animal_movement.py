@@ -1,5 +1,6 @@
 """Tells resting from travelling in simulated tracks, by step length and turning angle."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -43,3 +44,15 @@ residuals = model.residuals(tracks, groups="id").step
 print(f"Step residuals: mean {residuals.mean():.2f}, standard deviation {residuals.std():.2f}")
 low, high = model.forecast(animals[0], horizon=1).quantile([0.05, 0.95])[:, 0, 0]
 print(f"A's next step is from {low:.2f} to {high:.2f} km, with probability 0.9")
+
+layout = [["track", "step"], ["track", "angle"]]
+_, axes = plt.subplot_mosaic(layout, figsize=(10, 5), layout="constrained")
+first = animals[0].fillna(0)
+places = np.append(0, np.cumsum(first.step * np.exp(1j * first.angle.cumsum())))
+colors = hmmc.plot.colors(2)[path.states[: len(first)]]
+axes["track"].plot(places.real, places.imag, color="0.7", linewidth=0.8, zorder=0)
+axes["track"].scatter(places.real[1:], places.imag[1:], s=10, c=colors)
+axes["track"].set(title="A's track", xlabel="km", ylabel="km", aspect="equal")
+for feature in ("step", "angle"):
+    hmmc.plot.emissions(model, tracks, feature=feature, groups="id", ax=axes[feature])
+plt.show()

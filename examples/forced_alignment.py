@@ -5,6 +5,7 @@ The output here is made up: a spike for each letter over a floor of blanks, with
 
 import re
 
+import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import log_softmax
 
@@ -25,6 +26,14 @@ log_probs = log_softmax(logits, axis=1)
 
 alignment = hmmc.align(log_probs, targets, blank=0)
 
+_, ax = plt.subplots(figsize=(10, 4.5), layout="constrained")
+extent = (0, len(logits) * FRAME_SECONDS, len(CLASSES) - 0.5, -0.5)
+ax.imshow(np.exp(log_probs.T), cmap="Greys", aspect="auto", extent=extent)
+middles = (alignment.start + alignment.stop) / 2 * FRAME_SECONDS
+ax.plot(middles, targets, "o", color="C1", fillstyle="none", markersize=10)
+ax.set_yticks(range(len(CLASSES)), ["blank", "space", *CLASSES[2:]], fontsize=8)
+ax.set_xlabel("seconds")
+
 print("word      from    to  really from  confidence")
 for word in re.finditer(r"\S+", transcript):
     first, stop = word.span()
@@ -32,3 +41,6 @@ for word in re.finditer(r"\S+", transcript):
     begins, ends, truth = frames * FRAME_SECONDS
     confidence = np.exp(alignment.score[first:stop].mean())
     print(f"{word[0]:8} {begins:5.2f} {ends:5.2f} {truth:12.2f} {confidence:11.2f}")
+    ax.axvspan(begins, ends, alpha=0.15)
+    ax.text((begins + ends) / 2, -1, word[0], ha="center")
+plt.show()

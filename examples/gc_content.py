@@ -2,7 +2,7 @@
 
     python examples/gc_content.py genome.fa > segments.bed
 
-With no file it makes up a sequence. Needs Biopython.
+With no file it makes up a sequence, and draws it. Needs Biopython, and matplotlib to draw.
 """
 
 import argparse
@@ -33,7 +33,23 @@ def made_up_fasta():
     return io.StringIO(f">made_up\n{bases[:25_000]}{'N' * 500}{bases[25_000:].lower()}\n")
 
 
-def segment(fasta):
+def draw(name, bases, path):
+    import matplotlib.pyplot as plt
+    from scipy.ndimage import uniform_filter1d
+
+    letters, window = np.frombuffer(bases.upper(), np.uint8), max(len(bases) // 100, 1)
+    gc, known = (
+        uniform_filter1d(np.isin(letters, list(kinds)), window, output=float)
+        for kinds in (b"GC", b"ACGTU")
+    )
+    share = gc / np.where(known > 0.5, known, np.nan)
+    ax = hmmc.plot.states(model, bases, path=path, values=share)
+    ax.set(xlabel="base", ylabel=f"GC share of {window:,} bases")
+    ax.set_title(name, parse_math=False)
+    plt.show()
+
+
+def segment(fasta, is_drawn):
     # This format allows blank lines and comments before the first record.
     records = SeqIO.parse(fasta, "fasta-pearson")
     n_bases = 0
@@ -41,20 +57,24 @@ def segment(fasta):
         bases = bytes(record.seq)
         n_bases += len(bases)
         try:
-            segments = model.viterbi(bases).segments(skip_missing=True)
+            path = model.viterbi(bases)
         except ValueError as error:
             raise ValueError(f"{record.id}: {error}") from None
-        for start, stop, state in np.column_stack(segments):
+        for start, stop, state in np.column_stack(path.segments(skip_missing=True)):
             print(record.id, start, stop, model.states[state], sep="\t")
+        if is_drawn:
+            draw(record.id, bases, path)
     if not n_bases:
         raise ValueError("found no sequences: a FASTA record begins with a line like '>name'")
 
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("fasta", nargs="?", help="an uncompressed FASTA file")
-path = parser.parse_args().fasta
+parser.add_argument("--plot", action="store_true", help="draw each sequence too")
+options = parser.parse_args()
+file = options.fasta
 try:
-    with open(path, encoding="utf-8-sig") if path else made_up_fasta() as fasta:
-        segment(fasta)
+    with open(file, encoding="utf-8-sig") if file else made_up_fasta() as fasta:
+        segment(fasta, options.plot or not file)
 except (OSError, ValueError) as error:
-    sys.exit(f"{path}: {error}")
+    sys.exit(f"{file}: {error}")

@@ -6,6 +6,7 @@ The feed is simulated, with a dropout and a glitch.
 import tempfile
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 
 import hmmc
@@ -39,3 +40,8 @@ settled.extend(decoder.finish())
 
 print(f"right at once: {np.mean(now == truth):.1%}; once settled: {np.mean(settled == truth):.1%}")
 print(f"expected vibration in a minute: {live.forecast(60).mean[-1]:.2f}")
+
+_, (top, bottom) = plt.subplots(2, sharex=True, figsize=(9, 4.5), layout="constrained")
+hmmc.plot.states(model, feed, path=settled, ax=top).set(xlabel="", ylabel="vibration")
+hmmc.plot.posteriors(model, feed, kind="filter", ax=bottom).set(xlabel="seconds")
+plt.show()

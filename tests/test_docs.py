@@ -1,6 +1,10 @@
-"""Runs the Python blocks of each page, and each example, as a program in an empty folder."""
+"""Runs the Python blocks of each page, and each example, as a program in an empty folder.
+
+The examples that the gallery draws are left to `make docs`, which runs them for their pictures.
+"""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +13,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).resolve().parents[1]
+GALLERY = (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
+DRAWN = re.findall(r"\n\n\[.+\]\(\.\./(examples/\w+\.py)\)(?=\n\n)", GALLERY)
+EXAMPLES = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / name for name in DRAWN})
 
 
 def python_in(markdown):
@@ -47,7 +54,7 @@ def test_page(page, tmp_path):
     run_page(page.read_text(encoding="utf-8"), tmp_path)
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_example(example, tmp_path):
     run(example, tmp_path)
 

@@ -19,17 +19,20 @@ MOST_LAGS = 1000
 
 
 def convergence(result: FitResult, *, ax: Axes | None = None) -> Axes:
-    """The objective after each iteration of a fit's winning start."""
+    """The objective after each iteration of a fit's winning start.
+
+    That is the log likelihood, plus any prior. Draw several fits on one `ax` to compare them.
+    """
     if not isinstance(result, FitResult):
         raise TypeError(f"result must be what hmmc.fit returns, not {type(result).__name__}")
     ax = style.axes(ax, style.PLAIN)
     outcome = "converged" if result.converged else "not converged"
-    label = f"{result.model.n_states} state(s): {outcome} after {result.n_iter}"
+    label = f"{result.model.n_states} state(s), {outcome}"
     ax.plot(np.arange(result.n_iter) + 1, result.history, ".-", label=label)
-    ax.set(xlabel="iteration", ylabel="objective (log likelihood, with any prior)")
+    ax.set(xlabel="iteration", ylabel="objective")
     ax.ticklabel_format(axis="y", useOffset=False)
     style.whole_ticks(ax.xaxis)
-    ax.legend(loc="lower right", frameon=False)
+    ax.legend(loc="lower right", frameon=False, fontsize="small")
     return ax
 
 
