@@ -12,6 +12,7 @@ const char *hmmc_status_message(hmmc_status status)
     case HMMC_TOO_LARGE: return "the model is beyond hmmc's limits of size";
     case HMMC_NO_MEMORY: return "there is not enough memory";
     case HMMC_STOPPED: return "the host stopped the job";
+    case HMMC_IMPRECISE: return "the scores are too far apart for a double to tell the states apart";
     }
     return "unknown status";
 }

@@ -118,6 +118,18 @@ def test_a_huge_score_in_every_state_changes_no_path(isa, mask, kind):
     assert_close(model.log_likelihood(masked), model.log_likelihood(scores) + mask, 1e-14)
 
 
+@pytest.mark.parametrize("end", [None, [0, 1, 1]])
+def test_paths_that_a_double_cannot_compare_are_refused(isa, end):
+    model = hmmc.HMM([0.2, 0.3, 0.5], np.eye(3), hmmc.LogScores(), end=end)
+    scores = np.array([[0, 0, -5], [0, -1e30, -1e30], [0 if end else -np.inf, 0, 0]])
+    assert model.log_likelihood(scores) == pytest.approx(-1e30, rel=1e-15)
+    with pytest.raises(ValueError, match="1e15"):
+        model.posterior(scores)
+    scores[1, 1:] = -1e12
+    shares = np.array([0, 0.3, 0.5 * np.exp(-5)])
+    assert_close(model.posterior(scores)[0], shares / shares.sum())
+
+
 def test_samples_follow_the_model():
     probs = np.array([[0.2, 0, 0.8], [0.6, 0.3, 0.1], [0, 0, 1]])
     transitions = np.array([[0.5, 0.5, 0], [0.1, 0.2, 0.7], [0.9, 0, 0.1]])

@@ -39,7 +39,8 @@ typedef enum {
     HMMC_IMPOSSIBLE,      /* the model cannot produce the sequence */
     HMMC_TOO_LARGE,       /* beyond a limit above */
     HMMC_NO_MEMORY,
-    HMMC_STOPPED /* by the host */
+    HMMC_STOPPED,  /* by the host */
+    HMMC_IMPRECISE /* the only explanations lie over 1e15 nats behind states that were ruled out */
 } hmmc_status;
 
 /* A constant sentence, never NULL. */

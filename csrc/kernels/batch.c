@@ -168,6 +168,8 @@ static hmmc_status run_batch(const struct request *request, enum layout layout, 
         if (!walk.uncertified) break;
     }
     end_flushing(float_mode);
+    /* The likelihood is still right to rounding, but nothing that compares states is. */
+    if (!status && walk.algorithm != HMMC_SCORE && walk.batch->blurred) return HMMC_IMPRECISE;
     return status;
 }
 

@@ -38,6 +38,7 @@ struct batch {
     vec exponent;
     struct long_sum log_scale;
     vec died_at;   /* the first step with no possible state */
+    unsigned blurred; /* lanes where a state mattered whose exponent was no longer exact */
     vmask fragile; /* the entry had a number that is too small to certify */
 
     /* Backward. Smoothing carries ratio = posterior / predicted of the step after. A lane joins

@@ -53,6 +53,7 @@ void KERNEL(enter)(struct batch *batch)
     batch->log_scale = batch->path_score = (struct long_sum){vzero(), vzero()};
     batch->exponent = batch->state = vzero();
     batch->died_at = vsplat(INFINITY);
+    batch->blurred = 0;
     if (batch->mode.number != SCALED) {
         read_entries(batch, batch->mode.number, batch->predicted);
         return;
@@ -100,6 +101,7 @@ INLINE void end_cores(struct mode mode, struct batch *batch, num total, unsigned
 {
     unsigned dead = vmask_bits(is_zero(mode.number, total));
     vec log_prob = vzero();
+    if (mode.number == WIDE) batch->blurred |= vmask_bits(vless(total.exponent, vsplat(BLURRED_LEVEL))) & lanes & ~dead;
     if (mode.number != MAX_PLUS) {
         num exact = widen(total.value, total.exponent + batch->exponent);
         log_prob = value_of(batch->log_scale) + vminus_logs_of_two(vlog(exact.value), -exact.exponent);

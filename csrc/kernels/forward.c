@@ -37,7 +37,15 @@ INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *ba
     return mode.number == WIDE ? shift : top;
 }
 
-/* Returns the smallest predicted number, for SCALED. */
+/* The least of `smallest` and the predicted levels of the states that are now near the top. */
+INLINE vec least_origin(struct shape shape, const vec *predicted, const vec *alpha, vec smallest)
+{
+    for (size_t v = shape.plane; v < shape.plane + shape.n_vectors; v++)
+        smallest = vmin(vselect(vless(vsplat(BLURRED_LEVEL / 2), alpha[v]), predicted[v], vzero()), smallest);
+    return smallest;
+}
+
+/* Returns the smallest predicted number for SCALED, and the least origin for WIDE. */
 INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
 {
     const struct transitions *transitions = &batch->model->transitions;
@@ -66,6 +74,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
         } else {
             vec shift = observe_levels(mode, shape, batch, step, predicted, emissions, alpha);
             if (mode.number == WIDE) exponent += shift;
+            if (mode.number == WIDE) smallest = least_origin(shape, predicted, alpha, smallest);
             if (mode.number == WIDE || mode.layout == STATES) shifts[t] = shift;
         }
         if (mode.fixed) copy_numbers(mode.number, shape, alpha, stored);
@@ -99,10 +108,12 @@ enum verdict KERNEL(forward_tile)(struct batch *batch, struct tile tile)
 {
     if (batch->mode.number == SCALED) return forward_scaled(batch, tile);
     if (!KERNEL(emit_logs)(batch, tile)) return BAD_OBSERVATION;
-    if (batch->mode.number == WIDE)
-        WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
-    else
+    if (batch->mode.number == WIDE) {
+        vec origin = WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
+        batch->blurred |= vmask_bits(vless(origin, vsplat(BLURRED_LEVEL))) & tile.core;
+    } else {
         WITH_SIZE(forward_steps, MAX_PLUS, batch->mode, batch, tile, vbits(vzero()));
-    if (batch->mode.number == MAX_PLUS) KERNEL(note_last_states)(batch, tile.first + tile.n_steps);
+        KERNEL(note_last_states)(batch, tile.first + tile.n_steps);
+    }
     return GOOD;
 }

@@ -82,8 +82,8 @@ static void check_filter(const hmmc_model *model, size_t misalignment)
 int main(void)
 {
     check_specs();
-    for (hmmc_status a = HMMC_OK; a <= HMMC_STOPPED; a++)
-        for (hmmc_status b = a + 1; b <= HMMC_STOPPED + 1; b++)
+    for (hmmc_status a = HMMC_OK; a <= HMMC_IMPRECISE; a++)
+        for (hmmc_status b = a + 1; b <= HMMC_IMPRECISE + 1; b++)
             CHECK(strcmp(hmmc_status_message(a), hmmc_status_message(b)));
     for (hmmc_spec spec = good; spec.isa <= hmmc_best_isa(); spec.isa++) {
         hmmc_model *model;

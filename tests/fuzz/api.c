@@ -84,8 +84,6 @@ static void exercise(const hmmc_model *model, size_t n, const double *rows, size
     double magnitude = 1, gain = 0;
     for (size_t t = 0; t < n_rows && !stepped; t++, magnitude += fabs(gain))
         stepped = hmmc_filter_update(filter, rows + t * dim, &gain);
-    /* A batch flushes a subnormal count to 0, where a step refuses it as a fraction. */
-    for (size_t k = 0; k < n_rows * dim; k++) is_moderate &= fpclassify(rows[k]) != FP_SUBNORMAL;
     if (!is_moderate) return;
     CHECK(stepped == HMMC_OK && hmmc_filter_probs(filter, probs) == HMMC_OK);
     check_sums(probs, 1, n);

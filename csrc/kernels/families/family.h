@@ -51,6 +51,9 @@ struct family {
     bool (*point_to_rows)(const struct factor *, const double *values, size_t n_steps, bool linear,
                           double *storage, const double **rows);
 
+    /* Like `score` for one row, to the bit, with the columns across the lanes. */
+    bool (*score_row)(const struct factor *, const double *row, vec *scores);
+
     /* Like `accumulate` on plain rows; a row of weights is padded with 0 to `stride` vectors. */
     void (*accumulate_rows)(const struct factor *, const double *values, size_t n_steps,
                             const vec *weights, size_t stride, double *statistics);
@@ -103,7 +106,7 @@ INLINE enum content content_of(struct observed x, size_t n_features)
 INLINE vmask is_not_count(vec x, double limit)
 {
     vec nearest = (vmin(vmax(x, vzero()), vsplat(limit - 1)) + 0x1p52) - 0x1p52;
-    return vless(vzero(), vabs(x - nearest));
+    return vless(x, nearest) | vless(nearest, x);
 }
 
 INLINE double sum_of_lanes(vec x) { return vlane(vsum(x), 0); }

@@ -13,9 +13,14 @@ struct feature {
     double offset; /* -mean * scale */
 };
 
+struct across {
+    vec mean, scale, log_peak, offset;
+};
+
 struct table {
     struct feature *features;
     double *log_peaks; /* summed over a column's features */
+    struct across *across; /* for each vector of columns, each feature */
     bool is_far;       /* some offset is above MOST_OFFSET */
 };
 
@@ -25,7 +30,8 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
     if (factor->n_parameters != 2 * n_features) return HMMC_BAD_ARGUMENT;
     struct table *table = arena_take(arena, 1, sizeof *table);
     struct feature *features = arena_take(arena, n * n_features, sizeof *features);
-    double *log_peaks = arena_zeros(arena, n, sizeof(double));
+    double *log_peaks = arena_zeros(arena, round_up(n, PANEL), sizeof(double));
+    struct across *across = arena_zeros(arena, round_up(n, LANES) / LANES * n_features, sizeof *across);
     if (arena->failed) return HMMC_NO_MEMORY;
     bool is_far = false;
     for (size_t c = 0; c < n; c++, parameters += 2 * n_features)
@@ -35,10 +41,15 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
             double log_peak = -0.5 * (LOG_2_PI + log(variance));
             double scale = sqrt(0.5) / sqrt(variance);
             features[c * n_features + d] = (struct feature){mean, scale, log_peak, -mean * scale};
+            struct across *own = &across[c / LANES * n_features + d];
+            ((double *)&own->mean)[c % LANES] = mean;
+            ((double *)&own->scale)[c % LANES] = scale;
+            ((double *)&own->log_peak)[c % LANES] = log_peak;
+            ((double *)&own->offset)[c % LANES] = -mean * scale;
             is_far |= fabs(mean * scale) > MOST_OFFSET;
             log_peaks[c] += log_peak;
         }
-    *table = (struct table){features, log_peaks, is_far};
+    *table = (struct table){features, log_peaks, across, is_far};
     factor->table = table;
     factor->n_statistics = 3 * n * n_features;
     factor->cost = 3 * (double)n_features + (double)n * (10 + 1.2 * (double)n_features);
@@ -51,6 +62,14 @@ struct variant {
     bool gaps, is_far;
 };
 
+/* `sum` began with every feature's log_peak, so a missing one takes its own back. */
+INLINE vec add_feature(struct variant variant, struct across feature, vec value, vec sum)
+{
+    vec z = variant.is_far ? (value - feature.mean) * feature.scale : vfma(value, feature.scale, feature.offset);
+    vec lower = vfma(-z, z, sum);
+    return variant.gaps ? vselect(is_present(value), lower, sum - feature.log_peak) : lower;
+}
+
 INLINE void score_steps(const struct factor *factor, struct variant variant, const vec *restrict x,
                         size_t stride, size_t count, vec *restrict scores)
 {
@@ -59,13 +78,10 @@ INLINE void score_steps(const struct factor *factor, struct variant variant, con
         vec sums[GROUP];
         UNROLL for (size_t t = 0; t < count; t++) sums[t] = vsplat(table.log_peaks[c]);
         for (size_t d = 0; d < variant.n_features; d++) {
-            struct feature feature = table.features[c * variant.n_features + d];
+            struct feature own = table.features[c * variant.n_features + d];
+            struct across feature = {vsplat(own.mean), vsplat(own.scale), vsplat(own.log_peak), vsplat(own.offset)};
             UNROLL for (size_t t = 0; t < count; t++) {
-                vec value = x[t * stride + d];
-                vec z = variant.is_far ? (value - feature.mean) * feature.scale
-                                       : vfma(value, vsplat(feature.scale), vsplat(feature.offset));
-                vec sum = vfma(-z, z, sums[t]);
-                sums[t] = variant.gaps ? vselect(is_present(value), sum, sums[t] - feature.log_peak) : sum;
+                sums[t] = add_feature(variant, feature, x[t * stride + d], sums[t]);
             }
         }
         UNROLL for (size_t t = 0; t < count; t++) scores[t * n + c] = sums[t];
@@ -96,6 +112,21 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
     else
         score_tile(factor, (struct variant){dim, false, false}, x, scores);
     return content != HAS_INFINITE;
+}
+
+static bool score_row(const struct factor *factor, const double *row, vec *scores)
+{
+    const struct table *table = factor->table;
+    const struct variant variant = {factor->n_features, true, table->is_far};
+    const struct across *feature = table->across;
+    for (size_t d = 0; d < variant.n_features; d++)
+        if (isinf(row[d])) return false;
+    for (size_t c = 0; c < factor->n_columns; c += LANES) {
+        vec sum = vload(table->log_peaks + c);
+        for (size_t d = 0; d < variant.n_features; d++) sum = add_feature(variant, *feature++, vsplat(row[d]), sum);
+        *scores++ = sum;
+    }
+    return true;
 }
 
 /* `count` features of one column, from the first in `x`. */
@@ -155,4 +186,5 @@ const struct family KERNEL(gaussian) = {
     .prepare = prepare,
     .score = score,
     .accumulate = accumulate,
+    .score_row = score_row,
 };

@@ -69,9 +69,11 @@ INLINE bool score_states(struct stream *stream, struct shape shape, const double
     const hmmc_model *model = stream->head.model;
     const struct factor *factor = model->factors;
     const int32_t *columns = model->columns;
-    if (model->n_factors == 1 && factor->family->point_to_rows) {
-        const double *scores;
-        if (!factor->family->point_to_rows(factor, row, 1, false, (double *)stream->scores, &scores))
+    const struct family *family = factor->family;
+    if (model->n_factors == 1 && (family->score_row || family->point_to_rows)) {
+        const double *scores = (const double *)stream->scores;
+        if (family->score_row ? !family->score_row(factor, row, stream->scores)
+                              : !family->point_to_rows(factor, row, 1, false, (double *)stream->scores, &scores))
             return false;
         for (size_t v = 0; v < shape.n_vectors; v++)
             by_state[v] = columns ? vgather(scores, columns + v * LANES) : vload(scores + v * LANES);

@@ -23,6 +23,11 @@ cdef int check_status(hmmc_status status) except -1:
         raise MemoryError("hmmc could not allocate the memory that this call needs")
     if status == HMMC_TOO_LARGE:
         raise ValueError("the model is beyond hmmc's limits of size")
+    if status == HMMC_IMPRECISE:
+        raise ValueError(
+            "every possible path goes through a log score more than 1e15 below the best, where a "
+            "double cannot tell paths apart. Use -inf to rule a state out, and NaN for a gap"
+        )
     if status == HMMC_BAD_PARAMETER:
         raise ValueError("a parameter is outside its range, or a covariance is singular")
     raise ValueError("the arrays given to the kernels do not fit together")
