@@ -205,6 +205,13 @@ def test_zeros_are_counted_apart_from_the_histogram():
     assert "25.0% observed, 20.0% expected" in ax.get_xlabel()
 
 
+def test_a_far_value_is_counted_and_does_not_squeeze_the_rest():
+    ax = plot.emissions(TWO, np.append(X, 1e6))
+    bars = ax.patches[0].get_data()
+    assert ax.get_xlim() == (X.min(), X.max()) and ax.get_xlabel() == "1 far value(s) not shown"
+    assert bars.values @ np.diff(bars.edges) == pytest.approx(200 / 201)
+
+
 def test_wide_counts_share_bars():
     ax = plot.emissions(hmmc.HMM([1], [[1]], hmmc.Poisson([5])), [0, 2, 3, 8], bins=3)
     assert ax.patches[0].get_data().values.tolist() == [0.5, 0.25, 0.25]

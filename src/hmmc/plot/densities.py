@@ -22,6 +22,7 @@ from hmmc.plot import style
 from hmmc.plot.features import Feature, pick
 
 N_POINTS = 400
+MOST_STACKED = 5  # So few whole values are drawn like symbols.
 MOST_BINS = 10_000
 
 
@@ -112,23 +113,35 @@ def _symbols(family: Any, symbols: list[Hashable], values: Floats, most: int) ->
 
 def _counts(chosen: Feature, values: Floats, most: int) -> Comparison:
     """Every bar holds the same number of whole values."""
-    size = values.max() - values.min() + 1
+    (low, high), note = _reach(values)
+    size = high - low + 1
     width = np.ceil(size / most)
-    edges = values.min() - 0.5 + width * np.arange(np.ceil(size / width) + 1)
+    edges = low - 0.5 + width * np.arange(np.ceil(size / width) + 1)
     seen = np.histogram(values, edges)[0] / len(values)
     expected = np.diff(_cdf(chosen, edges - 0.5), axis=0)
-    return Comparison(edges, seen, edges[1:] - width / 2, expected, "probability")
+    places = edges[1:] - width / 2
+    ticks = [f"{place:.0f}" for place in places] if width == 1 and size <= MOST_STACKED else None
+    return Comparison(edges, seen, places, expected, "probability", note, ticks)
+
+
+def _reach(values: Floats) -> tuple[tuple[float, float], str]:
+    """The range of the values, but for any few so far out that they would squeeze the rest."""
+    low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+    near = values[abs(values - (low + high) / 2) <= high - low] if high > low else values
+    n_far = len(values) - len(near)
+    return (near.min(), near.max()), f"{n_far:,} far value(s) not shown" if n_far else ""
 
 
 def _numbers(chosen: Feature, values: Floats, bins: int | None, shares: Floats) -> Comparison:
-    family, n_values, note = chosen.family, len(values), ""
-    reach = values.min(), values.max()
+    family, n_values = chosen.family, len(values)
+    reach, note = _reach(values)
     if isinstance(family, VonMises):
-        values, reach = wrapped(values), (-np.pi, np.pi)
+        values, reach, note = wrapped(values), (-np.pi, np.pi), ""
     elif getattr(family, "zero_mass", None) is not None:  # A mass has no density to draw.
         expected = _cdf(chosen, np.zeros(1))[0] @ shares
-        note = f"without the zeros: {np.mean(values == 0):.1%} observed, {expected:.1%} expected"
-        values, reach = values[values > 0], (0, values.max() or 1)
+        zeros = f"zeros: {np.mean(values == 0):.1%} observed, {expected:.1%} expected"
+        note = f"{note}\n{zeros}".strip()
+        values, reach = values[values > 0], (0, reach[1] or 1)
     counts, edges = np.histogram(values, bins or int(np.clip(n_values**0.5, 10, 80)), reach)
     grid = np.linspace(edges[0], edges[-1], N_POINTS + 1)
     places = (grid[1:] + grid[:-1]) / 2

@@ -58,20 +58,22 @@ def _draw_graph(ax: Axes, model: Model, weights: Floats, threshold: float) -> No
         ax.add_patch(Circle(_xy(place), radius, facecolor=(*color[:3], 0.35), edgecolor=color))
         size = np.clip(240 * radius / max(len(name), 1), 7, 11)
         ax.text(*_xy(place), name, ha="center", va="center", fontsize=size, zorder=4)
+    taken = list(places)
     for source, target in np.argwhere(shown):
         weight, color = weights[source, target], colors[source]
-        curve, anchor = _route(places[source], places[target], radius)
+        curve = _route(places[source], places[target], radius)
         outline = Path([_xy(point) for point in curve], [Path.MOVETO, *[Path.CURVE4] * 3])
         width = 0.7 + 2.3 * (weight / weights.max()) ** 0.5
         look: Any = {"arrowstyle": "-|>", "mutation_scale": 13, "color": color, "linewidth": width}
         ax.add_patch(FancyArrowPatch(path=outline, **look))
         if source == target or shown.sum() <= MOST_LABELS:
+            taken.append(anchor := _label_place(curve, taken, source == target))
             box = {"boxstyle": "round,pad=0.15", "fc": ax.get_facecolor(), "ec": color, "lw": 0.6}
             ax.text(*_xy(anchor), _figure(weight), ha="center", va="center", size=8, bbox=box)
     if hidden := np.count_nonzero(weights) - shown.sum():
         note = f"{hidden} rare move(s) not shown"
         ax.text(1, 0, note, ha="right", va="top", size=8, transform=ax.transAxes)
-    reach = np.append(places, places * (1 + 1.6 * radius * shown.diagonal()))
+    reach = np.append(places, places * (1 + (1.6 * radius + 0.1) * shown.diagonal()))
     margin = radius + 0.15
     ax.set_xlim(reach.real.min() - margin, reach.real.max() + margin)
     ax.set_ylim(reach.imag.min() - margin, reach.imag.max() + margin)
@@ -79,20 +81,27 @@ def _draw_graph(ax: Axes, model: Model, weights: Floats, threshold: float) -> No
     ax.set_axis_off()
 
 
-def _route(source: complex, target: complex, radius: float) -> tuple[Array, complex]:
-    """The four control points of an arrow from rim to rim, and where its label goes."""
+def _route(source: complex, target: complex, radius: float) -> Array:
+    """The four control points of an arrow from rim to rim."""
     if source == target:
         turns = np.exp(1j * np.array([0.5, 0.55, -0.55, -0.5]))
-        curve = source * (1 + radius * np.array([1.05, 2.9, 2.9, 1.05]) * turns)
-        along = 0.5
-    else:  # It bends to its left, clear of the arrow that comes back.
-        span = target - source
-        bends = span / abs(span) * np.exp([0.3j, -0.3j]) * [1, -1]
-        ends = np.array([source, target]) + 1.05 * radius * bends
-        handles = ends + bends * abs(ends[1] - ends[0]) / 3
-        curve, along = np.array([ends[0], *handles, ends[1]]), 0.35
-    blend = np.array([1, 3, 3, 1]) * along ** np.arange(4) * (1 - along) ** np.arange(3, -1, -1)
-    return curve, complex(blend @ curve)
+        return source * (1 + radius * np.array([1.05, 2.9, 2.9, 1.05]) * turns)
+    # It bends to its left, clear of the arrow that comes back.
+    span = target - source
+    bends = span / abs(span) * np.exp([0.3j, -0.3j]) * [1, -1]
+    ends = np.array([source, target]) + 1.05 * radius * bends
+    return np.array([ends[0], *(ends + bends * abs(ends[1] - ends[0]) / 3), ends[1]])
+
+
+def _label_place(curve: Array, taken: list[complex], is_loop: bool) -> complex:
+    """Just outside a loop; on an arrow, the point that is clearest of nodes and other labels."""
+    along = np.array([0.5] if is_loop else [0.5, 0.4, 0.6, 0.3, 0.7, 0.2])[:, None]
+    points = ([1, 3, 3, 1] * along ** [0, 1, 2, 3] * (1 - along) ** [3, 2, 1, 0]) @ curve
+    if is_loop:
+        return complex(points[0] * (1 + 0.08 / abs(points[0])))
+    gaps = points[:, None] - np.array(taken)
+    room = np.maximum(abs(gaps.real) / 2.5, abs(gaps.imag)).min(axis=1)  # Labels are wide.
+    return complex(points[room.clip(max=0.2).argmax()])
 
 
 def _xy(point: complex) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from hmmc.plot.features import name_of, pick
 from hmmc.results import Path
 
 MOST_POINTS = 20_000  # A longer series is drawn as the band between its lows and highs.
-MOST_ROWS = 400  # Of a heat map. Neighbouring states beyond this many share a row.
+MOST_ROWS = 200  # Of a heat map. Neighbouring states beyond this many share a row.
 MOST_SYMBOLS = 24
 
 
