@@ -24,7 +24,7 @@ from hmmc.emissions import (
 )
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
-from hmmc.learning import FitResult, Selection, fit, select_states
+from hmmc.learning import Batch, Batches, FitResult, Selection, fit, select_states
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
@@ -36,6 +36,8 @@ __version__ = "0.1.0"
 __all__ = [
     "HMM",
     "Alignment",
+    "Batch",
+    "Batches",
     "Bernoulli",
     "Beta",
     "Categorical",

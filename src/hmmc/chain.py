@@ -31,6 +31,16 @@ class Counts(NamedTuple):
     statistics: list[Floats]  # One array for each of the emissions' factors.
     log_likelihoods: Floats  # One for each sequence.
 
+    def plus(self, other: "Counts", keep: float = 1.0) -> "Counts":
+        """`keep` times these counts, and all of `other`'s, whose `log_likelihoods` it takes."""
+        return Counts(
+            keep * self.start + other.start,
+            keep * self.moves + other.moves,
+            keep * self.occupancy + other.occupancy,
+            [keep * a + b for a, b in zip(self.statistics, other.statistics, strict=True)],
+            other.log_likelihoods,
+        )
+
 
 class Chain:
     def __init__(

@@ -57,6 +57,21 @@ def tally(table: Table, examples: Iterable[Hashable]) -> Counter[Hashable]:
     return Counter({name(key): count for key, count in counts.items() if not is_missing(key)})
 
 
+def first_two_rows(column: Array) -> Array:
+    """The first two rows that have each symbol, in order."""
+    if column.dtype == object:
+        seen: dict[Hashable, int] = {}
+        tokens = column.tolist()
+        try:  # NaN is unequal to itself, so each would be a new symbol.
+            numbers = [-1 if is_missing(t) else seen.setdefault(t, len(seen)) for t in tokens]
+        except TypeError:
+            raise _unhashable(tokens) from None
+        column = np.array(numbers)
+    firsts = np.unique(column, return_index=True)[1]
+    others = np.delete(np.arange(len(column)), firsts)
+    return np.union1d(firsts, others[np.unique(column[others], return_index=True)[1]])
+
+
 def in_order(items: Iterable[Any]) -> tuple[Hashable, ...]:
     """Sorted if they can be compared, and otherwise as they came."""
     listed = list(items)

@@ -125,6 +125,13 @@ class Emissions(Marginals):
         """
         return self
 
+    def _telling_rows(self, table: Table) -> Array:
+        """A few rows, in order, from which `_bound` and `_completed` learn as from all `table`.
+
+        Of data in batches, they are shown only these rows of each.
+        """
+        return np.zeros(1, np.int64)
+
     def _floors(self, x: Floats, is_given: bool) -> Any:
         """Limits for the M-step, such as `variance_floors(x)`. They become `setting.floors`.
 

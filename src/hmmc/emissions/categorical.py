@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hmmc._native.core import RowSampler
 from hmmc.arrays import Array, Floats, object_array, one_of, probability_rows
 from hmmc.constraints import SIMPLEX
-from hmmc.emissions.alphabet import Alphabet, distinct_items, symbols_in, tally
+from hmmc.emissions.alphabet import Alphabet, distinct_items, first_two_rows, symbols_in, tally
 from hmmc.emissions.base import Factor, Family, Setting, shown
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.rare import RARE, is_class, with_classes
@@ -150,6 +150,19 @@ class Categorical(Family):
         if self.unknown == "rare" and RARE not in tuple(symbols):
             symbols = (*symbols, RARE)
         return self.replace(probs=np.full((1, len(symbols)), 1 / len(symbols)), symbols=symbols)
+
+    def _telling_rows(self, table: Table) -> Array:
+        """Each symbol's first row and its second, since being seen only once counts."""
+        if self.unknown != "rare" and not (self.is_template and self.symbols is None):
+            return super()._telling_rows(table)
+        table.require_features(1)
+        rows = first_two_rows(table.column(0))
+        if self._alphabet is None or self.symbols is None or self.unknown != "rare":
+            return rows
+        values, byte_values = self._alphabet.encode(table)
+        codes = values if byte_values is None else byte_values[values]
+        classes = [k for k, symbol in enumerate((*self.symbols, RARE)) if is_class(symbol)]
+        return np.union1d(rows, np.flatnonzero(np.isin(codes, classes)))  # Their number counts.
 
     def _points(self, x: Floats) -> Floats:
         seen = ~np.isnan(x[:, 0])

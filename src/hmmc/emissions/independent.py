@@ -266,6 +266,10 @@ class Independent(Family):
         pairs = zip(self._families, self._tables(table), strict=True)
         return self._of([part._bound(own) for part, own in pairs])
 
+    def _telling_rows(self, table: Table) -> Array:
+        pairs = zip(self._families, self._tables(table), strict=True)
+        return np.unique(np.concatenate([part._telling_rows(own) for part, own in pairs]))
+
     def _floors(self, x: Floats, is_given: bool) -> list[Any]:
         return [part._floors(x[:, span], is_given) for _, part, span in self._each()]
 

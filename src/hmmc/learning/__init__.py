@@ -5,8 +5,9 @@ the E-step's additive counts come from. `Climb` and `race` improve candidates on
 nothing else of either.
 """
 
+from hmmc.learning.batches import Batch, Batches
 from hmmc.learning.fitting import fit
 from hmmc.learning.result import FitResult
 from hmmc.learning.selection import Selection, select_states
 
-__all__ = ["FitResult", "Selection", "fit", "select_states"]
+__all__ = ["Batch", "Batches", "FitResult", "Selection", "fit", "select_states"]

@@ -6,23 +6,25 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Floats, one_of, real_number, whole_number
-from hmmc.chain import Chain, refuse_rows
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Setting
 from hmmc.hmm import HMM
+from hmmc.learning.batches import pieces_in
+from hmmc.learning.binding import Binding
 from hmmc.learning.candidate import Candidate, read_rules
 from hmmc.learning.climb import Climb, Pace
 from hmmc.learning.equilibrium import require_equilibrium
-from hmmc.learning.labels import read_labels
+from hmmc.learning.labels import read_labels, split_labels
 from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
 from hmmc.learning.progress import Progress
 from hmmc.learning.race import race
 from hmmc.learning.result import FitResult
 from hmmc.learning.source import BestPaths, InMemory, read_weights
+from hmmc.learning.spread import Spread
 from hmmc.learning.starts import MOST_SEARCHED, Starts
 from hmmc.learning.structure import even_chain, restricted, size_of_mask
-from hmmc.observations import BadRowError, Encoded, Sequences, read_sequences
-from hmmc.observations.table import column_of, is_frame, library_of
+from hmmc.learning.survey import Survey
+from hmmc.observations import Sequences, read_sequences
 from hmmc.transitions import Moves
 
 MOST_RESTARTS = 10_000
@@ -59,6 +61,7 @@ def fit(
 
     Args:
         x: One sequence or many, as for any method of `HMM`; so too `lengths`, `groups`, `threads`.
+            Or batches of them, to hold one at a time: see `Batches`.
         model: A template such as `Gaussian()`, to fit from the data alone. Or an `HMM`, or a family
             with parameters, to start from: its zeros, state order and names are kept.
         n_states: Needed unless the model, the labels or a mask gives it.
@@ -96,11 +99,18 @@ def fit(
     if restarts not in (None, 1) and not is_template:
         raise ValueError("restarts= needs a template, such as Gaussian(): a model is one start")
 
-    x, labels = _split_labels(x, labels)
-    sequences = read_sequences(x, family, lengths, groups)
+    pieces, survey = pieces_in(x), None
+    if pieces is None:
+        x, labels = split_labels(x, labels)
+        sequences = read_sequences(x, family, lengths, groups)
+    else:
+        survey = Survey(pieces, family, groups, labels, lengths=lengths, weights=weights)
+        sequences, labels = survey.digest, survey.labels
     n_states = _number_of_states(model, n_states, transitions)
     names = model.states if isinstance(model, HMM) else None
-    if labels is not None:
+    if survey:
+        n_states, names = survey.states(n_states, names, not isinstance(model, HMM))
+    elif labels is not None:
         labels, n_states, names = read_labels(
             labels, sequences, n_states, names, not isinstance(model, HMM)
         )
@@ -111,17 +121,26 @@ def fit(
     if frame.is_stationary:
         require_equilibrium(moves)
 
-    emissions, encoded = _bind(
-        family, sequences, model, n_states, threads, labels is not None or method != "em"
-    )
-    kind = InMemory if method == "em" else BestPaths
-    source = kind(sequences, encoded, threads, read_weights(weights, sequences), labels, n_states)
+    uses_labels = labels is not None or method != "em"
+    binding = Binding(family, sequences, model, n_states, threads, uses_labels)
+    emissions, kind = binding.emissions, InMemory if method == "em" else BestPaths
+    source: InMemory | Spread
+    if survey:
+        source = Spread(survey, binding, kind, n_states, names)
+    else:
+        encoded = binding.encode(sequences)
+        binding.check(sequences, encoded)
+        weights = read_weights(weights, sequences)
+        source = kind(sequences, encoded, threads, weights, labels, n_states)
     size = min(max(TRIAL_ROWS, 200 * n_states), MOST_TRIAL_ROWS)
-    sample = source.sample(size) if is_template or weights is not None else source
-    rows = sample.floats(
-        slice(None, None, 1 if is_template else 1 + len(sample.encoded[0]) // FLOOR_ROWS)
-    )
-    setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=encoded[0].ndim == 1)
+    if is_template:
+        sample = source.sample(size)
+        rows = sample.floats(slice(None))
+        if sample.n_rows == source.n_rows:
+            source = sample
+    else:
+        rows = (source.sample(size) if source.is_weighted else source).spaced_rows(FLOOR_ROWS)
+    setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=source.is_flat)
     rules = read_rules(PARTS, emissions, fixed, pseudocount, setting)
     origin = MarkovCandidate(first, moves, emissions, frame, rules)
     _check_request(origin, is_template)
@@ -149,14 +168,6 @@ def family_of(model: Any) -> Emissions:
     return family
 
 
-def _split_labels(x: Any, labels: Any) -> tuple[Any, Any]:
-    """Takes the labels out of a table, if they are named as a column of it."""
-    if not (isinstance(labels, str) and is_frame(x)):
-        return x, labels
-    column = column_of(x, labels)
-    return x.drop(labels) if library_of(x) == "polars" else x.drop(columns=labels), column
-
-
 def _number_of_states(model: HMM | Emissions, n_states: Any, transitions: Any) -> int | None:
     own = getattr(model, "n_states", None)
     if n_states is None:
@@ -176,40 +187,6 @@ def _hidden_chain(
     if transitions is not None:
         chain = restricted(*chain, transitions)
     return *chain, Frame(model.states, model.end, model.normalized)
-
-
-def _bind(
-    family: Emissions,
-    sequences: Sequences,
-    model: HMM | Emissions,
-    n_states: int,
-    threads: int | None,
-    uses_labels: bool,
-) -> tuple[Emissions, Encoded]:
-    """The family as it will be fitted, and the observations as it reads them.
-
-    Where later passes would see only a sample, or labels too, one pass here refuses bad values.
-    """
-    try:
-        emissions = family._bound(sequences.table)
-        if emissions.is_template:  # A user's own: it has no density yet.
-            encoded = emissions._encode(sequences.table)
-            refuse_rows(np.isinf(encoded[0]), 0, "it is not finite")
-            return emissions, encoded
-    except BadRowError as error:
-        raise sequences.refusal(error) from None
-    if isinstance(model, HMM):
-        chain = model._chain
-    else:
-        n = 1 if family.is_template else n_states
-        staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
-        chain = Chain(np.ones(n), staying, emissions)
-    if uses_labels and chain.columns is not None:
-        raise ValueError('labels= and method="viterbi" need a column of scores for each state')
-    encoded = chain.encode(sequences)
-    if family.is_template or uses_labels:
-        chain.run(core.SCORE, sequences, encoded, threads)
-    return emissions, encoded
 
 
 def _check_request(origin: MarkovCandidate, is_template: bool) -> None:

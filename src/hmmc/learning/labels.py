@@ -13,7 +13,7 @@ from hmmc.emissions import Emissions
 from hmmc.emissions.alphabet import in_order
 from hmmc.emissions.base import Factor
 from hmmc.observations import Sequences
-from hmmc.observations.table import array_of, is_missing
+from hmmc.observations.table import array_of, column_of, is_frame, is_missing, library_of
 
 MOST_IN_ONE_DIGIT = 256  # Beyond so many states, labels are written in base 4: nothing is N x N.
 Names = tuple[Hashable, ...] | None
@@ -72,20 +72,10 @@ def read_labels(
 
     If `is_open`, the labels say what the states are. Otherwise they must be among the given ones.
     """
-    rows = _in_rows(labels, sequences)
-    if rows.dtype.kind in "biuf":
-        distinct, places = np.unique(rows, return_inverse=True)
-        found = distinct.tolist()
-    else:
-        seen: dict[Hashable, int] = {}
-        try:
-            places = np.array([seen.setdefault(label, len(seen)) for label in rows.tolist()])
-        except TypeError:
-            raise TypeError("labels must be names or numbers of states, one a step") from None
-        found = [label.item() if isinstance(label, np.generic) else label for label in seen]
+    found, places = _distinct(_in_rows(labels, sequences))
     known = [label for label in found if not is_missing(label)]
     if is_open:
-        n_states, names = _states_of(known, n_states)
+        n_states, names = states_of(known, n_states)
     assert n_states is not None
     numbers: dict[Hashable, int] = {name: number for number, name in enumerate(names or ())}
     if not all(label in numbers for label in known) and not any(map(_is_index, numbers)):
@@ -100,6 +90,31 @@ def read_labels(
     return codes[places], n_states, names
 
 
+def split_labels(x: Any, labels: Any) -> tuple[Any, Any]:
+    """Takes the labels out of a table, if they are named as a column of it."""
+    if not (isinstance(labels, str) and is_frame(x)):
+        return x, labels
+    column = column_of(x, labels)
+    return x.drop(labels) if library_of(x) == "polars" else x.drop(columns=labels), column
+
+
+def known_labels(labels: Any, sequences: Sequences) -> list[Hashable]:
+    return [label for label in _distinct(_in_rows(labels, sequences))[0] if not is_missing(label)]
+
+
+def _distinct(rows: Array) -> tuple[list[Any], Array]:
+    """The different labels, and each row's place among them."""
+    if rows.dtype.kind in "biuf":
+        distinct, places = np.unique(rows, return_inverse=True)
+        return distinct.tolist(), places
+    seen: dict[Hashable, int] = {}
+    try:
+        places = np.array([seen.setdefault(label, len(seen)) for label in rows.tolist()])
+    except TypeError:
+        raise TypeError("labels must be names or numbers of states, one a step") from None
+    return [label.item() if isinstance(label, np.generic) else label for label in seen], places
+
+
 def _input_row(which: Array, sequences: Sequences) -> int:
     return int(np.argmax(which) if sequences.order is None else sequences.order[which].min())
 
@@ -108,7 +123,7 @@ def _is_index(label: Any) -> bool:
     return isinstance(label, Real) and not label < 0 and label % 1 == 0
 
 
-def _states_of(known: list[Any], n_states: int | None) -> tuple[int, Names]:
+def states_of(known: list[Any], n_states: int | None) -> tuple[int, Names]:
     """Whole numbers that can be indices are; other labels are names, in sorted order."""
     if not known and n_states is None:
         raise ValueError("every label is unknown, so n_states= is needed")

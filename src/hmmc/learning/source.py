@@ -50,7 +50,8 @@ class InMemory(Source):
     ) -> None:
         self.sequences, self.encoded, self.threads = sequences, encoded, threads
         self.weights, self.labels, self.n_labels = weights, labels, n_labels
-        self.n_steps, self.shares = len(encoded[0]), weights
+        self.n_steps = self.n_rows = len(encoded[0])
+        self.shares = weights
         if weights is not None:
             self.n_steps, self.unit = (
                 float(weights @ np.diff(sequences.bounds)),
@@ -58,6 +59,7 @@ class InMemory(Source):
             )
             self.shares = weights / self.unit
         self.is_marginal = labels is None and self.is_smooth
+        self.is_flat, self.is_weighted = encoded[0].ndim == 1, weights is not None
         self.joined = encoded if labels is None else self._joined(labels)
 
     def floats(self, rows: Array | slice) -> Floats:
@@ -65,7 +67,10 @@ class InMemory(Source):
         values, byte_values = self.encoded
         values = values[rows]
         x = values.astype(np.float64, copy=False) if byte_values is None else byte_values[values]
-        return x.reshape(len(x), -1)
+        return x[:, None] if x.ndim == 1 else x
+
+    def spaced_rows(self, most: int) -> Floats:
+        return self.floats(slice(None, None, 1 + self.n_rows // most))
 
     def _joined(self, labels: Array) -> Encoded:
         return with_labels(self.floats(slice(None)), labels, self.n_labels), None
@@ -121,16 +126,24 @@ class InMemory(Source):
 
         Windows of one sequence are joined, so it still runs from its beginning to its end.
         """
+        lengths = np.diff(self.sequences.bounds)
+        n_counted = int((lengths if self.weights is None else lengths[self.weights > 0]).sum())
+        if n_counted == self.n_rows <= size:
+            return self
+        return self.within(spread_windows(n_counted, size)) or self
+
+    def within(self, firsts: Array | None) -> "InMemory | None":
+        """A copy of the rows of weight above 0: all, or in the windows that start at `firsts`."""
         bounds, weights = self.sequences.bounds, self.weights
         kept = np.arange(len(bounds) - 1) if weights is None else np.flatnonzero(weights)
         ends = np.concatenate([[0], np.cumsum(np.diff(bounds)[kept])])
-        if ends[-1] == bounds[-1] <= size:
-            return self
-        if ends[-1] <= size:
+        if firsts is None:
             places = np.arange(ends[-1])
         else:
-            firsts = np.linspace(0, ends[-1] - WINDOW, size // WINDOW).astype(np.int64)
-            edges = np.stack([firsts, firsts + WINDOW])
+            firsts = firsts[(firsts > -WINDOW) & (firsts < ends[-1])]
+            if not len(firsts):
+                return None
+            edges = np.stack([firsts, firsts + WINDOW]).clip(0, ends[-1])
             after = np.searchsorted(ends, edges[1])
             before = np.searchsorted(ends, edges[0], side="right") - 1
             whole = np.stack([ends[before], ends[after]])
@@ -166,6 +179,13 @@ class BestPaths(InMemory):
 
     def score(self, candidate: Candidate) -> float:
         return self._decode(candidate)[0]
+
+
+def spread_windows(n_rows: int, size: int) -> Array | None:
+    """The first row of each window of a sample, or None if there are no more rows than `size`."""
+    if n_rows <= size:
+        return None
+    return np.linspace(0, n_rows - WINDOW, size // WINDOW).astype(np.int64)
 
 
 def read_weights(weights: object, sequences: Sequences) -> Floats | None:
