@@ -1,6 +1,7 @@
 """A source made of many in-memory ones, which are never in one place at one time."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, partial
 from itertools import accumulate
 from operator import add, methodcaller
@@ -35,6 +36,10 @@ class Part:
     @cached_property
     def checksum(self) -> int:
         return sum(crc32(array.ravel("K").view(np.uint8).data) for array in self._arrays())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Arrays that come off a network may lie at any address, but the kernels need alignment."""
+        self.__dict__.update(deepcopy(state))
 
     def __sizeof__(self) -> int:
         """By which a scheduler decides what to spill, and what not to move."""
