@@ -10,7 +10,7 @@ from hmmc.learning.source import Source
 FIRST_LEG = 6  # Iterations before any start is dropped.
 LAST_LEG = 20
 MOST_ROUNDS = 6
-WORTHWHILE = 0.5  # The gain that earns another round of challengers.
+WORTHWHILE = 0.2  # The gain that earns another round of challengers.
 
 # Starts, made one at a time, and how many there are.
 Field = tuple[Iterable[Candidate], int]

@@ -51,7 +51,7 @@ class Starts:
 
     def challengers(self, best: Candidate) -> Field:
         """Most poor optima spend two states on one, and one on two: so merge, and split."""
-        size = 16 if len(self.rows) <= FEW_ROWS else 8
+        size = 8 if len(self.rows) > FEW_ROWS else 16 if self.rows.size > FEW_ROWS else 40
         guesses = self.partitions.regroupings(self.sample.posterior(best))
         return self._candidates(islice(guesses, size)), size
 
