@@ -24,7 +24,7 @@ from hmmc.emissions import (
 )
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
-from hmmc.learning import Batch, Batches, FitResult, Selection, fit, select_states
+from hmmc.learning import Batch, Batches, FitResult, Selection, StepwiseEM, fit, select_states
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
@@ -63,6 +63,7 @@ __all__ = [
     "Poisson",
     "Segments",
     "Selection",
+    "StepwiseEM",
     "StudentT",
     "VonMises",
     "align",

@@ -67,6 +67,7 @@ class Emissions(Marginals):
     constraints: ClassVar[Mapping[str, str]] = {}
     n_states: int | None  # None for a template, and for a family that suits any number.
     takes_tokens = False  # Whether a list of lists of strings is many sequences, and not rows.
+    _has_plain_sums = False  # Whether its statistics are the same for any parameters.
     column_names: Sequence[Hashable] | None = None  # What to read of a DataFrame; None for all.
 
     def log_density(self, x: Floats) -> Floats:
@@ -168,6 +169,15 @@ class Emissions(Marginals):
         new = self.updated(statistics[0])
         kept = {name: self.parameters[name] for name in setting.fixed}
         return new._with(**kept) if kept else new
+
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        """What statistics gathered under `self` would be, with the same weights, under `new`."""
+        if not self._has_plain_sums:
+            raise TypeError(
+                f"the statistics of {type(self).__name__} hold only for the parameters that they "
+                "were gathered under, so it cannot learn stepwise. Name it in fixed=, or use fit"
+            )
+        return statistics
 
     def _completed(
         self, table: Table, statistics: Callable[[], list[Floats]], setting: Setting

@@ -20,6 +20,7 @@ class Bernoulli(ScalarFamily):
     kernel = "bernoulli"
     parameter_names = ("probs",)
     constraints: ClassVar = {"probs": "probability"}
+    _has_plain_sums = True
     support = "0 or 1"
     is_discrete = True
     probs: Floats

@@ -1,6 +1,6 @@
 """Proportions."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,6 +68,13 @@ class Beta(ScalarFamily):
         both *= np.maximum(both[0] * both[1] / (variances + 1e-300) - 1, 0.1).clip(max=LARGEST)
         both /= np.maximum(_sharpness(both) / self._floors(x, False)["sharpness"][1], 1)
         return {"alphas": both[0], "betas": both[1]}
+
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        sums = statistics[0].reshape(-1, 5).T.copy()
+        before, after = (np.reshape(own._columns, (2, -1)) for own in (self, new))
+        before, after = before / before.sum(axis=0), after / after.sum(axis=0)
+        sums[1:3] += sums[0] * np.log(before / after) - sums[3:] * (1 / after - 1 / before)
+        return [sums.T.ravel()]
 
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
         """Newton's method on both parameters, stacked. A result that is no better is dropped."""

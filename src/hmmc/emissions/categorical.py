@@ -41,6 +41,7 @@ class Categorical(Family):
     parameter_names = ("probs",)
     option_names = ("symbols", "aliases", "missing", "unknown")
     constraints: ClassVar = {"probs": "simplex"}
+    _has_plain_sums = True
     takes_tokens = is_discrete = True
     probs: Floats
     symbols: tuple[Hashable, ...] | str | None

@@ -43,6 +43,13 @@ def averages(sums: Floats, weights: Floats, otherwise: Floats | float) -> Floats
     return np.where(weights > NO_WEIGHT, sums / np.maximum(weights, NO_WEIGHT), otherwise)
 
 
+def shifted_moments(sums: Floats, shifts: Floats) -> Floats:
+    """The sums of 1, d and d^2 for each of `shifts`, flat, as those of d less its shift."""
+    (weight, first, second), shift = sums.reshape(-1, 3).T, shifts.ravel()
+    moved = first - weight * shift
+    return np.column_stack([weight, moved, second - shift * (first + moved)]).ravel()
+
+
 def state_means(x: Floats, states: Array, n_states: int) -> Floats:
     """(N, D): each state's mean of the rows of `x` (T, D) that `states` gives it, ignoring NaN.
 

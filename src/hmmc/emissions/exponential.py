@@ -18,6 +18,7 @@ class Exponential(ScalarFamily):
     kernel = "exponential"
     parameter_names = ("rates",)
     constraints: ClassVar = {"rates": "positive"}
+    _has_plain_sums = True
     support = "a finite number of 0 or more"
     rates: Floats
 

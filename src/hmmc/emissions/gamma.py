@@ -1,6 +1,6 @@
 """Positive amounts, which may also be exactly 0."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -115,6 +115,12 @@ class Gamma(ScalarFamily):
             zeros = state_means(1 - np.sign(x), states, n_states)
             guess["zero_mass"] = (0.9 * zeros + 0.1 * zeros.mean(axis=0)).clip(1e-4, 1 - 1e-4)
         return guess
+
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        weight, zeros, others, ratio, curve = statistics[0].reshape(-1, 5).T
+        factor = np.prod(np.divide(self._columns[:2], new._columns[:2]), axis=0).ravel()
+        curve = curve + others * np.log(factor) - (factor - 1) * ratio
+        return [np.column_stack([weight, zeros, others, factor * ratio, curve]).ravel()]
 
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
         old_shapes, scales = self._columns[:2]

@@ -10,7 +10,7 @@ from hmmc._native.core import MOST_ELIMINATED_FEATURES, all_exceed, diagonal_mom
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, state_moments, variance_floors
+from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments, variance_floors
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import normal_tails
 from hmmc.observations import Table
@@ -192,6 +192,17 @@ class Gaussian(Family):
                 spread = _pooled(spread, sums[0, : len(rows), None, None], 0)
             spread = _floored(spread, floors)
         return self._with(means=means, **{name: old if name in setting.fixed else spread})
+
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        shifts = by_feature(new.means - self.means)
+        if self._is_diagonal:
+            return [shifted_moments(statistics[0], shifts)]
+        # The lower triangle of the moments of (1, x - mean), with a padded column for each state.
+        i, j = np.tril_indices(shifts.shape[1] + 1)
+        sums = statistics[0].reshape(len(i), -1)
+        shift = np.pad(shifts.T, ((1, 0), (0, sums.shape[1] - len(shifts))))
+        firsts = sums[j == 0]
+        return [(sums - shift[i] * firsts[j] - shift[j] * (firsts - shift * sums[0])[i]).ravel()]
 
     def _allowed_variances(self, variances: Floats, weights: Floats, floors: Floats) -> Floats:
         if self.covariance == "spherical":

@@ -299,6 +299,12 @@ class Independent(Family):
             ]
         )
 
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        if statistics[0].dtype == object:
+            return super()._recentred(statistics, new)
+        parts = zip(self._families, new._families, statistics, strict=True)
+        return [sums if a is b else a._recentred([sums], b)[0] for a, b, sums in parts]
+
     def _completed(
         self, table: Table, statistics: Callable[[], list[Floats]], setting: Setting
     ) -> Self:

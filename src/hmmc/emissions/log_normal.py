@@ -1,13 +1,13 @@
 """Positive values whose log is normal."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting
-from hmmc.emissions.estimation import state_moments
+from hmmc.emissions.estimation import shifted_moments, state_moments
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import (
     LARGEST,
@@ -63,6 +63,9 @@ class LogNormal(ScalarFamily):
     def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
         means, variances = state_moments(np.log(x), states, n_states)
         return {"log_means": means, "log_variances": variances}
+
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        return [shifted_moments(statistics[0], new._columns[0] - self._columns[0])]
 
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
         shift = averages[0] * ("log_means" not in setting.fixed)

@@ -197,6 +197,10 @@ class GaussianMixture(Family):
             weights = SIMPLEX.estimate(counts, weights, setting.pseudocount)
         return self._joined(weights, self._components._updated([flat[weights.size :]], setting))
 
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        counts, sums = np.split(statistics[0], [self.weights.size])
+        return [np.concatenate([counts, *self._components._recentred([sums], new._components)])]
+
     def _moments(self) -> tuple[Floats, Floats]:
         means, variances = map(self._by_state, self._components._moments())
         mean = (self.weights * means).sum(axis=1)

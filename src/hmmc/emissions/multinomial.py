@@ -27,6 +27,7 @@ class Multinomial(Family):
     parameter_names = ("probs",)
     option_names = ("n_trials",)
     constraints: ClassVar = {"probs": "simplex"}
+    _has_plain_sums = True
     is_discrete = True
     probs: Floats
     n_trials: int | None

@@ -19,6 +19,7 @@ class Poisson(Family):
 
     parameter_names = ("rates",)
     constraints: ClassVar = {"rates": "positive"}
+    _has_plain_sums = True
     is_discrete = True
     rates: Floats
 

@@ -1,6 +1,6 @@
 """Angles."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,6 +74,16 @@ class VonMises(ScalarFamily):
         spread = (1 - np.hypot(cosines, sines)).clip(0, 0.95)
         spread = 0.9 * spread + 0.1 * spread.mean(axis=0)
         return {"means": np.arctan2(sines, cosines), "concentrations": _concentration(spread)}
+
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        weight, square, product = statistics[0].reshape(-1, 3).T
+        turn = (new.mean() - self.mean()).ravel()
+        cosine, sine = np.cos(turn), np.sin(turn)
+        turned = (
+            weight * np.sin(turn / 2) ** 2 + square * cosine - product * sine,
+            product * cosine - (weight / 2 - square) * sine,
+        )
+        return [np.column_stack([weight, *turned]).ravel()]
 
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
         square, product = averages

@@ -9,5 +9,6 @@ from hmmc.learning.batches import Batch, Batches
 from hmmc.learning.fitting import fit
 from hmmc.learning.result import FitResult
 from hmmc.learning.selection import Selection, select_states
+from hmmc.learning.stepwise import StepwiseEM
 
-__all__ = ["Batch", "Batches", "FitResult", "Selection", "fit", "select_states"]
+__all__ = ["Batch", "Batches", "FitResult", "Selection", "StepwiseEM", "fit", "select_states"]
