@@ -59,3 +59,12 @@ for sentence, tags in zip(words[:2], found, strict=False):
     print(*(f"{word}/{tag}" for word, tag in zip(sentence, tags, strict=True)))
 is_right = np.concatenate(found) == np.concatenate(column(test, 1))
 print(f"{is_right.mean():.1%} of {len(is_right):,} words tagged right")
+
+if not sys.argv[1:]:
+    import matplotlib.pyplot as plt
+
+    sentence = words[0]
+    ax = hmmc.plot.posteriors(result.model, sentence)
+    ax.set_xticks(range(len(sentence)), sentence)
+    ax.set_xlabel("a sentence of which the model has seen only one word")
+    plt.show()

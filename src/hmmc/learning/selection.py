@@ -22,6 +22,7 @@ class Selection(NamedTuple):
 
     @property
     def n_states(self) -> int:
+        """That of the best fit."""
         return self.best.model.n_states
 
     def __repr__(self) -> str:
