@@ -127,6 +127,11 @@ def test_tables_by_row_and_by_group(layout):
     pd.testing.assert_series_equal(joined["state"], expected)
 
 
+def test_many_partitions_with_default_settings():
+    x = draw([20] * 40)
+    assert_same_fit(hmmc.dask.fit(db.from_sequence(x, npartitions=20), GUESS), hmmc.fit(x, GUESS))
+
+
 def test_labels_and_symbols_in_a_table():
     table = pd.DataFrame({"word": list("abcabdabez"), "tag": list("xyxyxyxyxw"), "id": [0, 1] * 5})
     options = {"groups": "id", "labels": "tag", "seed": 0} | BRIEF
@@ -154,6 +159,8 @@ def test_a_part_that_arrives_at_an_odd_address_is_aligned():
 
 def test_refusals():
     frame = dd.from_pandas(pd.DataFrame({"x": [1.0, 2, 3], "id": [1, 1, None]}), npartitions=1)
+    with pytest.raises(TypeError, match=r"use hmmc\.dask\.fit"):
+        hmmc.fit(frame, GUESS)
     for collection, options, message in [
         (LONG, {}, "expected a Dask bag"),
         (frame, {}, "needs groups="),

@@ -81,6 +81,8 @@ def pieces_in(x: Any) -> Pieces | None:
     """None for what can be indexed, such as a list or a table: that is data in memory."""
     if isinstance(x, Pieces):
         return x
+    if hasattr(x, "__dask_keys__") and not hasattr(x, "chunks"):  # An array is read whole.
+        raise TypeError("for a Dask bag or DataFrame, use hmmc.dask.fit")
     if isinstance(x, Batch):
         return Batches([x])
     if isinstance(x, list | tuple) and x and isinstance(x[0], Batch):
