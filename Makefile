@@ -34,7 +34,9 @@ wheel: $(VENV)/group-wheel
 # The C library, which needs CMake. docs/c.md says what else each of its tests needs.
 PREFIX ?= $(CURDIR)/build/c/installed
 STRICT := -Wall -Wextra -Werror
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_NO_UNROLLING
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_SMALL_CODE
+# Otherwise Clang 14's ASan misaligns the AVX-512 vectors that it passes on the stack.
+STATIC_FRAMES := -mllvm -asan-stack-dynamic-alloca=0
 
 c-library:
 	tests/c/build release -DHMMC_CFLAGS="$(STRICT)" -DCMAKE_INSTALL_LIBDIR=lib
@@ -49,7 +51,8 @@ test-c-installed: c-library $(VENV)/has-hmmc $(VENV)/group-test
 	PKG_CONFIG_PATH=$(PREFIX)/lib/pkgconfig $(BIN)/pytest -q tests/c/test_header.py
 
 test-c-sanitized:
-	CC=clang tests/c/build sanitized -DCMAKE_C_FLAGS="$(SANITIZE)" -DHMMC_CFLAGS="$(STRICT) -O1"
+	CC=clang tests/c/build sanitized -DCMAKE_C_FLAGS="$(SANITIZE)" \
+		-DHMMC_CFLAGS="$(STRICT) -O1 $(STATIC_FRAMES)"
 
 test-c-width-one:
 	CC=gcc tests/c/build width-one -DHMMC_WIDTH_ONE=ON -DCMAKE_C_FLAGS="$(SANITIZE)" \
@@ -59,7 +62,8 @@ test-c-arm64:
 	tests/c/build arm64 -DCMAKE_TOOLCHAIN_FILE=cmake/arm64-qemu.cmake -DHMMC_CFLAGS="$(STRICT)"
 
 fuzz-c:
-	CC=clang tests/c/build fuzz -DCMAKE_C_FLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" -DHMMC_CFLAGS=-O1
+	CC=clang tests/c/build fuzz -DCMAKE_C_FLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" \
+		-DHMMC_CFLAGS="-O1 $(STATIC_FRAMES)"
 	clang -O1 $(SANITIZE) -fsanitize=fuzzer -Icsrc/include tests/fuzz/api.c tests/c/oracle.c \
 		build/c/fuzz/libhmmc.a -o build/c/fuzz/api
 	cd build/c/fuzz && mkdir -p corpus && ./api corpus -max_total_time=60 -len_control=0 $(ARGS)

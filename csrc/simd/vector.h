@@ -31,20 +31,26 @@
 #include "isa.h"
 
 #if defined(__GNUC__) || defined(__clang__)
-#define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define PREFETCH(address) __builtin_prefetch(address)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define FORCE_INLINE inline __attribute__((always_inline))
 #else
-#define INLINE static __forceinline
 #define NOINLINE __declspec(noinline)
 #define PREFETCH(address) (void)(address)
 #define RARELY(condition) (condition)
+#define FORCE_INLINE __forceinline
 #endif
 
-/* Given a count, Clang unrolls before inlining has made the loop's length a constant. Sanitized
- * builds would spend minutes on unrolled code. */
-#if defined(HMMC_NO_UNROLLING)
+/* HMMC_SMALL_CODE is for sanitized builds, which would spend minutes on specialised copies. */
+#ifdef HMMC_SMALL_CODE
+#define INLINE static inline
+#else
+#define INLINE static FORCE_INLINE
+#endif
+
+/* Given a count, Clang unrolls before inlining has made the loop's length a constant. */
+#if defined(HMMC_SMALL_CODE)
 #define UNROLL
 #elif defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
