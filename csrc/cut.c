@@ -169,7 +169,9 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     if (status || !steps) return status;
 
     /* Elsewhere forgetting may take longer. The more seams there are, the more room they need. */
-    double n_seams = n_rows / (24.0 * (double)steps), room = fmin(0.1 + 0.12 * log2(1 + n_seams / 8), 1);
+    double n_seams = n_rows / (16.0 * (double)steps);
+    double least_room = plan->request.job->move_counts ? 0.3 : 0.1; /* a failure spoils counts too */
+    double room = fmin(least_room + 0.12 * log2(1 + n_seams / 8), 1);
     size_t margin = steps + (size_t)(room * (double)steps) + 4;
     size_t core = choose_core(plan, margin), after = looks_back(algorithm) ? margin : 0;
     double stretch = (double)(core + margin + after);
