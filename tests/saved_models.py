@@ -59,6 +59,17 @@ def models():
         start=[3, 0], transitions=[[0, 1e200], [2, 1]], normalized=False
     )
     found["sparse"] = base.replace(transitions=sparse.csc_array([[0.5, 0.5], [0, 1]]))
+    family, swap = base.emissions, [[0, 1], [1, 0]]
+    found["hsmm"] = hmmc.HSMM([0.25, 0.75], swap, family, PROBS, states="ab")
+    found["hsmm_poisson"] = found["hsmm"].replace(
+        durations=hmmc.PoissonDurations([2, 5.5], exact_to=20)
+    )
+    found["hsmm_negative_binomial"] = found["hsmm"].replace(
+        durations=hmmc.NegativeBinomialDurations([2, 5.5], [0.5, 3], exact_to=20)
+    )
+    found["higher_order"] = hmmc.HigherOrderHMM([[0.5, 0], [0.25, 0.25]], [MOVES, swap], family)
+    found["markov_chain"] = hmmc.MarkovChain([0.25, 0.75], MOVES, states="ab")
+    found["memoryless"] = hmmc.Mixture([0.25, 0.75], family)
     return found
 
 

@@ -24,17 +24,35 @@ from hmmc.emissions import (
 )
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
-from hmmc.learning import Batch, Batches, FitResult, Selection, StepwiseEM, fit, select_states
+from hmmc.learning import (
+    Batch,
+    Batches,
+    FitResult,
+    Selection,
+    StepwiseEM,
+    fit,
+    fit_chain,
+    select_states,
+)
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
 from hmmc.saving.reading import load
 from hmmc.topologies import banded, left_to_right
+from hmmc.variants import (
+    HSMM,
+    HigherOrderHMM,
+    MarkovChain,
+    Mixture,
+    NegativeBinomialDurations,
+    PoissonDurations,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
     "HMM",
+    "HSMM",
     "Alignment",
     "Batch",
     "Batches",
@@ -51,16 +69,21 @@ __all__ = [
     "Gamma",
     "Gaussian",
     "GaussianMixture",
+    "HigherOrderHMM",
     "ImpossibleSequenceError",
     "Independent",
     "LogNormal",
     "LogScores",
+    "MarkovChain",
+    "Mixture",
     "Multinomial",
     "NegativeBinomial",
+    "NegativeBinomialDurations",
     "OnlineFilter",
     "OnlineViterbi",
     "Path",
     "Poisson",
+    "PoissonDurations",
     "Segments",
     "Selection",
     "StepwiseEM",
@@ -69,6 +92,7 @@ __all__ = [
     "align",
     "banded",
     "fit",
+    "fit_chain",
     "info",
     "left_to_right",
     "load",

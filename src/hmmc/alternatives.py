@@ -41,7 +41,7 @@ def rank_paths(
     Where one sequence has fewer paths than another, it gets states of -1 and -inf.
     """
     lengths = np.diff(sequences.bounds)
-    k = min(whole_number("k", k, 1), chain.n_states ** min(int(lengths.max()), 64))
+    k = min(whole_number("k", k, 1), chain.n_own ** min(int(lengths.max()), 64))
     states = _room_for("k", whole_number("k", k, 1, core.MAX_BEST_PATHS), chain, encoded)
     log_probs = np.empty((k, len(lengths)))
     chain.run_whole(
@@ -69,4 +69,4 @@ def _room_for(name: str, count: int, chain: Chain, encoded: Encoded) -> Array:
             f"{name} is too large: {count:,} paths of {n_rows:,} steps are beyond the limit "
             f"of {MOST_RETURNED:,} states in one call"
         )
-    return np.empty((count, n_rows), state_type(chain.n_states))
+    return np.empty((count, n_rows), state_type(chain.n_own))

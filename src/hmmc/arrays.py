@@ -51,16 +51,21 @@ def require_unit_sums(name: str, sums: Floats) -> None:
     wrong = np.abs(sums - 1) > SUM_TOLERANCE
     if wrong.any():
         row = int(np.argmax(wrong))
-        place = f"{name} row {row}" if sums.ndim else name
+        index = ", ".join(map(str, np.unravel_index(row, sums.shape))) if sums.ndim else ""
+        place = f"{name} row {index}" if index else name
         raise ValueError(f"{place} sums to {sums.flat[row]:.10g}, not 1")
 
 
 def probability_rows(name: str, value: Any, ndim: int) -> Floats:
     """Like `float_array`, for a distribution along the last axis."""
-    array = float_array(name, value, ndim)
+    return distributions(name, float_array(name, value, ndim))
+
+
+def distributions(name: str, array: Floats, n_axes: int = 1) -> Floats:
+    """Checks that `array` is a distribution over its last `n_axes` axes."""
     require(name, array, array >= 0, "cannot be negative")
     with np.errstate(over="ignore"):
-        require_unit_sums(name, np.asarray(array.sum(axis=-1)))
+        require_unit_sums(name, np.asarray(array.sum(axis=tuple(range(-n_axes, 0)))))
     return array
 
 

@@ -54,6 +54,7 @@ class Chain:
         self.start, self.moves, self.emissions, self.end = start, moves, emissions, end
         self.n_states = moves.n_states
         self.owners = columns  # The model's own state for each of ours, unless they are the same.
+        self.n_own = self.n_states if columns is None else int(columns.max()) + 1
         if isinstance(emissions, LogScores) and emissions.columns is not None:
             columns = emissions.columns if columns is None else emissions.columns[columns]
         self.columns = columns
@@ -71,6 +72,15 @@ class Chain:
             self.n_columns,
             factors or LogScores()._factors(self.n_columns),
         )
+
+    @property
+    def decoder(self) -> "Chain":
+        """The chain to find best paths on: it has one path for each of the model's own."""
+        return self
+
+    def folded(self, probs: Floats) -> Floats:
+        """Sums the last axis from the chain's states to the model's own."""
+        return probs
 
     def encode(self, sequences: Sequences) -> Encoded:
         table = sequences.table

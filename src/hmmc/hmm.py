@@ -70,9 +70,7 @@ class HMM(Model):
         last = None if end is None else _weights("end", end, 1)
         if last is not None:
             require_shape("end", last, (n,), "to match transitions")
-        names = None if states is None else distinct_items("states", states)
-        if names is not None and len(names) != n:
-            raise ValueError(f"states has {len(names)} names, but transitions has {n} states")
+        names = read_names(states, n)
         check_emissions(emissions, n)
         self._set(start=start, emissions=emissions, states=names, end=last, n_states=n)
         self._set(normalized=bool(normalized), _moves=moves)
@@ -129,14 +127,9 @@ class HMM(Model):
     def reorder(self, order: Iterable[Any]) -> "HMM":
         """The same model, with its state `order[i]` (a number or a name) as state i."""
         order = read_order(order, self.n_states, self.states)
-        moves = self._moves
-        if moves.sparse_kind is None:
-            transitions = self.transitions[np.ix_(order, order)]
-        else:
-            transitions = moves.sparse_kind(self.transitions.tocsr()[order][:, order])
         return self.replace(
             start=self.start[order],
-            transitions=transitions,
+            transitions=self._moves.permuted(order),
             emissions=self.emissions._reordered(order),
             states=self.states and [self.states[state] for state in order],
             end=None if self.end is None else self.end[order],
@@ -168,19 +161,31 @@ class HMM(Model):
 
         Each path of this length is drawn in proportion to its weight, `end` included.
         """
-        length, rng = whole_number("length", length, 1), np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
+        states = self._draw_states(length, rng)
+        return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
+
+    def _draw_states(self, length: int, rng: "np.random.Generator") -> Array:
+        length = whole_number("length", length, 1)
         states = np.empty(length, np.int32)
         if self.normalized and self.end is None:
             self._walker.walk(self.n_states, rng.random(length), states)
         else:
             states[:] = draw_unobserved(self._unobserved, length, rng)
-        return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
+        return states
 
 
 def _weights(name: str, value: ArrayLike, most: float) -> Floats:
     weights = float_array(name, value, 1)
     require(name, weights, (weights >= 0) & (weights <= most), f"must be from 0 to {most:g}")
     return weights
+
+
+def read_names(states: Iterable[Any] | None, n: int) -> tuple[Hashable, ...] | None:
+    names = None if states is None else distinct_items("states", states)
+    if names is not None and len(names) != n:
+        raise ValueError(f"states has {len(names)} names, but transitions has {n} states")
+    return names
 
 
 def check_emissions(emissions: Any, n_states: int) -> None:

@@ -67,7 +67,7 @@ def forecast_from(
     horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
     if horizon * belief.size > MAX_FORECAST_PROBS:
         raise ValueError(f"a forecast holds at most {MAX_FORECAST_PROBS:,} probabilities")
-    probs = np.empty((*belief.shape[:-1], horizon, chain.n_states))
+    probs = np.empty((*belief.shape[:-1], horizon, chain.n_own))
     incoming = _incoming(chain.moves)
     for step in range(horizon):
         if step or filtered:
@@ -77,7 +77,8 @@ def forecast_from(
             raise ValueError(
                 f"no path goes on for {step + 1} more step(s): every move has weight 0"
             )
-        probs[..., step, :] = belief = belief / totals
+        belief = belief / totals
+        probs[..., step, :] = chain.folded(belief)
     return Forecast(probs, chain.emissions)
 
 

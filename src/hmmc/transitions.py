@@ -32,6 +32,13 @@ class Moves(NamedTuple):
             return values.reshape(self.n_states, -1).sum(axis=1)
         return np.bincount(self.pairs()[0], values, self.n_states).astype(np.float64)
 
+    def permuted(self, order: Array) -> Any:
+        """The matrix of weights, with state `order[i]` as state i."""
+        matrix = self.matrix(self.weights)
+        if self.sparse_kind is None:
+            return matrix[np.ix_(order, order)]
+        return self.sparse_kind(matrix.tocsr()[order][:, order])
+
     def matrix(self, values: Floats) -> Any:
         """One value a move, as the kind of matrix that the user gave."""
         shape = self.n_states, self.n_states

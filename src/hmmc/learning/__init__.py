@@ -10,5 +10,15 @@ from hmmc.learning.fitting import fit
 from hmmc.learning.result import FitResult
 from hmmc.learning.selection import Selection, select_states
 from hmmc.learning.stepwise import StepwiseEM
+from hmmc.learning.visible import fit_chain
 
-__all__ = ["Batch", "Batches", "FitResult", "Selection", "StepwiseEM", "fit", "select_states"]
+__all__ = [
+    "Batch",
+    "Batches",
+    "FitResult",
+    "Selection",
+    "StepwiseEM",
+    "fit",
+    "fit_chain",
+    "select_states",
+]

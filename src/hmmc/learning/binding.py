@@ -30,7 +30,8 @@ class Binding:
         self.n_states = 1 if family.is_template else n_states
         # Later passes would see only a sample, or labels too.
         self.needs_check = family.is_template or uses_labels
-        if uses_labels and not self.emissions.is_template and self._chain().columns is not None:
+        chain = self._chain() if uses_labels and not self.emissions.is_template else None
+        if chain and chain.columns is not chain.owners:
             raise ValueError('labels= and method="viterbi" need a column of scores for each state')
 
     def _chain(self) -> Chain:

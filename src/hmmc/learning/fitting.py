@@ -17,15 +17,18 @@ from hmmc.learning.equilibrium import require_equilibrium
 from hmmc.learning.labels import read_labels, split_labels
 from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
 from hmmc.learning.progress import Progress
-from hmmc.learning.race import race
 from hmmc.learning.result import FitResult
-from hmmc.learning.source import BestPaths, InMemory, read_weights
+from hmmc.learning.source import BestPaths, InMemory, Source, read_weights
 from hmmc.learning.spread import Spread
 from hmmc.learning.starts import MOST_SEARCHED, Starts
 from hmmc.learning.structure import even_chain, restricted, size_of_mask
 from hmmc.learning.survey import Survey
+from hmmc.learning.variants import candidate_of
+from hmmc.learning.variation import Variation, interpolated
+from hmmc.model import Model
 from hmmc.observations import Sequences, read_sequences
 from hmmc.transitions import Moves
+from hmmc.variants.base import Variant
 
 MOST_RESTARTS = 10_000
 TRIAL_ROWS = 32_768  # Starts are raced on about this many rows, or on 200 a state ...
@@ -35,7 +38,7 @@ FLOOR_ROWS = 1024
 
 def fit(
     x: Any,
-    model: HMM | Emissions,
+    model: Model | Emissions,
     n_states: int | None = None,
     *,
     labels: Any = None,
@@ -52,6 +55,8 @@ def fit(
     fixed: Any = None,
     pseudocount: Any = None,
     transitions: Any = None,
+    durations: Any = None,
+    order: int | None = None,
     start: str = "free",
     order_by: str | None = None,
     method: str = "em",
@@ -77,6 +82,9 @@ def fit(
         pseudocount: Added to the count of every allowed start, move and symbol. A number, or a
             dict with any of the keys "start", "transitions" and "emissions".
         transitions: "left-right", or an (N, N) mask of the allowed moves, dense or sparse.
+        durations: To fit an `HSMM`: the longest stay in a table, a template such as
+            `PoissonDurations(exact_to=50)`, or durations to start from.
+        order: 2 or more to fit a `HigherOrderHMM`, or 0 for a `Mixture`.
         start: "free", or "stationary" for the stationary distribution of the transitions.
         order_by: Sort the states by the "mean" or "variance" of the first feature. By default by
             mean, unless a model, labels or `transitions` give the states a meaning.
@@ -95,6 +103,7 @@ def fit(
     if inputs is not None:
         raise ValueError("inputs= was given, but nothing in this model uses covariates")
     family = family_of(model)
+    variation = Variation(model, durations, order, transitions, start)
     is_template = family.is_template
     if restarts not in (None, 1) and not is_template:
         raise ValueError("restarts= needs a template, such as Gaussian(): a model is one start")
@@ -107,19 +116,20 @@ def fit(
         survey = Survey(pieces, family, groups, labels, lengths=lengths, weights=weights)
         sequences, labels = survey.digest, survey.labels
     n_states = _number_of_states(model, n_states, transitions)
-    names = model.states if isinstance(model, HMM) else None
+    names = model.states if isinstance(model, Model) else None
     if survey:
-        n_states, names = survey.states(n_states, names, not isinstance(model, HMM))
+        n_states, names = survey.states(n_states, names, not isinstance(model, Model))
     elif labels is not None:
         labels, n_states, names = read_labels(
-            labels, sequences, n_states, names, not isinstance(model, HMM)
+            labels, sequences, n_states, names, not isinstance(model, Model)
         )
     if n_states is None:
         raise TypeError("fit needs n_states=, unless a model, labels or a mask gives it")
-    first, moves, frame = _hidden_chain(model, n_states, transitions)
-    frame = Frame(names, frame.end, frame.normalized, start == "stationary")
-    if frame.is_stationary:
-        require_equilibrium(moves)
+    if not isinstance(model, Variant):
+        first, moves, frame = _hidden_chain(model, n_states, variation.mask(transitions))
+        frame = Frame(names, frame.end, frame.normalized, start == "stationary")
+        if frame.is_stationary:
+            require_equilibrium(moves)
 
     uses_labels = labels is not None or method != "em"
     binding = Binding(family, sequences, model, n_states, threads, uses_labels)
@@ -141,11 +151,16 @@ def fit(
     else:
         rows = (source.sample(size) if source.is_weighted else source).spaced_rows(FLOOR_ROWS)
     setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=source.is_flat)
-    rules = read_rules(PARTS, emissions, fixed, pseudocount, setting)
-    origin = MarkovCandidate(first, moves, emissions, frame, rules)
-    _check_request(origin, is_template)
+    rules = read_rules(variation.parts, emissions, fixed, pseudocount, setting)
+    origin: Candidate
+    if isinstance(model, Variant):
+        origin = candidate_of(model, rules)
+    else:
+        origin = MarkovCandidate(first, moves, emissions, frame, rules)
+        _check_request(origin, is_template)
 
     is_anonymous = is_template and labels is None and transitions is None
+    is_anonymous &= not variation.tells_states_apart
     try:
         if is_template:
             rng = np.random.default_rng(seed)
@@ -153,22 +168,26 @@ def fit(
             is_searched = is_anonymous and restarts != 1 and 1 < n_states <= MOST_SEARCHED
             trial = sample if labels is None else source
             challengers = starts.challengers if is_searched else None
-            climb = race(starts.field(restarts), trial, source, pace, challengers)
+            climb = variation.race(starts, restarts, trial, source, pace, challengers)
         else:
+            origin = variation.lifted(origin) if variation.lifts else origin
             climb = Climb(origin, source, pace).advance()
     finally:
         bar.close()
-    return FitResult(climb, _finished(climb, sequences, order_by, is_anonymous))
+    best = climb.point.candidate
+    if labels is not None:
+        best = interpolated(best, source, pseudocount)
+    return FitResult(climb, _finished(best, source, sequences, order_by, is_anonymous))
 
 
 def family_of(model: Any) -> Emissions:
-    family = model.emissions if isinstance(model, HMM) else model
+    family = model.emissions if isinstance(model, Model) else model
     if not isinstance(family, Emissions):
         raise TypeError(f"fit takes an HMM, or a template such as hmmc.Gaussian(), not {model!r}")
     return family
 
 
-def _number_of_states(model: HMM | Emissions, n_states: Any, transitions: Any) -> int | None:
+def _number_of_states(model: Model | Emissions, n_states: Any, transitions: Any) -> int | None:
     own = getattr(model, "n_states", None)
     if n_states is None:
         return own or size_of_mask(transitions)
@@ -179,7 +198,7 @@ def _number_of_states(model: HMM | Emissions, n_states: Any, transitions: Any) -
 
 
 def _hidden_chain(
-    model: HMM | Emissions, n_states: int, transitions: Any
+    model: Model | Emissions, n_states: int, transitions: Any
 ) -> tuple[Floats, Moves, Frame]:
     if not isinstance(model, HMM):
         return *even_chain(transitions, n_states), Frame()
@@ -191,7 +210,7 @@ def _hidden_chain(
 
 def _check_request(origin: MarkovCandidate, is_template: bool) -> None:
     fixed = origin.rules.fixed
-    if is_template and not fixed <= set(PARTS):
+    if is_template and any(name.startswith("emissions") for name in fixed):
         raise ValueError(
             "fixed names emissions, but a template has no values to hold: give it some"
         )
@@ -202,13 +221,12 @@ def _check_request(origin: MarkovCandidate, is_template: bool) -> None:
 
 
 def _finished(
-    climb: Climb, sequences: Sequences, order_by: str | None, is_anonymous: bool
+    best: Candidate, source: Source, sequences: Sequences, order_by: str | None, is_anonymous: bool
 ) -> Candidate:
     """The best candidate, with its states in order and its emissions complete."""
-    best = climb.point.candidate
     if best.rules.learns_emissions:
         emissions = best.emissions._completed(
-            sequences.table, lambda: climb.source.count(best)[1].statistics, best.rules.setting
+            sequences.table, lambda: source.count(best)[1].statistics, best.rules.setting
         )
         if emissions is not best.emissions:
             best = best.replaced(emissions, {})

@@ -23,7 +23,7 @@ class Online(core.Stream):
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be one such as hmmc.HMM, not {type(model).__name__}")
-        chain = model._chain
+        chain = model._chain.decoder if isinstance(self, core.PathStream) else model._chain
         lookups = lookups_of(chain.emissions, chain.n_features) if chain.has_kernel else None
         names = chain.emissions.column_names
         is_keyed = lookups is not None and names is not None and len(names) == len(lookups)

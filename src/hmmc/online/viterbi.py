@@ -28,6 +28,8 @@ class OnlineViterbi(core.PathStream, Online):
     def __init__(self, model: Model, max_lag: int | None = None) -> None:
         super().__init__(model)
         self._max_lag = None if max_lag is None else whole_number("max_lag", max_lag, 0)
+        if self._max_lag == 0 and self._chain is not model._chain:
+            raise ValueError("max_lag must be at least 1 here: a stay is seen to end a step later")
         most = sys.maxsize if self._max_lag is None else min(self._max_lag, sys.maxsize)
         self._open(most, np.dtype(state_type(model.n_states)).itemsize)
 

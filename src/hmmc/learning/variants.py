@@ -1,0 +1,167 @@
+"""The variants as candidates. Each holds a model, and supplies the M-step of its hidden chain."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.chain import Chain, Counts
+from hmmc.constraints import SIMPLEX, Constraint, Simplex
+from hmmc.emissions import Emissions
+from hmmc.learning.candidate import Candidate, Rules
+from hmmc.variants import HSMM, HigherOrderHMM, MarkovChain, Mixture
+from hmmc.variants.base import Variant
+from hmmc.variants.higher_order import conditionals
+
+Kind = TypeVar("Kind", bound=Variant)
+
+
+class VariantCandidate(Candidate, Generic[Kind]):
+    def __init__(self, own: Kind, rules: Rules) -> None:
+        self.own, self.emissions, self.rules = own, own.emissions, rules
+
+    def chain(self, emissions: Emissions) -> Chain:
+        return self.own._chain if emissions is self.emissions else self.own._lowered(emissions)
+
+    def model(self) -> Kind:
+        return self.own
+
+    def reordered(self, order: Array) -> Self:
+        return type(self)(self.own.reorder(order), self.rules)
+
+    def kinds(self) -> dict[str, Constraint]:
+        return dict.fromkeys(self.chain_values(), SIMPLEX)
+
+    def chain_constraints(self) -> dict[str, Constraint]:
+        fixed, kinds = self.rules.fixed, self.kinds()
+        return {name: kinds[name] for name in kinds if fixed.isdisjoint((name, name.split(".")[0]))}
+
+    def estimated(self, **counts: Floats) -> dict[str, Floats]:
+        """The M-step for parts that are distributions."""
+        old, extra = self.chain_values(), self.rules.pseudocounts
+        return {
+            name: kind.estimate(
+                np.ascontiguousarray(counts[name]).reshape(old[name].shape),
+                old[name],
+                extra.get(name, 0.0),
+            )
+            for name, kind in self.chain_constraints().items()
+            if name in counts and isinstance(kind, Simplex)
+        }
+
+    def arguments(self, emissions: Emissions, parts: Mapping[str, Floats]) -> dict[str, Any]:
+        return {name: self.shaped(name, parts[name]) for name in parts} | {"emissions": emissions}
+
+    def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
+        return type(self)(self.own.replace(**self.arguments(emissions, parts)), self.rules)
+
+    def following(
+        self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"
+    ) -> Self:
+        """Keeps its chain: starts that suit a path are lifted from a plain HMM's."""
+        return self.replaced(emissions, {})
+
+
+class MixtureCandidate(VariantCandidate[Mixture]):
+    def chain_values(self) -> dict[str, Floats]:
+        return {"weights": self.own.weights}
+
+    def chain_updated(self, counts: Counts) -> dict[str, Floats]:
+        return self.estimated(weights=counts.occupancy)
+
+
+class MovesCandidate(VariantCandidate[Any]):
+    """For a model with `start`, and `transitions` that are dense or sparse."""
+
+    def chain_values(self) -> dict[str, Floats]:
+        moves = self.own._moves
+        weights = self.own.transitions if moves.row_starts is None else moves.weights
+        return {"start": self.own.start, "transitions": weights}
+
+    def kinds(self) -> dict[str, Constraint]:
+        return {"start": SIMPLEX, "transitions": Simplex(self.own._moves.row_starts)}
+
+    def shaped(self, name: str, values: Floats) -> Any:
+        return self.own._moves.matrix(values) if name == "transitions" else values
+
+
+class VisibleCandidate(MovesCandidate):
+    def chain_updated(self, counts: Counts) -> dict[str, Floats]:
+        return self.estimated(start=counts.start, transitions=counts.moves)
+
+    def arguments(self, emissions: Emissions, parts: Mapping[str, Floats]) -> dict[str, Any]:
+        return {name: self.shaped(name, parts[name]) for name in parts}
+
+    def values(self) -> dict[str, Floats]:
+        return self.chain_values()
+
+
+class SemiMarkovCandidate(MovesCandidate):
+    own: HSMM
+
+    def chain_values(self) -> dict[str, Floats]:
+        return super().chain_values() | self.own._stays._parts
+
+    def kinds(self) -> dict[str, Constraint]:
+        return super().kinds() | self.own._stays._kinds()
+
+    def chain_updated(self, counts: Counts) -> dict[str, Floats]:
+        chain, rules = self.own._chain, self.rules
+        changes, by_age = chain.split(counts)
+        parts = self.estimated(start=chain.folded(counts.start), transitions=changes)
+        if "durations" in rules.fixed:
+            return parts
+        extra = rules.pseudocounts.get("durations", 0.0)
+        return parts | self.own._stays._updated(by_age, rules.fixed, extra)
+
+    def arguments(self, emissions: Emissions, parts: Mapping[str, Floats]) -> dict[str, Any]:
+        others = {name: parts[name] for name in ("start", "transitions") if name in parts}
+        return super().arguments(emissions, others) | {"durations": self.own._stays._with(parts)}
+
+
+class HigherOrderCandidate(VariantCandidate[HigherOrderHMM]):
+    def chain_values(self) -> dict[str, Floats]:
+        return {"start": self.own.start.ravel(), "transitions": self.own.transitions}
+
+    def shaped(self, name: str, values: Floats) -> Any:
+        return values.reshape(self.own.start.shape) if name == "start" else values
+
+    def chain_updated(self, counts: Counts) -> dict[str, Floats]:
+        """A sequence of fewer than k steps is shared among the ways that it could have gone on."""
+        start, *openings, runs = self.own._chain.split(counts)
+        for seen, table in zip(openings, conditionals(self.own.start)[1:], strict=True):
+            start = seen + (start - seen.sum(axis=-1)).clip(0)[..., None] * table
+        return self.estimated(start=start, transitions=runs)
+
+    def interpolated(self, counts: Counts, names: set[str]) -> Self:
+        """Blends the parts in `names` with the lower orders, down to how common each state is."""
+        *openings, runs = self.own._chain.split(counts)
+        n, tables = self.own.n_states, [*openings, runs]
+        lower, start = np.full(n, 1 / n), np.ones(())
+        for width, opening in enumerate(tables, 1):
+            ending = (own.sum(axis=tuple(range(own.ndim - width))) for own in tables[width - 1 :])
+            lower = _blended(np.sum(list(ending), axis=0), lower)
+            if width < len(tables):
+                start = start[..., None] * _blended(opening, lower)
+        found, old = {"start": start.ravel(), "transitions": lower}, self.chain_values()
+        free = names & self.chain_constraints().keys()
+        return self.replaced(self.emissions, {k: SIMPLEX.estimate(found[k], old[k]) for k in free})
+
+
+def _blended(counts: Floats, lower: Floats) -> Floats:
+    """Witten and Bell's rule: `lower` counts once for each different state seen after a history."""
+    variety = counts.clip(max=1).sum(axis=-1, keepdims=True).clip(1)
+    return np.asarray((counts + variety * lower) / (counts.sum(axis=-1, keepdims=True) + variety))
+
+
+def candidate_of(model: Variant, rules: Rules) -> Candidate:
+    if isinstance(model, HSMM):
+        return SemiMarkovCandidate(model, rules)
+    if isinstance(model, HigherOrderHMM):
+        return HigherOrderCandidate(model, rules)
+    if isinstance(model, Mixture):
+        return MixtureCandidate(model, rules)
+    assert isinstance(model, MarkovChain)
+    held = rules.setting._replace(fixed=frozenset(model.emissions.parameters))
+    return VisibleCandidate(model, rules._replace(setting=held, learns_emissions=False))

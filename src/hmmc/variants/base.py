@@ -1,0 +1,95 @@
+"""What the variants share beyond inference: names, sampling, counts and reordering."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats, state_type
+from hmmc.chain import Chain, Counts
+from hmmc.emissions import Emissions, LogScores
+from hmmc.hmm import HMM, check_emissions, read_names
+from hmmc.model import Model
+from hmmc.ordering import matching_order, read_order
+from hmmc.results import ExpectedCounts
+from hmmc.stationary import long_run_shares
+from hmmc.transitions import Moves
+
+
+class Variant(Model):
+    def _set_parts(self, n_states: int, emissions: Emissions, states: Iterable[Any] | None) -> None:
+        """Call it last in the constructor."""
+        check_emissions(emissions, n_states)
+        self._set(n_states=n_states, emissions=emissions, states=read_names(states, n_states))
+        self._set(_chain=self._lowered(emissions))
+
+    def _lowered(self, emissions: Emissions) -> Chain:
+        """Its chain, with its own emissions or others."""
+        raise NotImplementedError
+
+    def _transition_counts(self, counts: Counts) -> Any:
+        """The counts of the chain's moves, in the form of `transitions`."""
+        return self._chain.moves.matrix(counts.moves)
+
+    def _permuted(self, order: Array) -> dict[str, Any]:
+        """The hidden chain's arguments to the constructor, for `reorder`."""
+        raise NotImplementedError
+
+    def expected_counts(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> ExpectedCounts:
+        """As for `HMM`. The counts of moves have the form of this model's `transitions`."""
+        chain = self._chain
+        counts = chain.count(*self._read(x, lengths, groups, inputs), threads)
+        return ExpectedCounts(
+            chain.folded(counts.start),
+            self._transition_counts(counts),
+            chain.folded(counts.occupancy),
+            float(counts.log_likelihoods.sum()),
+        )
+
+    def stationary(self) -> Floats:
+        """The long-run share of steps in each state; from `start`, if that matters."""
+        return self._chain.folded(long_run_shares(self._chain.start, self._chain.moves))
+
+    def reorder(self, order: Iterable[Any]) -> Self:
+        """The same model, with its state `order[i]` (a number or a name) as state i."""
+        order = read_order(order, self.n_states, self.states)
+        parts = {
+            "emissions": self.emissions._reordered(order),
+            "states": self.states and [self.states[state] for state in order],
+        }
+        return self.replace(**(parts | self._permuted(order)))
+
+    def aligned_to(self, other: Model) -> Self:
+        """This model, reordered so that each state's emissions are most like `other`'s."""
+        if not isinstance(other, Model):
+            raise TypeError(f"aligned_to takes a model, not {type(other).__name__}")
+        return self.reorder(matching_order(_emitting(self), _emitting(other)))
+
+    @cached_property
+    def _hidden(self) -> HMM:
+        chain = self._chain
+        unseen = LogScores(np.zeros(chain.n_states))
+        return HMM._of(Chain(chain.start, chain.moves, unseen), None, True)
+
+    def sample(self, length: int, *, seed: Any = None) -> tuple[Array, Array]:
+        """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`."""
+        rng, owners = np.random.default_rng(seed), self._chain.owners
+        path = self._hidden._draw_states(length, rng)
+        states = path if owners is None else owners[path]
+        return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
+
+
+def _emitting(model: Model) -> Chain:
+    """The model's emissions, on a chain that never moves."""
+    n = model.n_states
+    staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
+    return Chain(np.ones(n), staying, model.emissions)

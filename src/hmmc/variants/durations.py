@@ -1,0 +1,264 @@
+"""How long a stay lasts. Every kind comes down to hazards: at each age, to end or to go on."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmc.arrays import (
+    Array,
+    Floats,
+    float_array,
+    probability_rows,
+    require,
+    require_shape,
+    whole_number,
+)
+from hmmc.constraints import POSITIVE, SIMPLEX, Constraint, Positive
+from hmmc.value import Value, given
+
+MOST_AGES = 2**20
+RAREST = 1e-250  # The least hazard of a family: times a move's probability, it is still not 0.
+LEAST_VALUE, MOST_VALUE = 1e-8, 1e8  # Of a mean less 1, and of a size.
+
+
+class ByAge(NamedTuple):
+    """(N, ages): the probabilities, or counts, that a stay ends at or goes on after each age."""
+
+    ends: Floats
+    goes_on: Floats
+
+
+class Durations(Value):
+    """Parameters are keyed as in `fixed`. The hazard at the last age holds from there on."""
+
+    n_ages: int
+
+    @property
+    def _parts(self) -> dict[str, Floats]:
+        raise NotImplementedError
+
+    def _kinds(self) -> dict[str, Constraint]:
+        raise NotImplementedError
+
+    def _with(self, parts: Mapping[str, Floats]) -> Self:
+        raise NotImplementedError
+
+    @cached_property
+    def _hazards(self) -> ByAge:
+        raise NotImplementedError
+
+    def _updated(
+        self, counts: ByAge, fixed: frozenset[str], pseudocount: float
+    ) -> dict[str, Floats]:
+        """The M-step."""
+        raise NotImplementedError
+
+    def _started(self, means: Floats) -> Self:
+        """Itself if it has parameters. Otherwise broad durations with about these means."""
+        raise NotImplementedError
+
+    def _reordered(self, order: Array) -> Self:
+        return self._with({name: value[order] for name, value in self._parts.items()})
+
+    def _mean(self) -> Floats:
+        ends, goes_on = self._hazards
+        beyond = goes_on.cumprod(axis=1)
+        return 1 + beyond[:, :-1].sum(axis=1) + beyond[:, -1] / ends[:, -1]
+
+
+class DurationTable(Durations):
+    """A probability for each length of stay, or a template for so many lengths."""
+
+    def __init__(self, probs: ArrayLike | None, n_ages: int = 0) -> None:
+        table = None if probs is None else probability_rows("durations", probs, 2)
+        self._set(probs=table, n_ages=n_ages if table is None else table.shape[1])
+
+    probs: Floats
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"probs": self.probs, "n_ages": self.n_ages}
+
+    @property
+    def _parts(self) -> dict[str, Floats]:
+        return given(durations=self.probs)
+
+    def _kinds(self) -> dict[str, Constraint]:
+        return {"durations": SIMPLEX}
+
+    def _with(self, parts: Mapping[str, Floats]) -> Self:
+        return type(self)(parts["durations"]) if "durations" in parts else self
+
+    @cached_property
+    def _lasting(self) -> Floats:
+        """The probability of reaching each age, and one more."""
+        return np.pad(self.probs, ((0, 0), (0, 1)))[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+    @cached_property
+    def _hazards(self) -> ByAge:
+        is_reached = self._lasting[:, :-1] > 0
+        reached = np.where(is_reached, self._lasting[:, :-1], 1)
+        return ByAge(np.where(is_reached, self.probs / reached, 1), self._lasting[:, 1:] / reached)
+
+    def _updated(
+        self, counts: ByAge, fixed: frozenset[str], pseudocount: float
+    ) -> dict[str, Floats]:
+        """A stay that the data cuts short is shared among the lengths that it could have had."""
+        cut = counts.goes_on[:, :-1] - (counts.ends + counts.goes_on)[:, 1:]
+        shares = cut.clip(0) / self._lasting[:, 1:-1].clip(RAREST)
+        completed = counts.ends + self.probs * np.pad(shares.cumsum(axis=1), ((0, 0), (1, 0)))
+        return {"durations": SIMPLEX.estimate(completed, self.probs, pseudocount)}
+
+    def _started(self, means: Floats) -> Self:
+        if self._parts:
+            return self
+        geometric = (1 - 1 / means[:, None]) ** np.arange(self.n_ages)
+        geometric /= geometric.sum(axis=1, keepdims=True)
+        return type(self)(0.98 * geometric + 0.02 / self.n_ages)
+
+
+class AboveOne(Positive):
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return np.log(value - 1)
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        return 1 + np.exp(vector).clip(LEAST_VALUE, MOST_VALUE)
+
+
+class DurationFamily(Durations):
+    """A stay is 1 plus a count from some family, up to the age `exact_to`."""
+
+    constraints: ClassVar[Mapping[str, Constraint]]
+    means: Floats
+    exact_to: int
+
+    def _set_checked(self, exact_to: int, **parameters: ArrayLike | None) -> None:
+        exact_to = whole_number("exact_to", exact_to, 1, MOST_AGES)
+        self._set(exact_to=exact_to, n_ages=exact_to, **dict.fromkeys(parameters))
+        if given(**parameters) and len(given(**parameters)) < len(parameters):
+            raise TypeError(f"give both {' and '.join(parameters)}, or neither for a template")
+        for name, value in given(**parameters).items():
+            array, least = float_array(name, value, 1), int(name == "means")
+            good = (array > least) & (array <= 10 * MOST_VALUE)
+            require(name, array, good, f"must be above {least} and at most {10 * MOST_VALUE:g}")
+            self._set(**{name: array})
+            require_shape(name, array, self.means.shape, "to match means")
+
+    def _arguments(self) -> dict[str, Any]:
+        return given(**{name: getattr(self, name) for name in (*self.constraints, "exact_to")})
+
+    @property
+    def _parts(self) -> dict[str, Floats]:
+        return given(**{f"durations.{name}": getattr(self, name) for name in self.constraints})
+
+    def _kinds(self) -> dict[str, Constraint]:
+        return {f"durations.{name}": kind for name, kind in self.constraints.items()}
+
+    def _with(self, parts: Mapping[str, Floats]) -> Self:
+        own = {name.partition(".")[2]: parts[name] for name in self._kinds() if name in parts}
+        return self.replace(**own) if own else self
+
+    @staticmethod
+    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        """For rows of the mean count and any size: log P(0), the logs of P(k + 1) / P(k) for k in
+        `counts`, and the probability of a count beyond the last k + 1."""
+        raise NotImplementedError
+
+    def _log_hazards(self, values: Floats) -> ByAge:
+        """The terms run so far past the last age that the rest matters only if it is in range."""
+        n = self.n_ages
+        first, ratios, rest = self._log_terms(values, np.arange(2.0 * n + 64))
+        with np.errstate(divide="ignore"):
+            terms = np.hstack([np.hstack([first, ratios]).cumsum(axis=1), np.log(rest)])
+        lasting = np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
+        return ByAge(terms[:, :n] - lasting[:, :n], np.diff(lasting[:, : n + 1]))
+
+    @property
+    def _values(self) -> Floats:
+        return np.column_stack([self.means - 1, *list(self._parts.values())[1:]])
+
+    @cached_property
+    def _hazards(self) -> ByAge:
+        return ByAge(*np.exp(self._log_hazards(self._values)).clip(RAREST, 1))
+
+    def _updated(
+        self, counts: ByAge, fixed: frozenset[str], pseudocount: float
+    ) -> dict[str, Floats]:
+        """A Newton step in the log of each parameter in turn, at the best of several lengths."""
+        values, states, new = self._values, np.arange(len(self.means)), {}
+
+        def tried(column: int, shifts: Floats) -> tuple[Floats, Floats]:
+            trials = np.tile(values, (len(shifts), 1, 1))
+            moved = (values[:, column] * np.exp(shifts)).clip(LEAST_VALUE, MOST_VALUE)
+            trials[..., column] = np.where(shifts == 0, values[:, column], moved)
+            logs = np.reshape(
+                self._log_hazards(np.concatenate(trials)), (2, -1, *counts.ends.shape)
+            )
+            return trials, np.einsum("ktna,kna->tn", logs.clip(np.log(RAREST)), counts)
+
+        for column, name in enumerate(self._parts):
+            if name in fixed:
+                continue
+            below, here, above = tried(column, np.array([[-1e-3], [0], [1e-3]]))[1]
+            bend = np.maximum(2 * here - below - above, 1e-300)
+            step = (above - below).clip(-3e3 * bend, 3e3 * bend) * 5e-4 / bend
+            trials, scores = tried(column, np.outer([0, 1, 0.4, 0.1], step))
+            values = trials[scores.argmax(axis=0), states]
+            new[name] = values[:, column] + (column == 0)
+        return new
+
+    def _started(self, means: Floats) -> Self:
+        if self._parts:
+            return self
+        return self.replace(**(dict.fromkeys(self.constraints, means**0) | {"means": means}))
+
+
+class PoissonDurations(DurationFamily):
+    """A stay lasts 1 step plus a Poisson number. Without `means` it is a template for `fit`.
+
+    Args:
+        means: (N,): the mean stay in each state, above 1.
+        exact_to: Stays of up to this many steps have exactly the family's probabilities. An older
+            stay keeps the chance of ending that it had at this age, so none is impossible. A step
+            costs time in proportion to it.
+    """
+
+    constraints: ClassVar = {"means": AboveOne()}
+
+    def __init__(self, means: ArrayLike | None = None, *, exact_to: int) -> None:
+        self._set_checked(exact_to, means=means)
+
+    @staticmethod
+    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        from scipy.special import pdtrc
+
+        return -values, np.log(values / (counts + 1)), pdtrc(len(counts), values)
+
+
+class NegativeBinomialDurations(DurationFamily):
+    """A stay lasts 1 step plus a negative binomial number. Without parameters it is a template.
+
+    Args:
+        means: (N,): the mean stay in each state, above 1.
+        sizes: (N,): 1 is the geometric stay of an HMM, and a large size is nearly Poisson.
+        exact_to: As for `PoissonDurations`.
+    """
+
+    constraints: ClassVar = {"means": AboveOne(), "sizes": POSITIVE}
+    sizes: Floats
+
+    def __init__(
+        self, means: ArrayLike | None = None, sizes: ArrayLike | None = None, *, exact_to: int
+    ) -> None:
+        self._set_checked(exact_to, means=means, sizes=sizes)
+
+    @staticmethod
+    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        from scipy.special import betainc
+
+        means, sizes = values[:, :1], values[:, 1:]
+        share = means / (means + sizes)
+        ratios = np.log(share * (counts + sizes) / (counts + 1))
+        return -sizes * np.log1p(means / sizes), ratios, betainc(len(counts) + 1, sizes, share)
