@@ -202,4 +202,5 @@ def test_a_loaded_model_works_online(name, isa):
         path = np.concatenate([*map(decoder.update, rows), decoder.finish()])
         assert path.tolist() == model.viterbi(x).states.tolist()
     bank = hmmc.FilterBank(model, 20)
-    assert_close(bank.update(x), model.replace(end=None).log_likelihood(x, lengths=[1] * 20))
+    endless = model.replace(end=None) if isinstance(model, hmmc.HMM) else model
+    assert_close(bank.update(x), endless.log_likelihood(x, lengths=[1] * 20))

@@ -162,6 +162,16 @@ def test_a_stay_far_in_the_tail_is_exact():
     assert_allclose(model.expected_stay(), 2)
 
 
+@pytest.mark.parametrize("exact_to", [1, 3, 200])
+def test_hazards_agree_with_scipy(exact_to):
+    extra, sizes = np.array(list(product([1e-2, 1, 30, 1e4], [1e-6, 0.1, 1, 7]))).T
+    hazards = hmmc.NegativeBinomialDurations(1 + extra, sizes, exact_to=exact_to)._hazards.ends
+    law, counts = stats.nbinom(sizes, sizes / (sizes + extra)), np.arange(exact_to)[:, None]
+    is_in_range = law.pmf(counts) > 1e-250
+    expected = law.pmf(counts)[is_in_range] / law.sf(counts - 1)[is_in_range]
+    assert_allclose(hazards.T[is_in_range], expected, rtol=1e-9)
+
+
 def test_visible_chain():
     chain = hmmc.MarkovChain([0.5, 0.5], [[0.9, 0.1], [0.5, 0.5]], states=["dry", "wet"])
     assert_allclose(chain.log_likelihood(["dry", "wet", None, "dry"]), np.log(0.5 * 0.1 * 0.7))

@@ -19,7 +19,7 @@ from hmmc.arrays import (
 from hmmc.constraints import POSITIVE, SIMPLEX, Constraint, Positive
 from hmmc.value import Value, given
 
-MOST_AGES = 2**20
+MOST_AGES = 100_000
 RAREST = 1e-250  # The least hazard of a family: times a move's probability, it is still not 0.
 LEAST_VALUE, MOST_VALUE = 1e-8, 1e8  # Of a mean less 1, and of a size.
 
@@ -161,17 +161,22 @@ class DurationFamily(Durations):
         return self.replace(**own) if own else self
 
     @staticmethod
-    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
-        """For rows of the mean count and any size: log P(0), the logs of P(k + 1) / P(k) for k in
-        `counts`, and the probability of a count beyond the last k + 1."""
+    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """For rows of the mean count and any size: log P(0), and log P(k + 1) / P(k) by k."""
         raise NotImplementedError
 
     def _log_hazards(self, values: Floats) -> ByAge:
-        """The terms run so far past the last age that the rest matters only if it is in range."""
+        """What lies past the last age is found by subtraction, or summed if it is too small for
+        that, in which case its terms soon vanish."""
         n = self.n_ages
-        first, ratios, rest = self._log_terms(values, np.arange(2.0 * n + 64))
-        with np.errstate(divide="ignore"):
-            terms = np.hstack([np.hstack([first, ratios]).cumsum(axis=1), np.log(rest)])
+        first, ratios = self._log_terms(values, np.arange(12.0 * n + 64))
+        terms, later = np.hsplit(np.hstack([first, ratios]).cumsum(axis=1), [n])
+        top = later.max(axis=1, keepdims=True)
+        summed = top + np.log(np.exp((later - top).clip(-700)).sum(axis=1, keepdims=True))
+        positive = -np.expm1(first)
+        left = positive - np.exp(terms[:, 1:]).sum(axis=1, keepdims=True)
+        rest = np.where(left > 1e-3 * positive, np.log(left.clip(RAREST)), summed)
+        terms = np.hstack([terms, rest])
         lasting = np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
         return ByAge(terms[:, :n] - lasting[:, :n], np.diff(lasting[:, : n + 1]))
 
@@ -231,10 +236,8 @@ class PoissonDurations(DurationFamily):
         self._set_checked(exact_to, means=means)
 
     @staticmethod
-    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
-        from scipy.special import pdtrc
-
-        return -values, np.log(values / (counts + 1)), pdtrc(len(counts), values)
+    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        return -values, np.log(values / (counts + 1))
 
 
 class NegativeBinomialDurations(DurationFamily):
@@ -255,10 +258,8 @@ class NegativeBinomialDurations(DurationFamily):
         self._set_checked(exact_to, means=means, sizes=sizes)
 
     @staticmethod
-    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
-        from scipy.special import betainc
-
+    def _log_terms(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
         means, sizes = values[:, :1], values[:, 1:]
         share = means / (means + sizes)
         ratios = np.log(share * (counts + sizes) / (counts + 1))
-        return -sizes * np.log1p(means / sizes), ratios, betainc(len(counts) + 1, sizes, share)
+        return -sizes * np.log1p(means / sizes), ratios
