@@ -47,6 +47,7 @@ FAMILIES = {
     "by_name": lambda: hmmc.Independent(
         {("x", "y"): hmmc.Gaussian(MEANS, POSITIVE), "base": hmmc.Categorical(PROBS, "ACG")}
     ),
+    "contextual": lambda: hmmc.ContextCategorical([MOVES, MOVES[::-1]], "AB", missing="N"),
     "log_scores": lambda: hmmc.LogScores([2, 0]),
 }
 

@@ -75,6 +75,17 @@ def test_labelled_fits_interpolate_unless_given_a_pseudocount():
     assert_allclose(blended.transitions[:, 1, 0], [(1 + after_b) / 2, after_b])
 
 
+def test_known_paths_count_as_the_kernels_do():
+    model = CASES["order 2"][0]
+    x, labels = model.sample(60, seed=0)
+    options = {"pseudocount": 0.5, "max_iter": 1, "weights": [1, 3, 2]}
+    direct = hmmc.fit(x, model, labels=labels, lengths=[1, 9, 50], **options)
+    options["weights"] = [1, 3, 2, 0]  # An unknown label that does not count forces a search.
+    searched = hmmc.fit([*x, 0], model, labels=[*labels, None], lengths=[1, 9, 50, 1], **options)
+    assert_allclose(direct.model.start, searched.model.start)
+    assert_allclose(direct.model.transitions, searched.model.transitions)
+
+
 def test_a_visible_chain_is_counted():
     result = hmmc.fit_chain([list("aabab"), list("bba")])
     assert result.model.states == ("a", "b") and result.n_parameters == 3

@@ -85,7 +85,7 @@ class Chain:
     def encode(self, sequences: Sequences) -> Encoded:
         table = sequences.table
         try:
-            encoded = self.emissions._encode(table)
+            encoded = self.emissions._encode_sequences(sequences)
         except BadRowError as error:
             raise sequences.refusal(error) from None
         values = encoded[0]

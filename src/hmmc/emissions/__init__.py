@@ -4,6 +4,7 @@ from hmmc.emissions.base import Emissions
 from hmmc.emissions.bernoulli import Bernoulli
 from hmmc.emissions.beta import Beta
 from hmmc.emissions.categorical import Categorical
+from hmmc.emissions.contextual import ContextCategorical
 from hmmc.emissions.exponential import Exponential
 from hmmc.emissions.gamma import Gamma
 from hmmc.emissions.gaussian import Gaussian
@@ -21,6 +22,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Categorical",
+    "ContextCategorical",
     "Emissions",
     "Exponential",
     "Gamma",

@@ -27,7 +27,7 @@ from hmmc.arrays import Array, Floats
 from hmmc.constraints import KINDS, Constraint
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Marginals
-from hmmc.observations import Encoded, Table
+from hmmc.observations import Encoded, Sequences, Table
 from hmmc.value import Value, given
 
 
@@ -206,6 +206,10 @@ class Emissions(Marginals):
     def _encode(self, table: Table) -> Encoded:
         """The observations as the kernels, or `log_density`, take them."""
         return table.numbers(), None
+
+    def _encode_sequences(self, sequences: Sequences) -> Encoded:
+        """Override it in place of `_encode` if a row depends on those before it."""
+        return self._encode(sequences.table)
 
     def _problem_with(self, row: Table) -> str:
         """Why one row was refused."""

@@ -101,6 +101,9 @@ class Categorical(Family):
     def sample(self, states: Array, rng: "np.random.Generator") -> Array:
         indices = np.empty(len(states), np.int32)
         self._sampler.draw(np.ascontiguousarray(states, np.int32), rng.random(len(states)), indices)
+        return self._named(indices)
+
+    def _named(self, indices: Array) -> Array:
         if self.symbols is None:
             return indices.astype(np.int64)
         names = object_array(self.symbols)

@@ -1,6 +1,7 @@
 """Where the E-step's counts come from."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from hmmc.emissions import Emissions
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.labels import Labelled, digit_tables, with_labels
 from hmmc.observations import Encoded, Sequences, Table
+from hmmc.transitions import Moves
+from hmmc.variants.higher_order import HistoryChain
 
 WINDOW = 256  # Consecutive rows in a sample.
 
@@ -90,13 +93,25 @@ class InMemory(Source):
     def _count(self, candidate: Candidate, data: Encoded) -> Counts:
         is_labelled, learns = data is not self.encoded, candidate.rules.learns_emissions
         chain = self._chain(candidate, is_labelled)
-        counts = chain.count(self.sequences, data, self.threads, self.shares, learns)
+        job = self.sequences, data, self.threads, self.shares, learns
+        counts = self._count_known(chain, job) or chain.count(*job)
         if is_labelled and learns and chain.has_kernel:
             del counts.statistics[-len(digit_tables(self.n_labels)) :]
         if self.unit != 1:
             for part in (counts.start, counts.moves, counts.occupancy, *counts.statistics):
                 part *= self.unit
         return counts
+
+    def _count_known(self, chain: Chain, job: tuple[Any, ...]) -> Counts | None:
+        """With every label known, histories need no search. None if that does not apply."""
+        if not isinstance(chain, HistoryChain) or self.labels is None:
+            return None
+        if np.isnan(self.labels).any():
+            return None
+        n, path = chain.n_own, self.labels.astype(np.int64)
+        first_order = Chain(np.ones(n), Moves(n, np.ones(n * n)), chain.emissions).count(*job)
+        counts = chain.count_along(path, self.sequences, first_order, self.shares)
+        return counts if np.isfinite(counts.log_likelihoods).all() else None
 
     def count(self, candidate: Candidate) -> tuple[float, Counts]:
         counts = self._count(candidate, self.joined)

@@ -87,6 +87,10 @@ class FilterBank(core.BankStream, Online):
             index_array("streams", given, self.n_streams)  # Raises, and says where.
         return given.astype(np.int64)
 
+    def _streams_in_call(self) -> tuple[int, Array, Array]:
+        streams = np.arange(self.n_streams) if self._listed is None else self._listed
+        return self.n_streams, streams, self._records[streams, STEPS].astype(np.int64)
+
     def _place(self, row: int) -> tuple[int, int]:
         stream = row if self._listed is None else int(self._listed[row])
         return stream, int(self._records[stream, STEPS])

@@ -1,5 +1,6 @@
 """The filter of one stream."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -96,6 +97,11 @@ class OnlineFilter(core.FilterStream, Online):
                 f"the new model needs the same states as the old one: it has {model.n_states} "
                 f"({theirs.n_states} in its chain), not {self._model.n_states} ({ours.n_states})"
             )
+        if self._contexts is not None:
+            names = "order", "_plain"
+            if any(getattr(theirs.emissions, k, None) != getattr(ours.emissions, k) for k in names):
+                raise ValueError("the new model needs the same symbols and order as the old one")
+            other._contexts = deepcopy(self._contexts)
         saved = self._save()
         if not saved[1]:  # Before any step, the new model's own start applies.
             other._restore(*saved)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from hmmc._native import core
-from hmmc.arrays import Floats
+from hmmc.arrays import Array, Floats
+from hmmc.emissions import ContextCategorical
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Encoded, Table, read_sequences
+from hmmc.online.contexts import Contexts
 from hmmc.online.rows import lookups_of, table_of_row
 
 # The most doubles that a bank's beliefs, or a smoother's window, may take.
@@ -30,6 +33,7 @@ class Online(core.Stream):
         keys = tuple(names or ()) if is_keyed else None
         self._attach(chain.native, chain.owners, model.n_states, lookups, keys)
         self._model, self._chain = model, chain
+        self._contexts: Contexts | None = None
 
     @property
     def model(self) -> Model:
@@ -41,10 +45,19 @@ class Online(core.Stream):
         assert isinstance(self, core.SingleStream)
         return 0, self.n_steps + row
 
+    def _streams_in_call(self) -> tuple[int, Array, Array]:
+        """How many streams there are, those of the current call, and the steps that they took."""
+        return 1, np.zeros(1, np.int64), np.array([self._place(0)[1]])
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self._contexts is None:
+            return self.__reduce__()
+        return _with_contexts, (self.__reduce__(), deepcopy(self._contexts))
+
     def _encode(self, x: Any, inputs: Any) -> Floats:
         """One observation as the kernels read it."""
         self._check_inputs(inputs)
-        if x is None:
+        if x is None and not isinstance(self._chain.emissions, ContextCategorical):
             return np.full(self._chain.native.n_features, np.nan)
         table = table_of_row(x, self._chain.emissions)
         if self._chain.has_kernel and table.n_features < self._chain.n_features:
@@ -64,6 +77,10 @@ class Online(core.Stream):
 
     def _encode_table(self, table: Table) -> Encoded:
         chain = self._chain
+        if isinstance(chain.emissions, ContextCategorical):
+            n_streams, streams, n_steps = self._streams_in_call()
+            self._contexts = self._contexts or Contexts(chain.emissions.order, n_streams)
+            return self._contexts.encode(chain.emissions, table, streams, n_steps), None
         encoded = chain.emissions._encode(table)
         if not chain.has_kernel:
             return chain.score_in_numpy(encoded[0]), None
@@ -113,6 +130,14 @@ class Online(core.Stream):
 
     def _impossible(self, row: int) -> ImpossibleSequenceError:
         return ImpossibleSequenceError(*self._place(row))
+
+
+def _with_contexts(reduced: Any, contexts: Contexts) -> Any:
+    kind, arguments, state = reduced
+    online = kind(*arguments)
+    online.__setstate__(state)
+    online._contexts = contexts
+    return online
 
 
 def as_rows(encoded: Encoded) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hmmc.arrays import Array
 from hmmc.chain import Chain
-from hmmc.emissions import Categorical
+from hmmc.emissions import Categorical, ContextCategorical
 from hmmc.emissions.base import Factor
 
 C_TYPES = {"float64": "double", "int64": "int64_t", "int32": "int32_t"}
@@ -19,6 +19,8 @@ def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, na
     """Every identifier begins with `name`. `n_states` and `states` are the model's own."""
     if not isinstance(name, str) or not re.fullmatch(r"(?!(?i:hmmc))[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier that does not begin with hmmc, not {name!r}")
+    if isinstance(chain.emissions, ContextCategorical):
+        raise TypeError("ContextCategorical encodes its contexts in NumPy, which C cannot run")
     factors = chain.emissions._factors(chain.n_columns)
     if factors is None:
         raise TypeError(

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from hmmc.arrays import Array, Floats, distributions, float_array, require_shape
 from hmmc.chain import Chain, Counts
 from hmmc.emissions import Emissions
+from hmmc.observations import Sequences
 from hmmc.value import given
 from hmmc.variants.base import Variant
 from hmmc.variants.expanded import ExpandedChain, listed_moves, require_room
@@ -44,6 +45,27 @@ class HistoryChain(ExpandedChain):
         for back in range(1, self.order):
             numbers = np.where(steps >= back, numbers * self.n_own + np.roll(states, back), numbers)
         return np.asarray(numbers + self.firsts[np.minimum(steps, self.order - 1)])
+
+    def count_along(
+        self, states: Array, sequences: Sequences, first_order: Counts, weights: Floats | None
+    ) -> Counts:
+        """The E-step for a known path, from that of a first-order chain whose weights are all 1."""
+        bounds, n = sequences.bounds, self.n_own
+        numbers = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        steps = np.arange(len(states)) - bounds[numbers]
+        path, later = self.lifted(states, steps), np.flatnonzero(steps)
+        taken, firsts = path[later - 1] * n + states[later], states[bounds[:-1]]
+        shares = np.ones(len(states)) if weights is None else weights[numbers]
+        with np.errstate(divide="ignore"):
+            moved = np.bincount(numbers[later], np.log(self.moves.weights[taken]), len(firsts))
+            log_probs = first_order.log_likelihoods + np.log(self.start[firsts]) + moved
+        return Counts(
+            np.pad(first_order.start, (0, self.n_states - n)),
+            np.bincount(taken, shares[later], len(self.moves.weights)).astype(np.float64),
+            np.bincount(path, shares, self.n_states).astype(np.float64),
+            first_order.statistics,
+            log_probs,
+        )
 
     def split(self, counts: Counts) -> list[Floats]:
         """Counts of the first state, the first two, and so on to k; then of all runs of k + 1."""

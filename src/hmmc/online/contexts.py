@@ -1,0 +1,30 @@
+"""The last symbols of each stream, for emissions that depend on them."""
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.emissions import ContextCategorical
+from hmmc.observations import Table
+
+
+class Contexts:
+    """Keeps them from before and after the last call. A stream's count of steps tells whether that
+    call was refused, or the stream has begun anew since."""
+
+    def __init__(self, order: int, n_streams: int) -> None:
+        self.before, self.after = np.full((2, n_streams, order), np.nan)
+        self.n_steps_after = np.zeros(n_streams, np.int64)
+
+    def encode(
+        self, family: ContextCategorical, table: Table, streams: Array, n_steps: Array
+    ) -> Floats:
+        """`table` has the same number of rows for each of `streams`."""
+        new, order = family._indices(table).reshape(len(streams), -1), family.order
+        was_taken = (n_steps == self.n_steps_after[streams])[:, None]
+        past = np.where(was_taken, self.after[streams], self.before[streams])
+        past[n_steps == 0] = np.nan
+        joined = np.hstack([past, new])
+        self.before[streams], self.after[streams] = past, joined[:, -order:]
+        self.n_steps_after[streams] = n_steps + new.shape[1]
+        codes = family._codes(joined.ravel(), np.arange(0, joined.size, joined.shape[1]))
+        return codes.reshape(joined.shape)[:, order:].ravel()
