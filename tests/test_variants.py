@@ -181,6 +181,21 @@ def test_visible_chain():
     assert_allclose(chain.reorder([1, 0]).log_likelihood(days), chain.log_likelihood(days))
 
 
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_a_large_visible_chain_is_its_hmm(kind):
+    moves = kind(normalise(np.random.default_rng(0).random((30, 30)) * (1 - np.eye(30))))
+    chain = hmmc.MarkovChain(np.full(30, 1 / 30), moves)
+    hidden, x = hmmc.HMM(chain.start, moves, chain.emissions), chain.sample(300, seed=0)[0]
+    for data in (x, [x[:1], x[1:]], np.append(x, [np.nan, 3]), [4, 4]):
+        assert_allclose(chain.log_likelihood(data), hidden.log_likelihood(data))
+    options = {"lengths": [1, 99, 200], "weights": [1, 2, 0.5], "fixed": ["emissions"]}
+    counted, searched = (hmmc.fit(x, model, **options).model for model in (chain, hidden))
+    assert_allclose(counted.start, searched.start)
+    assert abs(counted.transitions - searched.transitions).max() < 1e-12
+    with pytest.raises(ValueError, match="step 1: 30 is not a symbol"):
+        chain.log_likelihood([0, 30])
+
+
 REFUSED = {
     r"transitions\[0, 0\] must be 0": lambda: SEMI.replace(transitions=np.eye(3)),
     "durations row 0 sums to 2": lambda: SEMI.replace(durations=2 * TABLE),

@@ -25,7 +25,7 @@ def cells_of(model: Any, part: str, values: Any) -> list[list[str]]:
         rows = values.reshape(len(values), -1)[:MOST_SHOWN, : MOST_SHOWN + 1]
     if part == "transitions" and len(values.shape) == 2:
         heads = names
-    elif symbols := _symbols(model.emissions, part):
+    elif len(values.shape) == 2 and (symbols := _symbols(model.emissions, part)):
         heads = list(map(shortened, symbols[:MOST_SHOWN]))
     else:
         places = zip(range(MOST_SHOWN), np.ndindex(values.shape[1:]), strict=False)

@@ -6,16 +6,70 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmc._native import core
 from hmmc.arrays import Floats, probability_rows, require_shape, whole_number
-from hmmc.chain import Chain
+from hmmc.chain import Chain, Counts
 from hmmc.emissions import Categorical, Emissions
 from hmmc.hmm import read_names
+from hmmc.observations import Encoded, Sequences
 from hmmc.ordering import read_order
 from hmmc.transitions import Moves, read_moves
 from hmmc.value import given
 from hmmc.variants.base import Variant
 
 MOST_VISIBLE = 4096
+MOST_SEARCHED = 16  # States up to which the kernels are left to find the one path.
+
+
+class CountedChain(Chain):
+    """Scores and counts by looking moves up, unless a step is missing, unknown or impossible."""
+
+    def _along(self, sequences: Sequences, encoded: Encoded, weights: Floats | None) -> Any:
+        values, byte_values = encoded
+        x, n = (values if byte_values is None else byte_values[values]).ravel(), self.n_states
+        if not ((x >= 0) & (x < n) & (x == np.floor(x))).all():
+            return None
+        path, bounds = x.astype(np.int64), sequences.bounds
+        firsts, numbers = path[bounds[:-1]], np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        later = np.flatnonzero(numbers[1:] == numbers[:-1]) + 1
+        taken = path[later - 1] * n + path[later]
+        if self.moves.row_starts is not None:
+            keys = np.ravel_multi_index(self.moves.pairs(), (n, n))
+            wanted, taken = taken, np.searchsorted(keys, taken).clip(max=len(keys) - 1)
+            if (keys[taken] != wanted).any():
+                return None
+        probs = np.empty(len(path))
+        probs[bounds[:-1]], probs[later] = self.start[firsts], self.moves.weights[taken]
+        if not probs.all():
+            return None
+        shares = np.ones(len(path)) if weights is None else weights[numbers]
+        return Counts(
+            np.bincount(firsts, shares[bounds[:-1]], n).astype(np.float64),
+            np.bincount(taken, shares[later], len(self.moves.weights)).astype(np.float64),
+            np.bincount(path, shares, n).astype(np.float64),
+            [],
+            np.add.reduceat(np.log(probs), bounds[:-1]),
+        )
+
+    def count(
+        self,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        weights: Floats | None = None,
+        statistics: bool = False,
+    ) -> Counts:
+        counts: Counts | None = self._along(sequences, encoded, weights)
+        return counts or super().count(sequences, encoded, threads, weights, statistics)
+
+    def run(
+        self, algorithm: int, sequences: Sequences, encoded: Encoded, *job: Any, **named: Any
+    ) -> Any:
+        counts = self._along(sequences, encoded, None) if algorithm == core.SCORE else None
+        if counts is None:
+            return super().run(algorithm, sequences, encoded, *job, **named)
+        scores = counts.log_likelihoods
+        return float(scores[0]) if sequences.lengths is None else scores
 
 
 class MarkovChain(Variant):
@@ -48,7 +102,8 @@ class MarkovChain(Variant):
         return given(start=self.start, transitions=self.transitions, states=self.states)
 
     def _lowered(self, emissions: Emissions) -> Chain:
-        return Chain(self.start, self._moves, emissions)
+        is_counted = emissions is self.emissions and self.n_states > MOST_SEARCHED
+        return (CountedChain if is_counted else Chain)(self.start, self._moves, emissions)
 
     def reorder(self, order: Iterable[Any]) -> Self:
         """The same model, with its state `order[i]` as state i. Unnamed states keep their old
