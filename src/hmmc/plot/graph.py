@@ -33,7 +33,7 @@ def transitions(
     one_of("kind", kind, (None, "graph", "matrix"))
     threshold = real_number("threshold", threshold, 1)
     matrix: Any = getattr(model, "transitions", None)
-    if not (isinstance(matrix, np.ndarray) or is_sparse(matrix)):
+    if not (isinstance(matrix, np.ndarray) or is_sparse(matrix)) or matrix.ndim != 2:
         raise TypeError("these transitions are not one fixed matrix, so they have no one graph")
     if kind == "graph" and model.n_states > style.MOST_NAMED:
         raise ValueError(f'a graph holds at most {style.MOST_NAMED} states: use kind="matrix"')
