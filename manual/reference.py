@@ -13,6 +13,7 @@ TITLES = {
     "emissions": "Emission families",
     "learning": "Learning",
     "online": "Online",
+    "variants": "Variants",
 }
 
 

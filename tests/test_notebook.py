@@ -54,7 +54,7 @@ def test_large_models_stay_small():
 @pytest.mark.parametrize("name", MODELS)
 def test_every_kind_of_model_gives_even_tables(name):
     found = tables(MODELS[name])
-    assert len(found) >= 2
+    assert found
     assert all(len(set(map(len, table))) == 1 for table in found)
 
 

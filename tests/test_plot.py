@@ -114,6 +114,13 @@ def test_symbols_are_named_on_the_axis():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["H", "T"]
 
 
+def test_symbols_with_a_context_are_traced_but_have_no_density():
+    model = sticky(hmmc.ContextCategorical(np.full((2, 2, 2), 0.5), "HT"))
+    assert plot.states(model, "HTTH").lines[0].get_ydata().tolist() == [0, 1, 1, 0]
+    with pytest.raises(TypeError, match="no one density"):
+        plot.emissions(model, "HTTH")
+
+
 @pytest.mark.parametrize("kind", ["posterior", "filter", "predicted"])
 def test_stacked_probabilities(kind):
     lowest = plot.posteriors(TWO, X, kind=kind).collections[0].get_paths()[0]

@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 
 from hmmc.arrays import Array, Floats, whole_number
 from hmmc.constraints import wrapped
-from hmmc.emissions import Multinomial, VonMises
+from hmmc.emissions import ContextCategorical, Multinomial, VonMises
 from hmmc.emissions.base import Family
 from hmmc.emissions.marginals import Marginals
 from hmmc.model import Model
@@ -59,6 +59,8 @@ def emissions(
     bins = None if bins is None else whole_number("bins", bins, 1, MOST_BINS)
     posterior = model.posterior(x, lengths=lengths, groups=groups, inputs=inputs)
     chosen = pick(model, x, read_sequences(x, model.emissions, lengths, groups), feature, groups)
+    if isinstance(chosen.family, ContextCategorical):
+        raise TypeError("these symbols depend on those before, so a state has no one density")
     values = chosen.values()
     is_seen = ~np.isnan(values)
     if not is_seen.any():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmc.arrays import Floats, whole_number
-from hmmc.emissions import Categorical, Emissions
+from hmmc.emissions import Categorical, ContextCategorical, Emissions
 from hmmc.model import Model, feature_names
 from hmmc.observations import BadRowError, Sequences, Table
 from hmmc.observations.table import as_numbers, library_of
@@ -22,23 +22,29 @@ class Feature(NamedTuple):
     family: Emissions
     span: slice  # All the columns that the family reads.
 
+    @property
+    def _alphabet(self) -> Categorical | None:
+        """What reads the symbols, if the values are symbols."""
+        family = self.family._plain if isinstance(self.family, ContextCategorical) else self.family
+        return family if isinstance(family, Categorical) else None
+
     def values(self) -> Floats:
         """With each sequence's rows together, indices for symbols, and NaN for missing."""
         table = self.sequences.table
         column = table.column(self.column)
         try:
-            if not isinstance(self.family, Categorical):
+            if self._alphabet is None:
                 return as_numbers(column).astype(np.float64, copy=False)
-            codes, meanings = self.family._encode(Table(column, table.is_text))
+            codes, meanings = self._alphabet._encode(Table(column, table.is_text))
         except BadRowError as error:
             raise self.sequences.refusal(error) from None
         return (codes.astype(np.float64) if meanings is None else meanings[codes]).reshape(-1)
 
     def symbols(self) -> list[Hashable] | None:
         """What each index stands for, if the values are symbols."""
-        if not isinstance(self.family, Categorical):
+        if self._alphabet is None:
             return None
-        return list(self.family.symbols or range(self.family.probs.shape[1]))
+        return list(self._alphabet.symbols or range(self._alphabet.probs.shape[1]))
 
     def in_step(self, result: Any) -> Floats:
         """(T, K): a model's result for each step, in the order of `values`."""
