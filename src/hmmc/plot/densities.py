@@ -59,16 +59,18 @@ def emissions(
     bins = None if bins is None else whole_number("bins", bins, 1, MOST_BINS)
     posterior = model.posterior(x, lengths=lengths, groups=groups, inputs=inputs)
     chosen = pick(model, x, read_sequences(x, model.emissions, lengths, groups), feature, groups)
-    if isinstance(chosen.family, ContextCategorical):
-        raise TypeError("these symbols depend on those before, so a state has no one density")
+    family = chosen.family
+    if isinstance(family, ContextCategorical) or getattr(family, "is_conditional", False):
+        name = type(family).__name__
+        raise TypeError(f"{name} depends on each step's context, so it has no one density")
     values = chosen.values()
     is_seen = ~np.isnan(values)
     if not is_seen.any():
         raise ValueError("every value of this feature is missing")
     shares = is_seen @ chosen.in_step(posterior) / is_seen.sum()
     if (symbols := chosen.symbols()) is not None:
-        found = _symbols(chosen.family, symbols, values[is_seen], bins or 30)
-    elif chosen.family.is_discrete:
+        found = _symbols(family, symbols, values[is_seen], bins or 30)
+    elif family.is_discrete:
         found = _counts(chosen, values[is_seen], bins or 60)
     else:
         found = _numbers(chosen, values[is_seen], bins, shares)
