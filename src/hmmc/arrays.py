@@ -110,3 +110,13 @@ def state_type(n_states: int) -> type[np.signedinteger[Any]]:
 def object_array(items: Any) -> Array:
     """A vector of the items themselves, even if they are tuples."""
     return np.fromiter(items, dtype=object, count=len(items))
+
+
+def spread_to(name: str, value: Any, shape: tuple[int, ...], least: float = -np.inf) -> Floats:
+    """Finite numbers of at least `least`, broadcast to `shape`."""
+    array = float_array(name, [value] if np.isscalar(value) else value, *range(len(shape) + 1))
+    require(name, array, array >= least, f"must be at least {least:g}")
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise ValueError(f"{name} has shape {array.shape}, which does not fit {shape}") from None

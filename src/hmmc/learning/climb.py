@@ -43,6 +43,7 @@ class Climb:
         self.converged = self.is_stuck = False
         self.gain = np.inf
         self.point = self._visit(candidate, pace.max_iter > 0)
+        self.first_objective = self.point.objective
         self.trail = [self.point]  # The latest points that plain steps join.
         self.longest = 4.0
 
