@@ -13,9 +13,11 @@
     apply(gaussian_mixture)      \
     apply(log_normal)            \
     apply(log_scores)            \
+    apply(logit_moves)           \
     apply(multinomial)           \
     apply(negative_binomial)     \
     apply(poisson)               \
+    apply(regression)            \
     apply(student_t)             \
     apply(von_mises)
 
