@@ -71,6 +71,10 @@ def models():
     found["higher_order"] = hmmc.HigherOrderHMM([[0.5, 0], [0.25, 0.25]], [MOVES, swap], family)
     found["markov_chain"] = hmmc.MarkovChain([0.25, 0.75], MOVES, states="ab")
     found["memoryless"] = hmmc.Mixture([0.25, 0.75], family)
+    found["covariates"] = base.replace(
+        transitions=hmmc.LogitTransitions([[0, -1.5], [-np.inf, 0]], MEANS, ["depth"]),
+        emissions=hmmc.Regression([0.1, 3], POSITIVE, [1, 1 / 3], lags=1, columns=[0]),
+    )
     return found
 
 

@@ -20,6 +20,7 @@ from hmmc.emissions import (
     Multinomial,
     NegativeBinomial,
     Poisson,
+    Regression,
     StudentT,
     VonMises,
 )
@@ -35,6 +36,7 @@ from hmmc.learning import (
     fit_chain,
     select_states,
 )
+from hmmc.logit import LogitTransitions
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
@@ -76,6 +78,7 @@ __all__ = [
     "Independent",
     "LogNormal",
     "LogScores",
+    "LogitTransitions",
     "MarkovChain",
     "Mixture",
     "Multinomial",
@@ -86,6 +89,7 @@ __all__ = [
     "Path",
     "Poisson",
     "PoissonDurations",
+    "Regression",
     "Segments",
     "Selection",
     "StepwiseEM",

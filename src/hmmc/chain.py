@@ -16,6 +16,7 @@ from hmmc.chunks import Chunks
 from hmmc.emissions import Emissions, LogScores
 from hmmc.errors import BadObservationError
 from hmmc.observations import BadRowError, Encoded, Sequences
+from hmmc.observations.inputs import context_of
 from hmmc.transitions import Moves
 
 # A family that is scored in NumPy is asked for about this many scores at a time.
@@ -30,6 +31,7 @@ class Counts(NamedTuple):
     occupancy: Floats
     statistics: list[Floats]  # One array for each of the emissions' factors.
     log_likelihoods: Floats  # One for each sequence.
+    inputs: Floats | None = None  # What drove each step, if `moves` has a row for each.
 
     def plus(self, other: "Counts", keep: float = 1.0) -> "Counts":
         """`keep` times these counts, and all of `other`'s, whose `log_likelihoods` it takes."""
@@ -85,6 +87,8 @@ class Chain:
     def encode(self, sequences: Sequences) -> Encoded:
         table = sequences.table
         try:
+            if self.emissions.is_conditional:
+                return self.emissions._encode_in(table, context_of(sequences))
             encoded = self.emissions._encode_sequences(sequences)
         except BadRowError as error:
             raise sequences.refusal(error) from None
@@ -215,7 +219,7 @@ class Chain:
                     probs *= np.repeat(own, len(x) if chunk.lengths is None else chunk.lengths)[
                         :, None
                     ]
-                seen = _observed_rows(x)
+                seen = observed_rows(x)
                 gathered = gathered + np.asarray(self.emissions.statistics(x[seen], probs[seen]))
         return Counts(*totals, [gathered] if statistics else [], log_probs)
 
@@ -252,7 +256,7 @@ class Chain:
         """(T, C) log densities from a family that has no kernel."""
         x, name = values.astype(np.float64), f"{type(self.emissions).__name__}.log_density"
         refuse_rows(np.isinf(x), first_row, "it is not finite")
-        seen = _observed_rows(x)
+        seen = observed_rows(x)
         scores = np.zeros((len(x), self.n_columns))
         if seen.any():
             found = np.asarray(self.emissions.log_density(x[seen]))
@@ -275,7 +279,7 @@ def _rows_of(rows: slice, **outputs: Array | None) -> dict[str, Array]:
     return {name: array[rows] for name, array in outputs.items() if array is not None}
 
 
-def _observed_rows(x: Floats) -> NDArray[np.bool_]:
+def observed_rows(x: Floats) -> NDArray[np.bool_]:
     return np.asarray(~np.isnan(x.reshape(len(x), -1)).all(axis=1))
 
 

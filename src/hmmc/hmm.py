@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc._native import core
-from hmmc.alternatives import draw_unobserved
+from hmmc.alternatives import draw_paths, draw_unobserved
 from hmmc.arrays import (
     Array,
     Floats,
@@ -21,10 +21,14 @@ from hmmc.arrays import (
     whole_number,
 )
 from hmmc.chain import Chain
-from hmmc.emissions import Emissions, LogScores
+from hmmc.emissions import Emissions, LogScores, Poisson
 from hmmc.emissions.alphabet import distinct_items
+from hmmc.logit import LogitTransitions
 from hmmc.model import Model
+from hmmc.observations import BadRowError, Sequences, Table
+from hmmc.observations.inputs import Context, Inputs, read_inputs, refuse_unused
 from hmmc.ordering import matching_order, read_order
+from hmmc.pairs import PairChain
 from hmmc.results import ExpectedCounts
 from hmmc.sampling import listed_sampler
 from hmmc.stationary import long_run_shares
@@ -37,7 +41,8 @@ class HMM(Model):
 
     Args:
         start: (N,): the probability of each first state.
-        transitions: (N, N), with row = from: an array, or any SciPy sparse matrix.
+        transitions: (N, N), with row = from: an array, any SciPy sparse matrix, or
+            `LogitTransitions`.
         emissions: Such as `Gaussian(...)` or `Categorical(...)`.
         states: A name for each state.
         end: (N,) weights in [0, 1] on the last step; 0 means that a sequence cannot end there.
@@ -48,7 +53,8 @@ class HMM(Model):
     start: Floats
     end: Floats | None
     normalized: bool
-    _moves: Moves
+    _moves: Moves  # With `LogitTransitions`, those at inputs of 0.
+    _logit: LogitTransitions | None = None
 
     def __init__(
         self,
@@ -60,6 +66,9 @@ class HMM(Model):
         end: ArrayLike | None = None,
         normalized: bool = True,
     ) -> None:
+        logit = transitions if isinstance(transitions, LogitTransitions) else None
+        if logit is not None:
+            transitions = logit.replace(columns=None).at([[0] * logit.n_inputs])[0]
         moves = read_moves(transitions, normalized)
         n = moves.n_states
         if normalized:
@@ -74,12 +83,15 @@ class HMM(Model):
         check_emissions(emissions, n)
         self._set(start=start, emissions=emissions, states=names, end=last, n_states=n)
         self._set(normalized=bool(normalized), _moves=moves)
-        self._set(_chain=Chain(start, moves, emissions, last))
+        if logit is None:
+            self._set(_chain=Chain(start, moves, emissions, last))
+        else:
+            self._set(_chain=PairChain(start, logit, emissions, last), _logit=logit)
 
     @property
     def transitions(self) -> Any:
         """In the kind that was given. A sparse matrix is a fresh copy."""
-        return self._moves.matrix(self._moves.weights)
+        return self._logit or self._moves.matrix(self._moves.weights)
 
     @classmethod
     def _of(cls, chain: Chain, states: tuple[Hashable, ...] | None, normalized: bool) -> "HMM":
@@ -114,14 +126,15 @@ class HMM(Model):
         """The expected number of starts in, moves between and steps in the states, given `x`."""
         counts = self._chain.count(*self._read(x, lengths, groups, inputs), threads)
         total = float(counts.log_likelihoods.sum())
-        return ExpectedCounts(
-            counts.start, self._moves.matrix(counts.moves), counts.occupancy, total
-        )
+        moves = counts.moves.sum(axis=0) if self._logit else counts.moves
+        return ExpectedCounts(counts.start, self._moves.matrix(moves), counts.occupancy, total)
 
     def stationary(self) -> Floats:
         """The long-run share of each state. If that depends on the first state, from `start`."""
         if not self.normalized:
             raise ValueError("a model with normalized=False has no stationary distribution")
+        if self._logit:
+            raise ValueError("the transitions vary: take the matrix from transitions.at(inputs)")
         return long_run_shares(self.start, self._moves)
 
     def reorder(self, order: Iterable[Any]) -> "HMM":
@@ -129,7 +142,7 @@ class HMM(Model):
         order = read_order(order, self.n_states, self.states)
         return self.replace(
             start=self.start[order],
-            transitions=self._moves.permuted(order),
+            transitions=(self._logit or self._moves).permuted(order),
             emissions=self.emissions._reordered(order),
             states=self.states and [self.states[state] for state in order],
             end=None if self.end is None else self.end[order],
@@ -139,6 +152,8 @@ class HMM(Model):
         """This model, reordered so that each state's emissions are most like `other`'s."""
         if not isinstance(other, HMM):
             raise TypeError(f"aligned_to takes an HMM, not {type(other).__name__}")
+        for model in (self, other):
+            model._refuse_covariates("aligned_to")
         return self.reorder(matching_order(self._chain, other._chain))
 
     @cached_property
@@ -156,14 +171,31 @@ class HMM(Model):
     def _unobserved(self) -> Chain:
         return Chain(self.start, self._moves, LogScores(np.zeros(self.n_states)), self.end)
 
-    def sample(self, length: int, *, seed: Any = None) -> tuple[Array, Array]:
+    def sample(self, length: int, *, seed: Any = None, inputs: Any = None) -> tuple[Array, Array]:
         """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`.
 
         Each path of this length is drawn in proportion to its weight, `end` included.
         """
         rng = np.random.default_rng(seed)
-        states = self._draw_states(length, rng)
-        return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
+        refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
+        length = whole_number("length", length, 1)
+        found = None if inputs is None else read_inputs(inputs, length)
+        try:
+            states = (
+                self._drive(length, rng, found) if self._logit else self._draw_states(length, rng)
+            )
+            drawn = self.emissions._sample_in(states, rng, found)
+        except BadRowError as error:
+            raise ValueError(f"step {error.row}: {error.problem}") from None
+        return drawn, states.astype(state_type(self.n_states))
+
+    def _drive(self, length: int, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+        """A path from the posterior, given the inputs and no observation."""
+        assert self._logit is not None
+        blind = PairChain(self.start, self._logit, Poisson(np.ones(self.n_states)), self.end)
+        nothing = Table(np.full(length, np.nan))
+        encoded = blind.emissions._encode_in(nothing, Context(inputs, np.arange(length)))
+        return draw_paths(blind, Sequences(nothing), encoded, None, 1, rng)[0].astype(np.int32)
 
     def _draw_states(self, length: int, rng: "np.random.Generator") -> Array:
         length = whole_number("length", length, 1)

@@ -12,6 +12,7 @@ from hmmc.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.notebook import model_html
 from hmmc.observations import Encoded, Sequences, read_sequences
+from hmmc.observations.inputs import read_inputs, refuse_unused
 from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
 from hmmc.saving.files import FilePath, write_atomically
@@ -32,13 +33,22 @@ class Model(Value):
     _chain: Chain
 
     def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
-        if inputs is not None:
-            raise ValueError("inputs= was given, but nothing in this model uses covariates")
         sequences = read_sequences(x, self.emissions, lengths, groups)
+        if inputs is not None:
+            refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
+            sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
         return sequences, self._chain.encode(sequences)
 
     def _repr_html_(self) -> str:
         return model_html(self)
+
+    def _refuse_covariates(self, method: str) -> None:
+        if self._chain.emissions.is_conditional:
+            raise TypeError(f"{method} takes no model with Regression or LogitTransitions")
+
+    def _path(self, states: Array, log_prob: Any, sequences: Sequences, encoded: Encoded) -> Path:
+        observed = self._chain.emissions._observed(encoded[0]), encoded[1]
+        return Path(states, log_prob, self.states, sequences, observed)
 
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
@@ -46,6 +56,7 @@ class Model(Value):
 
     def save_c_header(self, path: FilePath, name: str = "model") -> None:
         """Writes C constants, and a function `<name>_new` that builds the model through hmmc.h."""
+        self._refuse_covariates("save_c_header")
         write_atomically(path, header_of(self._chain, self.n_states, self.states, name))
 
     def log_likelihood(
@@ -150,7 +161,7 @@ class Model(Value):
         sequences, encoded = self._read(x, lengths, groups, inputs)
         states = np.empty(len(encoded[0]), state_type(self.n_states))
         log_prob = self._chain.run(core.VITERBI, sequences, encoded, threads, None, states)
-        return Path(states, log_prob, self.states, sequences, encoded)
+        return self._path(states, log_prob, sequences, encoded)
 
     def posterior_decode(
         self,
@@ -166,7 +177,7 @@ class Model(Value):
         states = np.empty(len(encoded[0]), state_type(self.n_states))
         self._chain.run(core.SMOOTH, sequences, encoded, threads, None, states)
         log_prob = self._chain.run(core.SCORE_PATH, sequences, encoded, threads, None, states)
-        return Path(states, log_prob, self.states, sequences, encoded)
+        return self._path(states, log_prob, sequences, encoded)
 
     def best_paths(
         self,
@@ -187,7 +198,7 @@ class Model(Value):
         states, log_probs = rank_paths(self._chain, sequences, encoded, threads, k)
         scores = log_probs[:, 0].tolist() if sequences.lengths is None else log_probs
         return [
-            Path(row, score, self.states, sequences, encoded)
+            self._path(row, score, sequences, encoded)
             for row, score in zip(states, scores, strict=True)
         ]
 
@@ -221,6 +232,7 @@ class Model(Value):
         threads: int | None = None,
     ) -> Forecast:
         """The states and observations of the `horizon` steps that follow `x`."""
+        self._refuse_covariates("forecast")
         beliefs = last_beliefs(self._chain, *self._read(x, lengths, groups, inputs), threads)
         return forecast_from(self._chain, beliefs, horizon, filtered=True)
 

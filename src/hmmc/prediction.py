@@ -102,10 +102,13 @@ def last_beliefs(
 def residuals(chain: Chain, sequences: Sequences, encoded: Encoded, threads: int | None) -> Floats:
     """(T, D): normal scores of each feature, given the rows before its own."""
     values, byte_values = encoded
-    scores = np.empty((len(values), values[0].size))
+    scores = np.empty(0)
     for rows, probs in _in_chunks(chain, core.PREDICT, sequences, encoded, threads):
         x = values[rows].astype(np.float64) if byte_values is None else byte_values[values[rows]]
-        scores[rows] = chain.emissions._residuals(probs, x.reshape(len(x), -1))
+        found = chain.emissions._residuals(probs, x.reshape(len(x), -1))
+        if not rows.start:
+            scores = np.empty((len(values), found.shape[1]))
+        scores[rows] = found
     return scores
 
 

@@ -197,3 +197,12 @@ MOST_ELIMINATED_FEATURES: int
 def all_exceed(
     matrices: NDArray[np.float64], floors: NDArray[np.float64], share: float
 ) -> bool: ...
+def least_squares(
+    moments: NDArray[np.float64],
+    is_free: NDArray[np.uint8],
+    steps: NDArray[np.float64],
+    squares: NDArray[np.float64],
+) -> None: ...
+def add_lags(
+    y: NDArray[np.float64], states: NDArray[np.int64], coefficients: NDArray[np.float64]
+) -> None: ...

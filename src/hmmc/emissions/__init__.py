@@ -15,6 +15,7 @@ from hmmc.emissions.mixture import GaussianMixture
 from hmmc.emissions.multinomial import Multinomial
 from hmmc.emissions.negative_binomial import NegativeBinomial
 from hmmc.emissions.poisson import Poisson
+from hmmc.emissions.regression import Regression
 from hmmc.emissions.student_t import StudentT
 from hmmc.emissions.von_mises import VonMises
 
@@ -34,6 +35,7 @@ __all__ = [
     "Multinomial",
     "NegativeBinomial",
     "Poisson",
+    "Regression",
     "StudentT",
     "VonMises",
 ]

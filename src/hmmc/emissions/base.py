@@ -28,6 +28,7 @@ from hmmc.constraints import KINDS, Constraint
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Marginals
 from hmmc.observations import Encoded, Sequences, Table
+from hmmc.observations.inputs import Context, Inputs
 from hmmc.value import Value, given
 
 
@@ -69,6 +70,9 @@ class Emissions(Marginals):
     takes_tokens = False  # Whether a list of lists of strings is many sequences, and not rows.
     _has_plain_sums = False  # Whether its statistics are the same for any parameters.
     column_names: Sequence[Hashable] | None = None  # What to read of a DataFrame; None for all.
+    is_conditional = False  # Whether it reads a step's context, through `_encode_in`.
+    lags = 0
+    n_inputs = 0
 
     def log_density(self, x: Floats) -> Floats:
         """(T, N): the log density of each row of `x` in each state. -inf is allowed.
@@ -210,6 +214,22 @@ class Emissions(Marginals):
     def _encode_sequences(self, sequences: Sequences) -> Encoded:
         """Override it in place of `_encode` if a row depends on those before it."""
         return self._encode(sequences.table)
+
+    def _encode_in(self, table: Table, context: Context) -> Encoded:
+        """Like `_encode`, with the inputs and earlier values that a conditional family needs."""
+        return self._encode(table)
+
+    def _sample_in(self, states: Array, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+        """Like `sample`, for one sequence with these inputs."""
+        return self.sample(states, rng)
+
+    def _for_inputs(self, inputs: Inputs | None) -> "Emissions":
+        """This family, or a template that knows which of these inputs it will read."""
+        return self
+
+    def _observed(self, values: Array) -> Array:
+        """The encoded features that are all NaN at a missing step."""
+        return values
 
     def _problem_with(self, row: Table) -> str:
         """Why one row was refused."""

@@ -44,6 +44,8 @@ class Independent(Family):
         for key, part in self._keyed.items():
             if not isinstance(part, Emissions) or isinstance(part, Independent | LogScores):
                 raise TypeError(f"parts[{key!r}] must be a family of densities, not {part!r}")
+            if part.is_conditional:
+                raise TypeError(f"parts[{key!r}] is a Regression, which must stand alone")
             if not hasattr(part, "n_states"):
                 raise TypeError(f"{type(part).__name__} must have an attribute n_states")
         sizes = {key: part.n_states for key, part in self._keyed.items()}

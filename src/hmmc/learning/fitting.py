@@ -13,6 +13,7 @@ from hmmc.learning.batches import pieces_in
 from hmmc.learning.binding import Binding
 from hmmc.learning.candidate import Candidate, read_rules
 from hmmc.learning.climb import Climb, Pace
+from hmmc.learning.driven import LOGIT_PARTS, DrivenCandidate, bound_logit
 from hmmc.learning.equilibrium import require_equilibrium
 from hmmc.learning.labels import read_labels, split_labels
 from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
@@ -25,8 +26,11 @@ from hmmc.learning.structure import even_chain, restricted, size_of_mask
 from hmmc.learning.survey import Survey
 from hmmc.learning.variants import candidate_of
 from hmmc.learning.variation import Variation, interpolated
+from hmmc.logit import LogitTransitions
 from hmmc.model import Model
-from hmmc.observations import Sequences, read_sequences
+from hmmc.observations import BadRowError, Sequences, read_sequences
+from hmmc.observations.inputs import context_of, read_inputs, refuse_unused
+from hmmc.pairs import Paired
 from hmmc.transitions import Moves
 from hmmc.variants.base import Variant
 
@@ -100,18 +104,29 @@ def fit(
     pace = Pace(whole_number("max_iter", max_iter, 0), tol, bool(accelerate), bar)
     if restarts is not None:
         restarts = whole_number("restarts", restarts, 1, MOST_RESTARTS)
-    if inputs is not None:
-        raise ValueError("inputs= was given, but nothing in this model uses covariates")
     family = family_of(model)
+    logit, transitions = _split_logit(model, transitions)
     variation = Variation(model, durations, order, transitions, start)
     is_template = family.is_template
     if restarts not in (None, 1) and not is_template:
         raise ValueError("restarts= needs a template, such as Gaussian(): a model is one start")
 
     pieces, survey = pieces_in(x), None
+    if logit or family.is_conditional:
+        if pieces is not None or variation.lifts or isinstance(model, Variant):
+            raise ValueError("Regression and LogitTransitions fit a plain HMM to data in memory")
+        if logit and start != "free":
+            raise ValueError("LogitTransitions vary, so they have no stationary start")
+        if logit and not logit.is_template and n_states is None:
+            n_states = len(logit.intercepts)
+    else:
+        refuse_unused(inputs, False)
     if pieces is None:
         x, labels = split_labels(x, labels)
         sequences = read_sequences(x, family, lengths, groups)
+        if inputs is not None:
+            sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
+            family = family._for_inputs(sequences.inputs)
     else:
         survey = Survey(pieces, family, groups, labels, lengths=lengths, weights=weights)
         sequences, labels = survey.digest, survey.labels
@@ -125,6 +140,7 @@ def fit(
         )
     if n_states is None:
         raise TypeError("fit needs n_states=, unless a model, labels or a mask gives it")
+    logit = logit and bound_logit(logit, n_states, sequences.inputs)
     if not isinstance(model, Variant):
         first, moves, frame = _hidden_chain(model, n_states, variation.mask(transitions))
         frame = Frame(names, frame.end, frame.normalized, start == "stationary")
@@ -132,7 +148,7 @@ def fit(
             require_equilibrium(moves)
 
     uses_labels = labels is not None or method != "em"
-    binding = Binding(family, sequences, model, n_states, threads, uses_labels)
+    binding = Binding(family, sequences, family if logit else model, n_states, threads, uses_labels)
     emissions, kind = binding.emissions, InMemory if method == "em" else BestPaths
     source: InMemory | Spread
     if survey:
@@ -140,8 +156,16 @@ def fit(
     else:
         encoded = binding.encode(sequences)
         binding.check(sequences, encoded)
+        refuse_unused(inputs, bool(logit or emissions.n_inputs))
+        is_flat = encoded[0].ndim == 1
+        if logit:
+            try:
+                encoded = Paired(emissions, logit).joined(encoded, context_of(sequences))
+            except BadRowError as error:
+                raise sequences.refusal(error) from None
         weights = read_weights(weights, sequences)
         source = kind(sequences, encoded, threads, weights, labels, n_states)
+        source.is_flat = is_flat
     size = min(max(TRIAL_ROWS, 200 * n_states), MOST_TRIAL_ROWS)
     if is_template:
         sample = source.sample(size)
@@ -150,16 +174,23 @@ def fit(
             source = sample
     else:
         rows = (source.sample(size) if source.is_weighted else source).spaced_rows(FLOOR_ROWS)
+    if logit:
+        rows = rows[:, logit.n_inputs :]
     setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=source.is_flat)
-    rules = read_rules(variation.parts, emissions, fixed, pseudocount, setting)
+    rules = read_rules(
+        variation.parts + LOGIT_PARTS * bool(logit), emissions, fixed, pseudocount, setting
+    )
     origin: Candidate
     if isinstance(model, Variant):
         origin = candidate_of(model, rules)
     else:
         origin = MarkovCandidate(first, moves, emissions, frame, rules)
         _check_request(origin, is_template)
+        if logit:
+            origin = DrivenCandidate(first, logit, emissions, frame, rules)
 
     is_anonymous = is_template and labels is None and transitions is None
+    is_anonymous &= not (logit and (logit.intercepts.any() or logit.coefficients.any()))
     is_anonymous &= not variation.tells_states_apart
     try:
         if is_template:
@@ -185,6 +216,18 @@ def family_of(model: Any) -> Emissions:
     if not isinstance(family, Emissions):
         raise TypeError(f"fit takes an HMM, or a template such as hmmc.Gaussian(), not {model!r}")
     return family
+
+
+def _split_logit(model: Any, transitions: Any) -> tuple[Any, Any]:
+    """The `LogitTransitions` to fit or None, and the mask or None."""
+    own = model._logit if isinstance(model, HMM) else None
+    if own and transitions is not None:
+        raise ValueError("this model has its own LogitTransitions: leave out transitions=")
+    if not isinstance(transitions, LogitTransitions):
+        return own, transitions
+    if isinstance(model, Model):
+        raise ValueError("give the model its LogitTransitions by replace(), or fit its emissions")
+    return transitions, None
 
 
 def _number_of_states(model: Model | Emissions, n_states: Any, transitions: Any) -> int | None:

@@ -81,7 +81,7 @@ class InMemory(Source):
     def _chain(self, candidate: Candidate, is_labelled: bool) -> Chain:
         emissions: Emissions = candidate.emissions
         if is_labelled:
-            emissions = Labelled(emissions, self.n_labels, self.encoded[0].ndim == 1)
+            emissions = Labelled(emissions, self.n_labels, self.is_flat)
         return candidate.chain(emissions)
 
     def _total(self, log_probs: Floats | float) -> float:
@@ -132,7 +132,9 @@ class InMemory(Source):
     def posterior(self, candidate: Candidate) -> Floats:
         """A row for each step, and a column for each of the emissions' states."""
         chain = self._chain(candidate, False)
-        probs = np.empty((len(self.encoded[0]), chain.n_columns))
+        probs = np.empty(
+            (len(self.encoded[0]), chain.n_columns if chain.columns is not None else chain.n_own)
+        )
         chain.run(core.SMOOTH, self.sequences, self.encoded, self.threads, probs, None, True)
         return probs
 
@@ -169,7 +171,7 @@ class InMemory(Source):
         present, lengths = np.unique(kept[numbers], return_counts=True)
         sequences = Sequences(Table(self.encoded[0][rows]))
         sequences.lengths = lengths.astype(np.int64)
-        return type(self)(
+        part = type(self)(
             sequences,
             (self.encoded[0][rows], self.encoded[1]),
             self.threads,
@@ -177,6 +179,8 @@ class InMemory(Source):
             None if self.labels is None else self.labels[rows],
             self.n_labels,
         )
+        part.is_flat = self.is_flat
+        return part
 
 
 class BestPaths(InMemory):

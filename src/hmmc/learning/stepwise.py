@@ -62,6 +62,7 @@ class StepwiseEM:
     ) -> None:
         if not isinstance(model, HMM):
             raise TypeError(f"StepwiseEM starts from an HMM, such as a first fit, not {model!r}")
+        model._refuse_covariates("StepwiseEM")
         if not model.normalized:
             raise ValueError("StepwiseEM needs probabilities, not a model with normalized=False")
         if memory is not None and real_number("memory", memory, 1e100) < 1:

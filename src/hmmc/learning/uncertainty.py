@@ -38,7 +38,8 @@ def standard_errors(best: Candidate, source: Source, n_parameters: int) -> dict[
             return np.inf
 
     def flat(shift: Floats) -> Floats:
-        return np.concatenate([v.ravel() for v in space.at(space.vector + shift).values().values()])
+        values = space.at(space.vector + shift).values().values()
+        return np.nan_to_num(np.concatenate([value.ravel() for value in values]), neginf=0)
 
     centre = flat(np.zeros_like(space.vector))
     steps, is_edge, is_loose = [], np.zeros(len(centre), bool), np.zeros(len(centre), bool)

@@ -20,6 +20,7 @@ class Sequences:
     is_list = False
     order: Array | None = None  # The input's row for each of ours, if groups were interleaved.
     group_ids: Array | None = None
+    inputs: Any = None  # The covariates, as `Inputs` in our row order.
     index: Any = None  # A pandas index; for a list, one or None for each sequence.
 
     def __init__(self, table: Table) -> None:

@@ -64,7 +64,7 @@ class FilterBank(core.BankStream, Online):
             return np.empty(0)
         self._listed = listed
         try:
-            rows = as_rows(self._encode_table(table))
+            rows = as_rows(self._encode_table(table, inputs))
         except BadRowError as error:
             raise self._bad_observation(error.row, error.problem) from None
         status, row, log_probs = self._step(rows, listed)

@@ -1,4 +1,4 @@
-"""The last symbols of each stream, for emissions that depend on them."""
+"""The last symbols or values of each stream, for emissions that depend on them."""
 
 import numpy as np
 
@@ -19,12 +19,24 @@ class Contexts:
         self, family: ContextCategorical, table: Table, streams: Array, n_steps: Array
     ) -> Floats:
         """`table` has the same number of rows for each of `streams`."""
-        new, order = family._indices(table).reshape(len(streams), -1), family.order
+        joined = self._joined(family._indices(table), streams, n_steps)
+        codes = family._codes(joined.ravel(), np.arange(0, joined.size, joined.shape[1]))
+        return codes.reshape(joined.shape)[:, family.order :].ravel()
+
+    def lags_of(self, table: Table, streams: Array, n_steps: Array) -> Floats:
+        """(T, order): the values before each row, the latest first."""
+        table.require_features(1)
+        joined, order = self._joined(table.numbers(), streams, n_steps), self.before.shape[1]
+        windows = np.lib.stride_tricks.sliding_window_view(joined[:, :-1], order, axis=1)
+        return windows[..., ::-1].reshape(-1, order)
+
+    def _joined(self, values: Array, streams: Array, n_steps: Array) -> Floats:
+        """Each stream's past, and then its share of `values`."""
+        new, order = values.reshape(len(streams), -1), self.before.shape[1]
         was_taken = (n_steps == self.n_steps_after[streams])[:, None]
         past = np.where(was_taken, self.after[streams], self.before[streams])
         past[n_steps == 0] = np.nan
         joined = np.hstack([past, new])
         self.before[streams], self.after[streams] = past, joined[:, -order:]
         self.n_steps_after[streams] = n_steps + new.shape[1]
-        codes = family._codes(joined.ravel(), np.arange(0, joined.size, joined.shape[1]))
-        return codes.reshape(joined.shape)[:, order:].ravel()
+        return joined

@@ -55,7 +55,7 @@ class OnlineFilter(core.FilterStream, Online):
         probs = np.empty((len(table), self._model.n_states))
         prediction, log_prob, last = self._prediction(), 0.0, len(table) - 1
         with self._placing_errors(table):
-            values, byte_values = self._encode_table(table)
+            values, byte_values = self._encode_table(table, inputs)
             if last:
                 entry, prediction = prediction, np.empty_like(prediction)
                 log_prob = self._filter_rows(values[:last], byte_values, probs, entry, prediction)
@@ -81,6 +81,7 @@ class OnlineFilter(core.FilterStream, Online):
 
     def forecast(self, horizon: int) -> Forecast:
         """The states and observations of the next `horizon` steps."""
+        self._model._refuse_covariates("forecast")
         mantissas, exponents = self._prediction().reshape(2, -1)
         levels = exponents - max(exponents.max(), -np.finfo(float).max)
         with np.errstate(under="ignore"):
@@ -97,8 +98,10 @@ class OnlineFilter(core.FilterStream, Online):
                 f"the new model needs the same states as the old one: it has {model.n_states} "
                 f"({theirs.n_states} in its chain), not {self._model.n_states} ({ours.n_states})"
             )
+        if ours.emissions.lags != theirs.emissions.lags:
+            raise ValueError("the new model needs the same lags as the old one")
         if self._contexts is not None:
-            names = "order", "_plain"
+            names = () if ours.emissions.lags else ("order", "_plain")
             if any(getattr(theirs.emissions, k, None) != getattr(ours.emissions, k) for k in names):
                 raise ValueError("the new model needs the same symbols and order as the old one")
             other._contexts = deepcopy(self._contexts)

@@ -13,6 +13,7 @@ from hmmc.emissions import ContextCategorical
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Encoded, Table, read_sequences
+from hmmc.observations.inputs import Context, Inputs, inputs_of_step, read_inputs, refuse_unused
 from hmmc.online.contexts import Contexts
 from hmmc.online.rows import lookups_of, table_of_row
 
@@ -27,7 +28,8 @@ class Online(core.Stream):
         if not isinstance(model, Model):
             raise TypeError(f"model must be one such as hmmc.HMM, not {type(model).__name__}")
         chain = model._chain.decoder if isinstance(self, core.PathStream) else model._chain
-        lookups = lookups_of(chain.emissions, chain.n_features) if chain.has_kernel else None
+        is_plain = chain.has_kernel and not chain.emissions.is_conditional
+        lookups = lookups_of(chain.emissions, chain.n_features) if is_plain else None
         names = chain.emissions.column_names
         is_keyed = lookups is not None and names is not None and len(names) == len(lookups)
         keys = tuple(names or ()) if is_keyed else None
@@ -57,6 +59,10 @@ class Online(core.Stream):
     def _encode(self, x: Any, inputs: Any) -> Floats:
         """One observation as the kernels read it."""
         self._check_inputs(inputs)
+        if self._chain.emissions.is_conditional:
+            table, found = self._table_of_row(x), None if inputs is None else inputs_of_step(inputs)
+            with self._placing_errors(table):
+                return as_rows(self._encode_table(table, found))[0]
         if x is None and not isinstance(self._chain.emissions, ContextCategorical):
             return np.full(self._chain.native.n_features, np.nan)
         table = table_of_row(x, self._chain.emissions)
@@ -64,6 +70,24 @@ class Online(core.Stream):
             self._refuse_width(table)
         with self._placing_errors(table):
             return as_rows(self._encode_table(table))[0]
+
+    def _table_of_row(self, x: Any) -> Table:
+        family = self._model.emissions
+        if x is None:
+            factors = None if family.is_conditional else family._factors(self._model.n_states)
+            width = sum(factor.n_features for factor in factors or ())
+            x = [None] * width if width > 1 else None
+        return table_of_row(x, family)
+
+    def _context(self, table: Table, inputs: Any) -> Context:
+        if inputs is not None and not isinstance(inputs, Inputs):
+            inputs = read_inputs(inputs, len(table))
+        (n_streams, streams, n_steps), past = self._streams_in_call(), None
+        if lags := self._chain.emissions.lags:
+            self._contexts = self._contexts or Contexts(lags, n_streams)
+            past = self._contexts.lags_of(table, streams, n_steps)
+        steps = (n_steps[:, None] + np.arange(len(table) // len(streams))).ravel()
+        return Context(inputs, steps, past)
 
     def _refuse_width(self, table: Table) -> None:
         raise ValueError(
@@ -73,15 +97,18 @@ class Online(core.Stream):
 
     def _check_inputs(self, inputs: Any) -> None:
         if inputs is not None:
-            raise ValueError("inputs= was given, but nothing in this model uses covariates")
+            refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
 
-    def _encode_table(self, table: Table) -> Encoded:
+    def _encode_table(self, table: Table, inputs: Any = None) -> Encoded:
         chain = self._chain
         if isinstance(chain.emissions, ContextCategorical):
             n_streams, streams, n_steps = self._streams_in_call()
             self._contexts = self._contexts or Contexts(chain.emissions.order, n_streams)
             return self._contexts.encode(chain.emissions, table, streams, n_steps), None
-        encoded = chain.emissions._encode(table)
+        if chain.emissions.is_conditional:
+            encoded = chain.emissions._encode_in(table, self._context(table, inputs))
+        else:
+            encoded = chain.emissions._encode(table)
         if not chain.has_kernel:
             return chain.score_in_numpy(encoded[0]), None
         if encoded[0].size != len(table) * chain.n_features:
@@ -115,7 +142,7 @@ class Online(core.Stream):
     def _refusal(self, status: int, x: Any) -> ValueError:
         if status == core.REFUSED_AS_IMPOSSIBLE:
             return self._impossible(0)
-        return self._refusal_in(status, table_of_row(x, self._chain.emissions), 0)
+        return self._refusal_in(status, table_of_row(x, self._model.emissions), 0)
 
     def _refusal_in(self, status: int, table: Table, row: int) -> ValueError:
         if status == core.REFUSED_AS_IMPOSSIBLE:

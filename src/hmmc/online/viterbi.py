@@ -44,7 +44,7 @@ class OnlineViterbi(core.PathStream, Online):
         if table is None:
             return np.empty(0, state_type(self._model.n_states))
         with self._placing_errors(table):
-            encoded = self._encode_table(table)
+            encoded = self._encode_table(table, inputs)
             states = None if self._max_lag is not None else self._decode_in_bulk(encoded)
         return self._decode_in_steps(encoded, table) if states is None else states
 

@@ -21,6 +21,8 @@ class Variant(Model):
     def _set_parts(self, n_states: int, emissions: Emissions, states: Iterable[Any] | None) -> None:
         """Call it last in the constructor."""
         check_emissions(emissions, n_states)
+        if emissions.is_conditional:
+            raise TypeError(f"Regression needs a plain HMM, not a {type(self).__name__}")
         self._set(n_states=n_states, emissions=emissions, states=read_names(states, n_states))
         self._set(_chain=self._lowered(emissions))
 

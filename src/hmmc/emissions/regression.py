@@ -1,0 +1,216 @@
+"""A Gaussian whose mean is linear in its own past and in covariates."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmmc._native import core
+from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape, whole_number
+from hmmc.constraints import POSITIVE, REAL, Constraint, Shared
+from hmmc.emissions.base import Factor, Family, Setting, by_feature
+from hmmc.emissions.estimation import NO_WEIGHT, averages, state_means, variance_floors
+from hmmc.emissions.kernels import Kernels
+from hmmc.emissions.marginals import Tails
+from hmmc.emissions.tails import normal_tails
+from hmmc.observations import BadRowError, Encoded, Table
+from hmmc.observations.inputs import (
+    MOST_INPUTS,
+    Columns,
+    Context,
+    Inputs,
+    read_columns,
+    require_inputs,
+)
+
+
+class Regression(Family):
+    """One feature: normal, with a mean that is linear in its last `lags` values, then in `inputs=`.
+
+    The first `lags` rows of a sequence are conditioned on. A missing value is marginalised out,
+    unless it is the lag of a present one: that is refused.
+
+    Args:
+        intercepts: (N,).
+        coefficients: (N, lags + P), the latest lag first; (N,) for one.
+        variances: (N,).
+        tied_variance: Whether fitting gives all states one variance.
+        columns: The names or positions of the inputs to read. By default all.
+    """
+
+    parameter_names = ("intercepts", "coefficients", "variances")
+    option_names = ("lags", "tied_variance", "columns")
+    is_conditional = True
+    intercepts: Floats
+    coefficients: Floats
+    variances: Floats
+    tied_variance: bool
+    columns: Columns
+    _centres: Floats  # (N, K): what the moments of the regressors are taken about.
+
+    def __init__(
+        self,
+        intercepts: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+        variances: ArrayLike | None = None,
+        lags: int = 0,
+        *,
+        tied_variance: bool = False,
+        columns: Any = None,
+    ) -> None:
+        lags = whole_number("lags", lags, 0, MOST_INPUTS)
+        self._set(lags=lags, tied_variance=bool(tied_variance))
+        if intercepts is None and coefficients is None and variances is None:
+            self._set(**dict.fromkeys(self.parameter_names), columns=read_columns(columns, None))
+            return
+        if intercepts is None or coefficients is None or variances is None:
+            raise TypeError("Regression takes intercepts, coefficients and variances, or none")
+        levels = float_array("intercepts", intercepts, 1)
+        spread = float_array("variances", variances, 1)
+        require_shape("variances", spread, levels.shape, "to match intercepts")
+        require("variances", spread, spread > 0, "must be positive")
+        slopes = read_only(np.zeros((len(levels), 0)))
+        if np.size(coefficients):
+            slopes = float_array("coefficients", coefficients, 1, 2)
+        width = slopes[0].size
+        if len(slopes) != len(levels) or not lags <= width <= MOST_INPUTS:
+            raise ValueError(
+                f"coefficients has shape {slopes.shape}, but needs {len(levels)} row(s) of "
+                f"{lags} (the lags) to {MOST_INPUTS}"
+            )
+        self._set(intercepts=levels, coefficients=slopes, variances=spread)
+        self._set(columns=read_columns(columns, width - lags))
+        self._set(_centres=np.zeros((len(levels), width)))
+
+    @property
+    def n_inputs(self) -> int:  # type: ignore[override]
+        """How many covariates it reads."""
+        return int(self.coefficients[0].size) - self.lags
+
+    def _factors(self, n_columns: int) -> list[Factor]:
+        parts = self.intercepts[:, None], by_feature(self.coefficients), self.variances[:, None]
+        rows = np.concatenate([*parts, self._centres], axis=1)
+        return [Factor("regression", rows.shape[1] // 2, rows)]
+
+    def _encode_in(self, table: Table, context: Context) -> Encoded:
+        """Rows of y, its lags and the inputs; all NaN where y is missing or conditioned on."""
+        table.require_features(1)
+        y = table.numbers().astype(np.float64).ravel()
+        if np.isinf(y).any():
+            raise BadRowError(int(np.isinf(y).argmax()), "it is not finite")
+        rows = np.full((len(y), 1 + self.lags + self.n_inputs), np.nan)
+        for lag in range(min(self.lags + 1, len(y))):
+            rows[lag:, lag] = y[: len(y) - lag]
+        if context.past is not None:
+            rows[:, 1 : 1 + self.lags] = context.past
+        scored = ~np.isnan(y) & (context.steps >= self.lags)
+        gaps = scored & np.isnan(rows[:, 1 : 1 + self.lags]).any(axis=1)
+        if gaps.any():
+            raise BadRowError(
+                int(gaps.argmax()),
+                "one of its lags is missing, which cannot be marginalised out exactly. Leave out "
+                "the missing rows, and begin a new sequence after them",
+            )
+        rows[:, 1 + self.lags :] = self._covariates(context.inputs, scored)
+        rows[~scored] = np.nan
+        return rows, None
+
+    def _covariates(self, inputs: Inputs | None, needed: Array) -> Floats:
+        if not self.n_inputs:
+            return np.empty((len(needed), 0))
+        return require_inputs(inputs, "Regression").read(self.columns, self.n_inputs, needed)
+
+    def _sample_in(self, states: Array, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+        """The values before the first count as 0."""
+        slopes = by_feature(self.coefficients)
+        covariates = self._covariates(inputs, np.ones(len(states), bool))
+        y = rng.normal(self.intercepts[states], np.sqrt(self.variances)[states])
+        y += np.einsum("tp,tp->t", covariates, slopes[states, self.lags :])
+        core.add_lags(y, states.astype(np.int64), slopes[:, : self.lags])
+        return y
+
+    def _log_tails(self, x: Floats) -> Tails:
+        means = self.intercepts + x[:, 0, 1:] @ by_feature(self.coefficients).T
+        return normal_tails(((x[:, :, 0] - means) / np.sqrt(self.variances))[:, :, None])
+
+    def _residuals(self, probs: Floats, x: Floats) -> Floats:
+        return super()._residuals(probs, x)[:, :1]
+
+    def _constraints(self) -> dict[str, Constraint]:
+        spread = Shared(POSITIVE, 0) if self.tied_variance else POSITIVE
+        return {"intercepts": REAL, "coefficients": REAL, "variances": spread}
+
+    def _for_inputs(self, inputs: Inputs | None) -> Self:
+        """A template stays one, but lists the columns that it will read."""
+        if not self.is_template or self.columns is not None or inputs is None:
+            return self
+        return self.replace(columns=inputs.labels or range(inputs.table.n_features))
+
+    def _bound(self, table: Table) -> Self:
+        if not self.is_template:
+            return self
+        slopes = np.zeros((1, self.lags + len(self.columns or ())))
+        return self.replace(intercepts=[0], coefficients=slopes, variances=[1])
+
+    def _floors(self, x: Floats, is_given: bool) -> float:
+        """By the scale of the residuals of one regression, which may be far below that of y."""
+        floor = float(variance_floors(self._points(x)[:, :1])[0])
+        floor = max(floor, 1e-28 * float(np.nan_to_num(x[:, 0] ** 2).mean()))
+        return min(floor, float(self.variances.min())) if is_given else floor
+
+    def _points(self, x: Floats) -> Floats:
+        """The residuals of one regression, and y."""
+        line = self._fitted(x, np.zeros(len(x), np.int64), 1, Setting(floors=1.0))
+        left = x[:, 0] - line.intercepts[0] - x[:, 1:] @ line.coefficients[0]
+        return np.column_stack([left, x[:, 0]])
+
+    def _started(
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+    ) -> Self:
+        return self._fitted(x, states, n_states, setting)
+
+    def _fitted(self, x: Floats, states: Array, n: int, setting: Setting) -> Self:
+        """Least squares in each state, which sees a little of the others' rows."""
+        means = state_means(x, states, n)
+        flat = self._with(
+            intercepts=means[:, 0].copy(),
+            coefficients=np.zeros((n, x.shape[1] - 1)),
+            variances=np.ones(n),
+            _centres=means[:, 1:].copy(),
+        )
+        weights = np.full((len(x), n), 0.1 / len(x))
+        weights[np.arange(len(x)), states] = 1
+        sums = Kernels(flat._factors(n), n).statistics(np.ascontiguousarray(x), weights)
+        return flat._updated([sums], setting)
+
+    def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
+        """Regresses the present residuals, so rounding in one step is put right in the next."""
+        n, width = self._centres.shape
+        sums, fixed = statistics[0].reshape(n, -1), setting.fixed
+        if not np.isfinite(sums).all():
+            raise ValueError("the observations or inputs are so large that their squares overflow")
+        is_free = np.full(width + 1, "coefficients" not in fixed, np.uint8)
+        is_free[0] = "intercepts" not in fixed
+        steps, squares = np.empty((n, width + 1)), np.empty(n)
+        core.least_squares(sums, is_free, steps, squares)
+        new = {}
+        if is_free[0]:
+            shift = steps[:, 0] - (steps[:, 1:] * self._centres).sum(axis=1)
+            new["intercepts"] = self.intercepts + shift
+            firsts = sums[:, np.arange(1, width + 1).cumsum()]
+            new["_centres"] = self._centres + averages(firsts, sums[:, :1], 0.0)
+        if "coefficients" not in fixed:
+            new["coefficients"] = self.coefficients + steps[:, 1:].reshape(self.coefficients.shape)
+        if "variances" not in fixed:
+            found = averages(squares, sums[:, 0], self.variances)
+            if self.tied_variance:
+                found = np.full(n, squares.sum() / (sums[:, 0].sum() + NO_WEIGHT))
+            new["variances"] = np.maximum(found, setting.floors)
+        return self._with(**new)
+
+    def _completed(self, table: Table, statistics: Any, setting: Setting) -> Self:
+        """Forgets the centres, which a later fit that holds the intercepts must not have."""
+        return self.replace()
+
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self.intercepts, self.variances

@@ -1,0 +1,155 @@
+"""Regression and LogitTransitions, against enumeration and published fits."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from scipy.stats import norm
+
+import hmmc
+from hmmc import HMM, LogitTransitions, Regression
+
+
+def case(is_driven, lags, length=5, n=3):
+    rng = np.random.default_rng(lags)
+    logit = LogitTransitions(rng.normal(size=(n, n)), rng.normal(size=(n, n, 2)))
+    family = Regression(rng.normal(size=n), rng.normal(size=(n, lags + 2)) / 3, [1, 2, 0.5], lags)
+    moves = logit if is_driven else rng.dirichlet(np.ones(n), n)
+    model = HMM(rng.dirichlet(np.ones(n)), moves, family)
+    return model, rng.normal(size=length), rng.normal(size=(length, 2))
+
+
+def weights_of_paths(model, y, u):
+    family, moves = model.emissions, [model.transitions] * len(y)
+    if isinstance(moves[0], LogitTransitions):
+        moves = [softmax(moves[0].intercepts + moves[0].coefficients @ row, axis=1) for row in u]
+    densities = np.ones((len(y), 3))
+    for t in range(family.lags, len(y)):
+        means = family.intercepts + family.coefficients @ [*y[:t][::-1][: family.lags], *u[t]]
+        densities[t] = np.nan_to_num(norm.pdf(y[t], means, family.variances**0.5), nan=1)
+    paths = np.array(list(itertools.product(range(3), repeat=len(y))))
+    weights = model.start[paths[:, 0]] * densities[np.arange(len(y)), paths].prod(axis=1)
+    for t in range(1, len(y)):
+        weights *= moves[t][paths[:, t - 1], paths[:, t]]
+    return paths, weights
+
+
+def marginal(model, y, u, t):
+    paths, weights = weights_of_paths(model, y, u)
+    return np.bincount(paths[:, t], weights) / weights.sum()
+
+
+CASES = pytest.mark.parametrize(("is_driven", "lags"), [(False, 2), (True, 0), (True, 1)])
+
+
+@CASES
+def test_against_enumeration(is_driven, lags, isa):
+    model, y, u = case(is_driven, lags)
+    paths, weights = weights_of_paths(model, y, u)
+    assert_allclose(model.log_likelihood(y, inputs=u), np.log(weights.sum()))
+    for t in range(5):
+        assert_allclose(model.posterior(y, inputs=u)[t], marginal(model, y, u, t))
+        assert_allclose(model.filter(y, inputs=u)[t], marginal(model, y[: t + 1], u, t))
+        assert_allclose(model.predicted(y, inputs=u)[t], marginal(model, [*y[:t], np.nan], u, t))
+    assert list(model.viterbi(y, inputs=u).states) == list(paths[weights.argmax()])
+    best = [path.log_prob for path in model.best_paths(y, 4, inputs=u)]
+    assert_allclose(best, np.log(np.sort(weights)[:-5:-1]))
+    decoded = model.posterior_decode(y, inputs=u)
+    assert_allclose(decoded.log_prob, np.log(weights[(paths == decoded.states).all(axis=1)][0]))
+    taken = np.bincount((paths[:, :-1] * 3 + paths[:, 1:]).ravel(), weights.repeat(4))
+    assert_allclose(model.expected_counts(y, inputs=u).transitions.ravel(), taken / weights.sum())
+    both = model.log_likelihood(y.repeat(2), groups=[0, 1] * 5, inputs=u.repeat(2, axis=0))
+    assert_allclose(both, np.log([weights.sum()] * 2))
+
+
+@CASES
+def test_online_equals_batch_despite_refusals_and_pickling(is_driven, lags):
+    model, y, u = case(is_driven, lags, 12)
+    filtered = model.filter(y, inputs=u)
+    live, bank = hmmc.OnlineFilter(model), hmmc.FilterBank(model, 2)
+    decoder, smoother, path = hmmc.OnlineViterbi(model), hmmc.FixedLagSmoother(model, 20), []
+    for t in range(12):
+        with pytest.raises(ValueError, match="not finite"):
+            live.update(np.inf, u[t])
+        live.update(y[t], u[t])
+        bank.update(y[t : t + 1], [1], u[t : t + 1])
+        smoother.update(y[t], u[t])
+        path += list(decoder.update(y[t], u[t]))
+        live, bank, decoder, smoother = pickle.loads(pickle.dumps([live, bank, decoder, smoother]))
+        assert_allclose([live.probs, bank.probs[1]], [filtered[t]] * 2)
+    assert [*path, *decoder.finish()] == list(model.viterbi(y, inputs=u).states)
+    assert_allclose(smoother.finish(), model.posterior(y, inputs=u))
+    live.reset()
+    assert_allclose(np.vstack([live.extend(y[:5], u[:5]), live.extend(y[5:], u[5:])]), filtered)
+
+
+def test_samples_have_normal_residuals_and_give_the_model_back():
+    logit = LogitTransitions([[0, -2], [-1, 0]], [[0, 1], [-1, 0]])
+    model = HMM([0.5, 0.5], logit, Regression([0, 3], [[0.5, 1], [-0.2, 2]], [1, 0.5], lags=1))
+    u = np.random.default_rng(0).normal(size=4000)
+    y, _ = model.sample(4000, inputs=u, seed=1)
+    residuals = model.residuals(y, inputs=u)[1:]
+    assert_allclose([residuals.mean(), residuals.std()], [0, 1], atol=0.06)
+    found = hmmc.fit(
+        y, Regression(lags=1), 2, transitions=LogitTransitions(), inputs=u, restarts=2, seed=0
+    )
+    assert_allclose(found.model.transitions.coefficients, logit.coefficients, atol=0.25)
+    assert_allclose(found.model.emissions.coefficients, model.emissions.coefficients, atol=0.1)
+    assert "transitions.coefficients" in found.summary()
+    held = hmmc.fit(y, found.model, inputs=u, fixed=["emissions.intercepts", "transitions"])
+    assert held.model.transitions == found.model.transitions
+    assert held.log_likelihood == pytest.approx(found.log_likelihood, abs=1e-2)
+
+
+def test_refusals():
+    model, y, u = case(True, 1)
+    gap = np.where(np.arange(5) == 2, np.nan, 1)
+    for x, inputs, message in [
+        (y * gap, u, "step 3: one of its lags is missing"),
+        (y, u * gap[:, None], "step 2: its inputs"),
+        (y, None, "needs inputs="),
+        (y, u[1:], "4 row"),
+        (y, u[:, 0], "1 column"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.log_likelihood(x, inputs=inputs)
+
+
+@pytest.mark.parametrize(
+    ("first", "lags", "columns", "expected"),
+    [(0, 0, None, -508.63592), (0, 1, None, -264.71069), (3, 1, ["ogap", "inf"], -229.25614)],
+)
+def test_federal_funds(data_dir, first, lags, columns, expected):
+    rows = pd.read_csv(data_dir / "fedfunds.csv")[first:]
+    family, inputs = Regression(lags=lags, tied_variance=True), columns and rows[columns]
+    for seed in range(3):
+        found = hmmc.fit(rows.fedfunds, family, 2, inputs=inputs, start="stationary", seed=seed)
+        assert found.log_likelihood == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("angle", "expected"), [("angle_old", -1887.446), ("angle", -1884.7467)])
+def test_elk_near_water(data_dir, angle, expected):
+    elk = pd.read_csv(data_dir / "elk.csv")
+    water = (elk.dist_water - elk.dist_water.mean()) / elk.dist_water.std()
+    family = hmmc.Independent({"step_km": hmmc.Gamma(zero_inflated=True), angle: hmmc.VonMises()})
+    found = hmmc.fit(
+        elk, family, 2, groups="ID", inputs=water, transitions=LogitTransitions(), seed=0
+    )
+    assert found.log_likelihood == pytest.approx(expected, abs=1e-3)
+    if angle == "angle":
+        errors = found.standard_errors()["transitions.coefficients"]
+        assert_allclose(errors[[0, 1], [1, 0]], [0.257, 0.463], atol=3e-3)
+    else:
+        assert_allclose(found.model.transitions.coefficients, [[0, -0.366], [1.059, 0]], atol=5e-3)
+
+
+def test_response_times(data_dir):
+    trials = pd.read_csv(data_dir / "speed.csv")
+    family = hmmc.Independent({"rt": hmmc.Gaussian(), "corr": hmmc.Categorical()})
+    options = {"groups": "series", "inputs": trials.Pacc.shift(), "seed": 0}
+    found = hmmc.fit(trials, family, 2, transitions=LogitTransitions(), **options)
+    assert found.log_likelihood == pytest.approx(-248.9722, abs=1e-3)
