@@ -180,7 +180,9 @@ def test_a_header_needs_a_c_name(name, path):
 def test_loading_and_filtering_import_numpy_alone():
     script = (
         "import sys, numpy; before = set(sys.modules); import hmmc\n"
-        "for path in sys.argv[1:]: hmmc.OnlineFilter(hmmc.load(path)).update(None)\n"
+        "for path in sys.argv[1:]:\n"
+        "    inputs = {'depth': 1} if path.endswith('covariates.json') else None\n"
+        "    hmmc.OnlineFilter(hmmc.load(path)).update(None, inputs)\n"
         "added = {name.split('.')[0] for name in set(sys.modules) - before}\n"
         "print(sorted(n for n in added - sys.stdlib_module_names if 'cython' not in n))"
     )
@@ -191,7 +193,8 @@ def test_loading_and_filtering_import_numpy_alone():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(MODELS) - {"log_scores", "weights", "odd_symbols", "multinomial"})
+    "name",
+    sorted(set(MODELS) - {"log_scores", "weights", "odd_symbols", "multinomial", "covariates"}),
 )
 def test_a_loaded_model_works_online(name, isa):
     model = hmmc.load(FOLDER / f"{name}.json")
