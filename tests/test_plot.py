@@ -236,6 +236,20 @@ def test_the_commonest_symbols_of_a_named_column():
     np.testing.assert_allclose(tops, [0.2, 0.3])
 
 
+def test_covariates_reach_the_model():
+    moves = hmmc.LogitTransitions([[0, -2], [-2, 0]], [[0, 1], [-1, 0]])
+    model = hmmc.HMM([0.5, 0.5], moves, hmmc.Regression([0, 3], [[1], [-1]], [1, 1]))
+    inputs = np.linspace(-2, 2, len(X))[:, None]
+    left, _, _ = stripes(plot.states(model, X, inputs=inputs))
+    np.testing.assert_array_equal(left + 0.5, model.viterbi(X, inputs=inputs).segments().start)
+    ordered = plot.residuals(model, X, inputs=inputs).lines[-1].get_ydata()
+    np.testing.assert_array_equal(ordered, np.sort(model.residuals(X, inputs=inputs)))
+    with pytest.raises(TypeError, match="no one density"):
+        plot.emissions(model, X, inputs=inputs)
+    with pytest.raises(TypeError, match="no one graph"):
+        plot.transitions(model)
+
+
 def test_convergence():
     result = hmmc.fit(X, TWO, max_iter=3, tol=0)
     ax = plot.convergence(result)

@@ -197,7 +197,7 @@ class GMMHMM(_NormalHMM):
     if tied, where the components of a state share a matrix.
 
     Args:
-        n_mix: K.
+        n_mix: The number of components, K.
         weights_prior: Dirichlet concentrations, a number or (N, K). 1 is flat.
         covars_prior: The scale of an inverse Wishart prior on matrices, or else the shape of an
             inverse gamma prior on variances. None is flat.

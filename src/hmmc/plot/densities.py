@@ -60,7 +60,7 @@ def emissions(
     posterior = model.posterior(x, lengths=lengths, groups=groups, inputs=inputs)
     chosen = pick(model, x, read_sequences(x, model.emissions, lengths, groups), feature, groups)
     family = chosen.family
-    if isinstance(family, ContextCategorical) or getattr(family, "is_conditional", False):
+    if isinstance(family, ContextCategorical) or family.is_conditional:
         name = type(family).__name__
         raise TypeError(f"{name} depends on each step's context, so it has no one density")
     values = chosen.values()
