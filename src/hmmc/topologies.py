@@ -14,7 +14,7 @@ def left_to_right(n_states: int, stay: ArrayLike = 0.5, max_jump: int = 1) -> An
     """Transitions that never go back, as a SciPy `csr_array`. The last state is absorbing.
 
     Args:
-        n_states: N.
+        n_states: The number of states, N.
         stay: The probability of staying: one number, or one for each state.
         max_jump: The rest is shared equally by up to this many following states.
     """
@@ -30,7 +30,7 @@ def banded(n_states: int, weights: Mapping[int, ArrayLike], *, wrap: bool = Fals
     """Transitions between nearby states, as a SciPy `csr_array` whose rows sum to 1.
 
     Args:
-        n_states: N.
+        n_states: The number of states, N.
         weights: For each offset d, the weight of the move from state i to i + d: one number, or
             one for each i. `{-1: 1, 0: 8, 1: 1}` is a lazy random walk.
         wrap: Whether the states form a ring. If not, moves past either end are left out, and the
