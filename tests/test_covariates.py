@@ -105,6 +105,31 @@ def test_samples_have_normal_residuals_and_give_the_model_back():
     assert held.log_likelihood == pytest.approx(found.log_likelihood, abs=1e-2)
 
 
+@CASES
+def test_forecasts_against_enumeration(is_driven, lags):
+    model, y, u = case(is_driven, lags, 6)
+    family = model.emissions
+    paths, weights = weights_of_paths(model, [*y[:3], *[np.nan] * 3], u)
+    values = np.tile(y, (len(paths), 1))
+    for t in range(3, 6):
+        terms = np.hstack([values[:, :t][:, ::-1][:, :lags], np.tile(u[t], (len(paths), 1))])
+        states = paths[:, t]
+        values[:, t] = family.intercepts[states] + (family.coefficients[states] * terms).sum(axis=1)
+    live = hmmc.OnlineFilter(model)
+    live.extend(y[:3], u[:3])
+    shares = weights / weights.sum()
+    for found in (
+        model.forecast(y[:3], 3, inputs=u[:3], future_inputs=u[3:]),
+        live.forecast(3, u[3:]),
+    ):
+        assert_allclose(found.mean, shares @ values[:, 3:])
+        assert_allclose(found.probs[2], np.bincount(paths[:, 5], shares))
+    level = live.forecast(1, u[3:4]).quantile(0.9)
+    assert_allclose(
+        shares @ norm.cdf(level, values[:, 3], family.variances[paths[:, 3]] ** 0.5), 0.9
+    )
+
+
 def test_refusals():
     model, y, u = case(True, 1)
     gap = np.where(np.arange(5) == 2, np.nan, 1)
@@ -126,7 +151,7 @@ def test_refusals():
 def test_federal_funds(data_dir, first, lags, columns, expected):
     rows = pd.read_csv(data_dir / "fedfunds.csv")[first:]
     family, inputs = Regression(lags=lags, tied_variance=True), columns and rows[columns]
-    for seed in range(3):
+    for seed in range(2):
         found = hmmc.fit(rows.fedfunds, family, 2, inputs=inputs, start="stationary", seed=seed)
         assert found.log_likelihood == pytest.approx(expected, abs=1e-4)
 

@@ -13,6 +13,7 @@ from hmmc.emissions import Emissions
 from hmmc.notebook import model_html
 from hmmc.observations import Encoded, Sequences, read_sequences
 from hmmc.observations.inputs import read_inputs, refuse_unused
+from hmmc.outlook import conditional_forecast
 from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
 from hmmc.saving.files import FilePath, write_atomically
@@ -229,11 +230,23 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        future_inputs: Any = None,
         threads: int | None = None,
     ) -> Forecast:
-        """The states and observations of the `horizon` steps that follow `x`."""
-        self._refuse_covariates("forecast")
-        beliefs = last_beliefs(self._chain, *self._read(x, lengths, groups, inputs), threads)
+        """The states and observations of the `horizon` steps that follow `x`.
+
+        `future_inputs` has the covariates of those steps, for a model that uses any.
+        """
+        chain, (sequences, encoded) = self._chain, self._read(x, lengths, groups, inputs)
+        beliefs = last_beliefs(chain, sequences, encoded, threads)
+        if chain.emissions.is_conditional:
+            if sequences.lengths is not None:
+                raise ValueError("with covariates or lags, forecast one sequence at a time")
+            past = np.full(chain.emissions.lags, np.nan)
+            if 0 < len(past) <= len(sequences.table):
+                past[:] = sequences.table.numbers().ravel()[::-1][: len(past)]
+            return conditional_forecast(chain, chain.folded(beliefs), past, horizon, future_inputs)
+        refuse_unused(future_inputs, False)
         return forecast_from(self._chain, beliefs, horizon, filtered=True)
 
     def residuals(

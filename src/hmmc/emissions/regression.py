@@ -46,6 +46,7 @@ class Regression(Family):
     variances: Floats
     tied_variance: bool
     columns: Columns
+    _width = 0  # Of the inputs that a template has met.
     _centres: Floats  # (N, K): what the moments of the regressors are taken about.
 
     def __init__(
@@ -141,15 +142,19 @@ class Regression(Family):
         return {"intercepts": REAL, "coefficients": REAL, "variances": spread}
 
     def _for_inputs(self, inputs: Inputs | None) -> Self:
-        """A template stays one, but lists the columns that it will read."""
+        """A template stays one, but knows the columns that it will read."""
         if not self.is_template or self.columns is not None or inputs is None:
             return self
-        return self.replace(columns=inputs.labels or range(inputs.table.n_features))
+        new = self.replace(columns=inputs.labels)
+        new._set(_width=inputs.table.n_features)
+        return new
 
     def _bound(self, table: Table) -> Self:
         if not self.is_template:
             return self
-        slopes = np.zeros((1, self.lags + len(self.columns or ())))
+        slopes = np.zeros(
+            (1, self.lags + (self._width if self.columns is None else len(self.columns)))
+        )
         return self.replace(intercepts=[0], coefficients=slopes, variances=[1])
 
     def _floors(self, x: Floats, is_given: bool) -> float:

@@ -30,12 +30,17 @@ class Contexts:
         windows = np.lib.stride_tricks.sliding_window_view(joined[:, :-1], order, axis=1)
         return windows[..., ::-1].reshape(-1, order)
 
-    def _joined(self, values: Array, streams: Array, n_steps: Array) -> Floats:
-        """Each stream's past, and then its share of `values`."""
-        new, order = values.reshape(len(streams), -1), self.before.shape[1]
+    def past(self, streams: Array, n_steps: Array) -> Floats:
+        """A row for each stream, the latest last."""
         was_taken = (n_steps == self.n_steps_after[streams])[:, None]
         past = np.where(was_taken, self.after[streams], self.before[streams])
         past[n_steps == 0] = np.nan
+        return past
+
+    def _joined(self, values: Array, streams: Array, n_steps: Array) -> Floats:
+        """Each stream's past, and then its share of `values`."""
+        new, order = values.reshape(len(streams), -1), self.before.shape[1]
+        past = self.past(streams, n_steps)
         joined = np.hstack([past, new])
         self.before[streams], self.after[streams] = past, joined[:, -order:]
         self.n_steps_after[streams] = n_steps + new.shape[1]

@@ -10,6 +10,7 @@ from hmmc._native import core
 from hmmc.arrays import Floats, probability_rows, require_shape
 from hmmc.model import Model
 from hmmc.online.stream import Online, as_rows
+from hmmc.outlook import conditional_forecast
 from hmmc.prediction import Forecast, forecast_from
 
 
@@ -79,9 +80,17 @@ class OnlineFilter(core.FilterStream, Online):
             out[...] = self._own_probs(found)
         return log_prob
 
-    def forecast(self, horizon: int) -> Forecast:
+    def forecast(self, horizon: int, future_inputs: Any = None) -> Forecast:
         """The states and observations of the next `horizon` steps."""
-        self._model._refuse_covariates("forecast")
+        self._check_inputs(future_inputs)
+        if self._chain.emissions.is_conditional:
+            past = np.full(self._chain.emissions.lags, np.nan)
+            if self._contexts:
+                past = self._contexts.past(*self._streams_in_call()[1:])[0, ::-1]
+            filtered = not self._save()[1]
+            return conditional_forecast(
+                self._chain, self.probs, past, horizon, future_inputs, filtered
+            )
         mantissas, exponents = self._prediction().reshape(2, -1)
         levels = exponents - max(exponents.max(), -np.finfo(float).max)
         with np.errstate(under="ignore"):
