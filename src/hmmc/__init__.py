@@ -105,7 +105,7 @@ __all__ = [
     "select_states",
 ]
 
-_IMPORTED_ON_USE = ("estimators", "dask", "plot", "profile", "reference")
+_IMPORTED_ON_USE = ("bayes", "estimators", "dask", "plot", "profile", "reference")
 
 
 def info() -> dict[str, Any]:

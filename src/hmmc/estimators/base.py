@@ -139,7 +139,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.one_d_array = True
+        tags.input_tags.allow_nan = True
         tags.input_tags.three_d_array = True
         return tags
 

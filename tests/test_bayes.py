@@ -1,0 +1,86 @@
+"""The Gibbs sampler, against closed forms and by simulation-based calibration."""
+
+import arviz
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import hmmc
+from hmmc.bayes import Dirichlet, GammaPrior, NormalInverseWishart, gibbs
+
+STICKY = np.array([[6.0, 1], [1, 6]])
+
+
+def from_prior(kind, rng):
+    if kind == "poisson":
+        return hmmc.Poisson(rng.gamma([2, 6], 2)), GammaPrior([2, 6], 0.5)
+    if kind == "categorical":
+        return hmmc.Categorical(rng.dirichlet([0.7] * 3, 2)), Dirichlet(0.7)
+    covariances = stats.invwishart(6, np.eye(2) + 2).rvs(2, random_state=rng)
+    means = [rng.multivariate_normal([0, 0], own / 0.2) for own in covariances]
+    prior = NormalInverseWishart(0, 0.2, 6, np.eye(2) + 2)
+    return hmmc.Gaussian(means, covariances=covariances), prior
+
+
+@pytest.mark.parametrize("kind", ["poisson", "categorical", "gaussian"])
+def test_calibration(kind):
+    """The truth, drawn from the prior, has a uniform rank among the draws."""
+    rng, ranks = np.random.default_rng(0), []
+    for _ in range(40):
+        family, prior = from_prior(kind, rng)
+        truth = hmmc.HMM(rng.dirichlet([1, 1]), [rng.dirichlet(row) for row in STICKY], family)
+        x = [truth.sample(12, seed=rng)[0].astype(float) for _ in range(2)]
+        for own in x:
+            own[rng.random(own.shape) < 0.15] = np.nan
+        priors = {"transitions": Dirichlet(STICKY), "emissions": prior}
+        draws = gibbs(x, truth, priors=priors, draws=50, warmup=10, chains=1, seed=rng).posterior
+        values = {f"emissions.{name}": value for name, value in family.parameters.items()}
+        # Sums over the states do not depend on their labels.
+        below = [draws[k][0].sum(axis=1) < value.sum(axis=0) for k, value in values.items()]
+        below.append(draws["transitions"][0].trace(0, 1, 2) < truth.transitions.trace())
+        ranks.append(np.hstack([own.mean(axis=0).ravel() for own in below]))
+    assert stats.kstest(ranks, "uniform").pvalue.min() > 0.002
+
+
+def test_one_state_has_the_closed_form():
+    x = np.array([1.0, 2, np.nan, 4, 5])
+    priors = {"emissions": NormalInverseWishart(0, 2, 8, 3)}
+    draws = gibbs(x, hmmc.Gaussian(), 1, priors=priors, warmup=0, chains=1, seed=0).posterior
+    scale = 3 + 10 + 4 * 2 / 6 * 3**2
+    laws = {
+        "means": stats.t(12, 2, (scale / 72) ** 0.5),
+        "variances": stats.invgamma(6, 0, scale / 2),
+    }
+    for name, law in laws.items():
+        assert stats.kstest(draws[f"emissions.{name}"].ravel(), law.cdf).pvalue > 0.01
+
+
+def test_labels_stay_put_and_arviz_reads_them():
+    x = np.array([0, 0, 9, 9, 0, 1, 8])
+    priors = {"emissions": GammaPrior(1, 0.3)}
+    draws = gibbs(x, hmmc.Poisson(), 2, priors=priors, draws=400, warmup=20, chains=2, seed=0)
+    rates = draws.posterior["emissions.rates"]
+    assert (rates[..., 0] < rates[..., 1]).mean() > 0.98
+    assert_allclose(draws.state_probs[:, 1], x > 4, atol=0.2)
+    assert arviz.summary(draws.to_xarray())["r_hat"].max() < 1.05
+    assert_allclose(draws.model(1, 5).emissions.rates, rates[1, 5])
+
+
+def test_default_priors_are_weak_and_given_ones_name_the_states():
+    x = np.random.default_rng(0).normal(np.repeat([0, 1e3], 200), np.repeat([1e-3, 1], 200))
+    short = {"draws": 100, "warmup": 10, "chains": 1, "seed": 0}
+    variances = gibbs(x, hmmc.Gaussian(), 2, **short).posterior["emissions.variances"]
+    assert_allclose(variances.mean(axis=(0, 1)), x.reshape(2, -1).var(axis=1), rtol=0.05)
+    priors = {"emissions": NormalInverseWishart([1e3, 0], 1)}
+    means = gibbs(x, hmmc.Gaussian(), 2, priors=priors, **short).posterior["emissions.means"]
+    assert_allclose(means.mean(axis=(0, 1)), [1e3, 0], atol=1)
+
+
+def test_zeros_stay_and_bad_priors_are_refused():
+    model = hmmc.HMM([1, 0], [[0.9, 0.1], [0, 1]], hmmc.Categorical([[0.8, 0.2], [0.2, 0.8]], "ab"))
+    draws = gibbs("aaabaabbbb", model, draws=20, warmup=0, seed=0)
+    assert not draws.posterior["transitions"][..., 1, 0].any()
+    for prior in (Dirichlet(-1), Dirichlet([1, 2, 3]), GammaPrior()):
+        with pytest.raises((ValueError, TypeError), match="start"):
+            gibbs("aabb", model, priors={"start": prior})
