@@ -6,6 +6,8 @@ BIN := $(VENV)/bin
 # Folders count too, so that deleting a file is a change.
 SOURCES := setup.py pyproject.toml $(shell find csrc src/hmmc -name __pycache__ -prune -o -print)
 
+C_FILES := $(shell find csrc tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
+
 .PHONY: demo test lint docs bench wheel clean
 .PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64 fuzz-c
 
@@ -13,12 +15,13 @@ demo: $(VENV)/has-hmmc $(VENV)/group-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-hmmc $(VENV)/group-test
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-hmmc $(VENV)/group-test $(VENV)/group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 
 # The manual, in site/. It runs the gallery's examples, and fails on a broken link.
 docs: $(VENV)/has-hmmc $(VENV)/group-docs

@@ -22,7 +22,8 @@ int main(int argc, char **argv)
     double *times = calloc(2 * n_rows + 2, sizeof(double));
     hmmc_model *model;
     hmmc_filter *filter;
-    if (!rows || !times || fread(rows, MODEL_N_FEATURES * sizeof(double), n_rows, stdin) != n_rows) return 1;
+    if (!rows || !times || fread(rows, MODEL_N_FEATURES * sizeof(double), n_rows, stdin) != n_rows)
+        return 1;
     if (model_new(&model)) return 1;
     size_t size = hmmc_filter_size(model);
     if (hmmc_filter_init(model, malloc(size), size, &filter)) return 1;
@@ -31,7 +32,8 @@ int main(int argc, char **argv)
     for (int repeat = 0; repeat < 5; repeat++) {
         hmmc_filter_reset(filter, NULL);
         double began = now();
-        for (size_t t = 0; t < n_rows; t++) hmmc_filter_update(filter, rows + t * MODEL_N_FEATURES, &log_prob);
+        for (size_t t = 0; t < n_rows; t++)
+            hmmc_filter_update(filter, rows + t * MODEL_N_FEATURES, &log_prob);
         best = fmin(best, (now() - began) / (double)n_rows);
     }
     times[0] = hmmc_filter_log_likelihood(filter);

@@ -11,7 +11,8 @@ hmmc_status hmmc_align(const hmmc_data *data, hmmc_alignment *job)
     if (!data || !job || !data->values || (unsigned)data->type > HMMC_FLOAT32 || !data->n_rows ||
         !data->n_features || data->n_sequences != 1 || (unsigned)job->isa > (unsigned)best)
         return HMMC_BAD_ARGUMENT;
-    if (job->n_targets ? !job->targets || !job->starts || !job->stops || !job->scores : !job->has_blank)
+    if (job->n_targets ? !job->targets || !job->starts || !job->stops || !job->scores
+                       : !job->has_blank)
         return HMMC_BAD_ARGUMENT;
     if (job->has_blank && (size_t)job->blank >= data->n_features) return HMMC_BAD_ARGUMENT;
     if (data->n_features > HMMC_MAX_FEATURES || data->n_rows > HMMC_MAX_ROWS ||
@@ -20,7 +21,8 @@ hmmc_status hmmc_align(const hmmc_data *data, hmmc_alignment *job)
 
     job->least_frames = job->n_targets;
     for (size_t u = 0; u < job->n_targets; u++) {
-        if ((size_t)job->targets[u] >= data->n_features || (job->has_blank && job->targets[u] == job->blank))
+        if ((size_t)job->targets[u] >= data->n_features ||
+            (job->has_blank && job->targets[u] == job->blank))
             return HMMC_BAD_PARAMETER;
         job->least_frames += needs_gap(job, u);
     }

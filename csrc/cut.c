@@ -19,7 +19,8 @@
 /* The cost of the job when no stretch is longer than `longest`. */
 static double cost_with(const struct plan *plan, double n_rows, double longest)
 {
-    double one_batch = fmin(longest * step_cost(&plan->request, STRETCHES), n_rows * step_cost(&plan->request, STATES));
+    double one_batch = fmin(longest * step_cost(&plan->request, STRETCHES),
+                            n_rows * step_cost(&plan->request, STATES));
     return fmax(n_rows * best_row_cost(&plan->request), one_batch);
 }
 
@@ -43,11 +44,13 @@ static hmmc_status time_forgetting(struct plan *plan, size_t most, size_t *steps
     size_t size = 2 * request.model->n_states, sequence = 0, first_row = 0;
     double *beliefs = arena_take(&plan->arena, 2 * TRIAL_PLACES * size, sizeof(double));
     if (!beliefs) return HMMC_NO_MEMORY;
-    while (length_of(request.data, sequence) < plan->longest) first_row += length_of(request.data, sequence++);
+    while (length_of(request.data, sequence) < plan->longest)
+        first_row += length_of(request.data, sequence++);
     for (size_t k = 0; k < 2 * TRIAL_PLACES; k++) {
         size_t row = first_row + (plan->longest - most) / (TRIAL_PLACES - 1) * (k / 2);
         double *belief = beliefs + k * size;
-        pieces[k] = (struct piece){.end = row, .sequence = sequence, .entry = belief, .exit = belief};
+        pieces[k] =
+            (struct piece){.end = row, .sequence = sequence, .entry = belief, .exit = belief};
         guess(&request, k % 2, belief);
     }
 
@@ -83,12 +86,14 @@ static size_t choose_core(const struct plan *plan, size_t margin)
     size_t core = larger(16 * margin, 8192 / (model->n_states + 2));
     if (looks_back(plan->request.job->algorithm)) {
         bool in_lanes = best_row_cost(&plan->request) < step_cost(&plan->request, STATES);
-        size_t window = (size_t)((double)WINDOW_BYTES / window_bytes_a_row(&plan->request)) / (in_lanes ? lanes : 1);
+        size_t window = (size_t)((double)WINDOW_BYTES / window_bytes_a_row(&plan->request)) /
+                        (in_lanes ? lanes : 1);
         if (window >= 6 * margin) core = smaller(core, window - 2 * margin);
     } else {
         core *= 2;
     }
-    size_t most_pieces = larger(SEAM_BYTES / (6 * model->n_states * sizeof(double) + sizeof(struct piece)), lanes);
+    size_t most_pieces =
+        larger(SEAM_BYTES / (6 * model->n_states * sizeof(double) + sizeof(struct piece)), lanes);
     core = larger(smaller(core, n_rows / larger(lanes, 2)), larger(margin, n_rows / most_pieces));
     if (plan->request.data->n_sequences > 1 || n_rows < core * lanes) return core;
     /* One sequence fills a whole number of batches. */
@@ -103,7 +108,8 @@ static size_t pieces_in(const struct plan *plan, size_t length, size_t core, siz
 }
 
 /* Pieces of one length that overlap by both margins, so that their edges fall on the same steps. */
-static void lay_pieces(struct piece *pieces, size_t count, struct piece whole, size_t before, size_t after)
+static void lay_pieces(struct piece *pieces, size_t count, struct piece whole, size_t before,
+                       size_t after)
 {
     size_t span = whole.end - whole.begin - before - after;
     for (size_t k = 0, begin = whole.begin; k < count; k++) {
@@ -157,20 +163,24 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     double n_rows = (double)plan->request.data->n_rows, longest = (double)plan->longest;
     double uncut = cost_with(plan, n_rows, longest), row_cost = best_row_cost(&plan->request);
     bool fills_lanes = uncut > 1.25 * n_rows * row_cost;
-    bool feeds_threads = longest * row_cost * plan->passes > THREAD_WORTHY_CYCLES && 64 * longest > n_rows;
+    bool feeds_threads =
+        longest * row_cost * plan->passes > THREAD_WORTHY_CYCLES && 64 * longest > n_rows;
     double window_bytes = longest * window_bytes_a_row(&plan->request) * PANEL;
     if (uncut >= n_rows * step_cost(&plan->request, STATES)) window_bytes /= PANEL;
-    bool saves_recomputing = looks_back(algorithm) && longest > 4096 && window_bytes > (double)WINDOW_BYTES;
+    bool saves_recomputing =
+        looks_back(algorithm) && longest > 4096 && window_bytes > (double)WINDOW_BYTES;
     if (!fills_lanes && !feeds_threads && !saves_recomputing) return HMMC_OK;
 
-    double affordable = (fills_lanes ? TRIAL_SHARE : TRIAL_SHARE / 5) * uncut * plan->passes / (2 * TRIAL_PLACES * row_cost);
+    double affordable = (fills_lanes ? TRIAL_SHARE : TRIAL_SHARE / 5) * uncut * plan->passes /
+                        (2 * TRIAL_PLACES * row_cost);
     size_t steps = 0, most = (size_t)fmin(fmin(affordable, longest / 6), MOST_MARGIN);
     hmmc_status status = most >= 16 ? time_forgetting(plan, most, &steps) : HMMC_OK;
     if (status || !steps) return status;
 
     /* Elsewhere forgetting may take longer. The more seams there are, the more room they need. */
     double n_seams = n_rows / (16.0 * (double)steps);
-    double least_room = plan->request.job->move_counts ? 0.3 : 0.1; /* a failure spoils counts too */
+    double least_room =
+        plan->request.job->move_counts ? 0.3 : 0.1; /* a failure spoils counts too */
     double room = fmin(least_room + 0.12 * log2(1 + n_seams / 8), 1);
     size_t margin = steps + (size_t)(room * (double)steps) + 4;
     size_t core = choose_core(plan, margin), after = looks_back(algorithm) ? margin : 0;

@@ -122,7 +122,8 @@ hmmc_status hmmc_decoder_update(struct decoder *decoder, const double *row, cons
 {
     hmmc_filter *stream = decoder->stream;
     decoder->n_decided = 0;
-    if (decoder->first + decoder->count == decoder->capacity && !make_room(decoder)) return HMMC_NO_MEMORY;
+    if (decoder->first + decoder->count == decoder->capacity && !make_room(decoder))
+        return HMMC_NO_MEMORY;
     double *own = decoder->scores + (decoder->first + decoder->count) * decoder->width;
     if (!row)
         memcpy(own, scores, stream->model->n_states * sizeof(double));
@@ -143,7 +144,8 @@ hmmc_status hmmc_decoder_finish(struct decoder *decoder)
     if (best < 0) return HMMC_IMPOSSIBLE;
     size_t step = decoder->first + decoder->count - 1;
     for (size_t i = 0; decoder->count && i < stream->model->n_states; i++)
-        if (i != (size_t)best && decoder->children[step * decoder->width + i] == 0) drop(decoder, step, i);
+        if (i != (size_t)best && decoder->children[step * decoder->width + i] == 0)
+            drop(decoder, step, i);
     decide_what_is_certain(decoder);
     hmmc_decoder_restart(decoder, -1);
     stream->n_steps = 0;

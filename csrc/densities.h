@@ -1,4 +1,5 @@
-/* A model's emissions on their own, with no chain: for families that are partly scored elsewhere. */
+/* A model's emissions on their own, with no chain: for families that are partly scored elsewhere.
+ */
 #ifndef HMMC_DENSITIES_H
 #define HMMC_DENSITIES_H
 

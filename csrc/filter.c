@@ -27,7 +27,8 @@ size_t hmmc_filter_size(const hmmc_model *model)
     return model ? hmmc_stream_size(model, STATES) : 0;
 }
 
-hmmc_status hmmc_filter_init(const hmmc_model *model, void *memory, size_t size, hmmc_filter **filter)
+hmmc_status hmmc_filter_init(const hmmc_model *model, void *memory, size_t size,
+                             hmmc_filter **filter)
 {
     if (filter) *filter = NULL;
     if (!model || !memory || !filter) return HMMC_BAD_ARGUMENT;

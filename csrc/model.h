@@ -50,11 +50,11 @@ struct transitions {
     double *log_into;
     double *log_out_of; /* a padded row for each source, if there is only one panel */
 
-    size_t n_moves;         /* DENSE: N * N, numbered by rows */
-    size_t n_spec_moves;    /* the size of the spec's array ... */
-    int32_t *spec_position; /* ... and each move's place in it or -1; NULL if the same */
-    double least_log_weight; /* of the smallest that is not 0 */
-    double most_growth;     /* the largest row sum */
+    size_t n_moves;                  /* DENSE: N * N, numbered by rows */
+    size_t n_spec_moves;             /* the size of the spec's array ... */
+    int32_t *spec_position;          /* ... and each move's place in it or -1; NULL if the same */
+    double least_log_weight;         /* of the smallest that is not 0 */
+    double most_growth;              /* the largest row sum */
     double cost[2], viterbi_cost[2]; /* rough cycles to advance one step, by layout */
 };
 

@@ -2,7 +2,8 @@
  * set, and what the Python bindings use beyond hmmc.h.
  *
  * A stream's belief is always WIDE (see kernels/numbers.h), so no state is ever lost. In plain
- * arrays it is N mantissas and then N exponents, like a job's `entry`; for Viterbi, N log scores. */
+ * arrays it is N mantissas and then N exponents, like a job's `entry`; for Viterbi, N log scores.
+ */
 #ifndef HMMC_ONLINE_H
 #define HMMC_ONLINE_H
 
@@ -39,10 +40,10 @@ struct bank_step {
     const double *records;
     const int64_t *streams; /* which records, or NULL for the first `count` */
     size_t count;
-    const double *rows;  /* an observation for each */
-    double *next;        /* out: a record for each */
-    double *log_probs;   /* out: one for each */
-    size_t failed;       /* out: the first that was refused */
+    const double *rows; /* an observation for each */
+    double *next;       /* out: a record for each */
+    double *log_probs;  /* out: one for each */
+    size_t failed;      /* out: the first that was refused */
 };
 
 /* A link is what smoothing needs to go back from one step to the one before. */

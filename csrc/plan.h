@@ -89,7 +89,8 @@ bool hmmc_beliefs_agree(const struct request *, const double *a, const double *b
 hmmc_status hmmc_mend_seams(struct plan *);
 
 /* tasks.c */
-hmmc_status hmmc_run_pieces(const struct request *, struct piece *, size_t n_pieces, struct workspace *);
+hmmc_status hmmc_run_pieces(const struct request *, struct piece *, size_t n_pieces,
+                            struct workspace *);
 hmmc_status hmmc_deal_tasks(struct plan *);
 hmmc_status hmmc_run_tasks(struct plan *, bool only_stale);
 

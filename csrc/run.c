@@ -5,12 +5,14 @@
 
 static bool data_fits(const hmmc_model *model, const hmmc_data *data, size_t *longest)
 {
-    if (!data->values || (unsigned)data->type > HMMC_UINT8 || data->n_features != model->n_features ||
-        !data->n_rows || data->n_rows > HMMC_MAX_ROWS || (!data->lengths && data->n_sequences != 1))
+    if (!data->values || (unsigned)data->type > HMMC_UINT8 ||
+        data->n_features != model->n_features || !data->n_rows || data->n_rows > HMMC_MAX_ROWS ||
+        (!data->lengths && data->n_sequences != 1))
         return false;
     size_t left = data->n_rows;
     for (size_t s = 0; s < data->n_sequences; s++) {
-        if (data->lengths && (data->lengths[s] < 1 || (uint64_t)data->lengths[s] > left)) return false;
+        if (data->lengths && (data->lengths[s] < 1 || (uint64_t)data->lengths[s] > left))
+            return false;
         left -= length_of(data, s);
         *longest = larger(*longest, length_of(data, s));
     }
@@ -20,18 +22,23 @@ static bool data_fits(const hmmc_model *model, const hmmc_data *data, size_t *lo
 static bool outputs_fit(const hmmc_model *model, const hmmc_data *data, const hmmc_job *job)
 {
     hmmc_algorithm algorithm = job->algorithm;
-    if ((unsigned)algorithm > HMMC_BEST_PATHS || (algorithm == HMMC_SCORE_PATH && !job->states)) return false;
+    if ((unsigned)algorithm > HMMC_BEST_PATHS || (algorithm == HMMC_SCORE_PATH && !job->states))
+        return false;
     if (has_n_paths(algorithm) && (!job->states || job->by_column || !job->n_paths ||
                                    job->n_paths > SIZE_MAX / sizeof(int32_t) / data->n_rows))
         return false;
-    if (algorithm == HMMC_BEST_PATHS && (!job->path_log_probs || job->n_paths > HMMC_MAX_BEST_PATHS)) return false;
+    if (algorithm == HMMC_BEST_PATHS &&
+        (!job->path_log_probs || job->n_paths > HMMC_MAX_BEST_PATHS))
+        return false;
     if (job->states) {
         size_t size = job->state_size;
         size_t n = job->by_column && algorithm != HMMC_VITERBI ? model->n_columns : model->n_states;
         if (!(size == 4 || (size == 2 && n <= 32768) || (size == 1 && n <= 128))) return false;
     }
-    bool counts = job->start_counts && job->move_counts && job->occupancy && algorithm == HMMC_SMOOTH;
-    if (!counts && (job->start_counts || job->move_counts || job->occupancy || job->statistics)) return false;
+    bool counts =
+        job->start_counts && job->move_counts && job->occupancy && algorithm == HMMC_SMOOTH;
+    if (!counts && (job->start_counts || job->move_counts || job->occupancy || job->statistics))
+        return false;
     for (size_t s = 0; job->weights && s < data->n_sequences; s++)
         if (!(job->weights[s] >= 0 && job->weights[s] <= 1)) return false;
     return true;
@@ -40,7 +47,8 @@ static bool outputs_fit(const hmmc_model *model, const hmmc_data *data, const hm
 static bool chunk_fits(const hmmc_model *model, const hmmc_data *data, const hmmc_job *job)
 {
     if (!job->entry && !job->exit && !job->following && !job->first) return true;
-    if (data->n_sequences != 1 || job->algorithm == HMMC_SCORE_PATH || has_n_paths(job->algorithm)) return false;
+    if (data->n_sequences != 1 || job->algorithm == HMMC_SCORE_PATH || has_n_paths(job->algorithm))
+        return false;
     if (job->exit && job->exit == job->entry) return false;
     if (job->first && job->first == job->following) return false;
     if (!looks_back(job->algorithm)) return !job->following && !job->first;
@@ -55,7 +63,8 @@ static void gather_log_probs(const struct plan *plan, double *log_probs)
         size_t sequence = plan->pieces[k].sequence;
         double sum = 0, error = 0;
         for (; k < plan->n_pieces && plan->pieces[k].sequence == sequence; k++) {
-            double term = plan->pieces[k].failed_row == NO_ROW ? plan->pieces[k].log_prob : -INFINITY;
+            double term =
+                plan->pieces[k].failed_row == NO_ROW ? plan->pieces[k].log_prob : -INFINITY;
             double total = sum + term, share = total - sum;
             error += (sum - (total - share)) + (term - share);
             sum = total;
@@ -73,10 +82,12 @@ static void gather_counts(const struct plan *plan, hmmc_job *job)
         for (size_t i = 0; i < size; i++) total.start[i] += plan->tasks[t].counts.start[i];
     memcpy(job->start_counts, total.start, model->n_states * sizeof(double));
     memcpy(job->occupancy, total.occupancy, model->n_states * sizeof(double));
-    if (job->statistics) memcpy(job->statistics, total.statistics, model->n_statistics * sizeof(double));
+    if (job->statistics)
+        memcpy(job->statistics, total.statistics, model->n_statistics * sizeof(double));
     memset(job->move_counts, 0, transitions->n_spec_moves * sizeof(double));
     for (size_t move = 0; move < transitions->n_moves; move++) {
-        ptrdiff_t position = transitions->spec_position ? transitions->spec_position[move] : (ptrdiff_t)move;
+        ptrdiff_t position =
+            transitions->spec_position ? transitions->spec_position[move] : (ptrdiff_t)move;
         if (position >= 0) job->move_counts[position] = total.moves[move];
     }
 }
@@ -90,14 +101,17 @@ static hmmc_status run_plan(struct plan *plan, hmmc_job *job, size_t *failed_row
     if (status == HMMC_BAD_OBSERVATION) {
         struct request search = plan->request;
         search.forward_only = true;
-        hmmc_status found = search.model->engine->find_bad_row(&search, plan->workspace, failed_row);
+        hmmc_status found =
+            search.model->engine->find_bad_row(&search, plan->workspace, failed_row);
         /* Nothing is found only if the caller has changed the data meanwhile. */
         return found ? found : HMMC_BAD_ARGUMENT;
     }
     if (status) return status;
 
-    for (size_t t = 0; t < plan->n_tasks; t++) *failed_row = smaller(*failed_row, plan->tasks[t].failed_row);
-    for (size_t k = 0; k < plan->n_pieces; k++) *failed_row = smaller(*failed_row, plan->pieces[k].failed_row);
+    for (size_t t = 0; t < plan->n_tasks; t++)
+        *failed_row = smaller(*failed_row, plan->tasks[t].failed_row);
+    for (size_t k = 0; k < plan->n_pieces; k++)
+        *failed_row = smaller(*failed_row, plan->pieces[k].failed_row);
     if (job->log_probs) gather_log_probs(plan, job->log_probs);
     if (*failed_row != NO_ROW && job->algorithm != HMMC_SCORE) return HMMC_IMPOSSIBLE;
     if (job->move_counts) gather_counts(plan, job);

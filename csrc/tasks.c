@@ -63,7 +63,8 @@ static size_t length_class(size_t length)
 
 /* Sets the first row of `count` sequences and of the next. Lists those that are not cut, longest
  * first, and returns how many they are. */
-static size_t sort_whole(const struct plan *plan, size_t first, size_t count, size_t *rows, uint16_t *order)
+static size_t sort_whole(const struct plan *plan, size_t first, size_t count, size_t *rows,
+                         uint16_t *order)
 {
     uint16_t places[N_LENGTH_CLASSES + 1], classes[SORTED_TOGETHER];
     if (count == 1) {
@@ -76,7 +77,8 @@ static size_t sort_whole(const struct plan *plan, size_t first, size_t count, si
     for (size_t k = 0; k < count; k++) {
         size_t length = length_of(plan->request.data, first + k);
         rows[k + 1] = rows[k] + length;
-        classes[k] = (uint16_t)(length <= plan->longest_whole ? length_class(length) : N_LENGTH_CLASSES);
+        classes[k] =
+            (uint16_t)(length <= plan->longest_whole ? length_class(length) : N_LENGTH_CLASSES);
         lowest = smaller(lowest, classes[k]);
         places[classes[k]]++;
     }
@@ -89,8 +91,8 @@ static size_t sort_whole(const struct plan *plan, size_t first, size_t count, si
     return n_whole;
 }
 
-static hmmc_status run_whole(const struct plan *plan, const struct request *request, struct task *task,
-                             struct workspace *workspace)
+static hmmc_status run_whole(const struct plan *plan, const struct request *request,
+                             struct task *task, struct workspace *workspace)
 {
     const hmmc_job *job = request->job;
     size_t rows[SORTED_TOGETHER + 1];
@@ -134,9 +136,9 @@ static void run_task(void *argument, size_t index, size_t worker)
         request.counts = &task->counts;
         memset(task->counts.start, 0, size_of_counts(request.model, request.job) * sizeof(double));
     }
-    task->status = task->is_cut
-                       ? hmmc_run_pieces(&request, plan->pieces + task->first, task->stop - task->first, workspace)
-                       : run_whole(plan, &request, task, workspace);
+    task->status = task->is_cut ? hmmc_run_pieces(&request, plan->pieces + task->first,
+                                                  task->stop - task->first, workspace)
+                                : run_whole(plan, &request, task, workspace);
 }
 
 static double cycles_of(const struct plan *plan)
@@ -156,9 +158,11 @@ hmmc_status hmmc_run_tasks(struct plan *plan, bool only_stale)
             round.tasks[count++] = t;
         }
     if (host && host->run_tasks && count > 1 && cycles_of(plan) >= THREADED_CYCLES) {
-        double window = (double)smaller(plan->longest, plan->longest_whole) * window_bytes_a_row(&plan->request) * PANEL;
+        double window = (double)smaller(plan->longest, plan->longest_whole) *
+                        window_bytes_a_row(&plan->request) * PANEL;
         window = looks_back(plan->request.job->algorithm) ? fmin(window, (double)WINDOW_BYTES) : 1;
-        host->run_tasks(host->context, run_task, &round, count, (size_t)fmin((double)count, (double)WORKERS_BYTES / window));
+        host->run_tasks(host->context, run_task, &round, count,
+                        (size_t)fmin((double)count, (double)WORKERS_BYTES / window));
     } else {
         for (size_t k = 0; k < count; k++) {
             run_task(&round, k, 0);
@@ -185,8 +189,11 @@ static size_t count_tasks(const struct plan *plan)
 
 static void add_task(struct plan *plan, bool is_cut, size_t first, size_t stop, size_t first_row)
 {
-    plan->tasks[plan->n_tasks++] = (struct task){
-        .is_cut = is_cut, .first = first, .stop = stop, .first_row = first_row, .failed_row = NO_ROW};
+    plan->tasks[plan->n_tasks++] = (struct task){.is_cut = is_cut,
+                                                 .first = first,
+                                                 .stop = stop,
+                                                 .first_row = first_row,
+                                                 .failed_row = NO_ROW};
 }
 
 /* A task closes when it has its share of rows, and enough members to fill its batches. */
@@ -194,7 +201,9 @@ static void deal(struct plan *plan, size_t share)
 {
     const hmmc_model *model = plan->request.model;
     const hmmc_data *data = plan->request.data;
-    size_t group = best_row_cost(&plan->request) < step_cost(&plan->request, STATES) ? model->engine->lanes : 1;
+    size_t group = best_row_cost(&plan->request) < step_cost(&plan->request, STATES)
+                       ? model->engine->lanes
+                       : 1;
     for (size_t k = 0, first = 0, rows = 0; k < plan->n_pieces; k++) {
         rows += plan->pieces[k].core_end - plan->pieces[k].core_begin;
         if (k + 1 < plan->n_pieces && (rows < share || (k + 1 - first) % group)) continue;
@@ -207,11 +216,13 @@ static void deal(struct plan *plan, size_t share)
         row += length;
         if (length > plan->longest_whole) continue;
         rows += length;
-        if (++members & (group - 1) || rows < share || (members < 32 * group && rows < 16 * share)) continue;
+        if (++members & (group - 1) || rows < share || (members < 32 * group && rows < 16 * share))
+            continue;
         add_task(plan, false, first, s + 1, first_row);
         first = s + 1, first_row = row, rows = members = 0;
     }
-    if (members || share >= data->n_rows) add_task(plan, false, first, data->n_sequences, first_row);
+    if (members || share >= data->n_rows)
+        add_task(plan, false, first, data->n_sequences, first_row);
 }
 
 hmmc_status hmmc_deal_tasks(struct plan *plan)
@@ -226,8 +237,10 @@ hmmc_status hmmc_deal_tasks(struct plan *plan)
     for (size_t t = 0; job->move_counts && t < plan->n_tasks; t++) {
         double *start = arena_take(&plan->arena, size_of_counts(model, job), sizeof(double));
         if (!start) return HMMC_NO_MEMORY;
-        double *moves = start + 2 * padded, *statistics = moves + round_up(model->transitions.n_moves, PANEL);
-        plan->tasks[t].counts = (struct counts){start, start + padded, moves, job->statistics ? statistics : NULL};
+        double *moves = start + 2 * padded,
+               *statistics = moves + round_up(model->transitions.n_moves, PANEL);
+        plan->tasks[t].counts =
+            (struct counts){start, start + padded, moves, job->statistics ? statistics : NULL};
     }
     return HMMC_OK;
 }

@@ -52,7 +52,8 @@ static bool bound_moves(const double *into, size_t n, double *bounds)
 {
     size_t padded = round_up(n, PANEL), n_sticky = 0;
     double *restrict stay = bounds, *restrict weakest_out = stay + padded;
-    double *restrict strongest_out = weakest_out + padded, *restrict strongest_in = strongest_out + padded;
+    double *restrict strongest_out = weakest_out + padded, *restrict strongest_in =
+                                                               strongest_out + padded;
     memcpy(weakest_out, into, n * sizeof(double));
     for (size_t j = 0; j < n; j++, into += padded) {
         double own_strongest = strongest_out[j], strongest = 0;
@@ -60,7 +61,8 @@ static bool bound_moves(const double *into, size_t n, double *bounds)
             weakest_out[i] = into[i] < weakest_out[i] ? into[i] : weakest_out[i];
             strongest_out[i] = into[i] > strongest_out[i] ? into[i] : strongest_out[i];
         }
-        for (size_t i = 0; i < n; i++) strongest = into[i] > strongest && i != j ? into[i] : strongest;
+        for (size_t i = 0; i < n; i++)
+            strongest = into[i] > strongest && i != j ? into[i] : strongest;
         stay[j] = into[j], strongest_out[j] = own_strongest, strongest_in[j] = strongest;
     }
     for (size_t i = 0; i < n; i++)
@@ -93,8 +95,10 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
             memcpy(all->log_into + j * padded + i, out + i * n + j * PANEL, PANEL * sizeof(double));
     bool is_sticky = bound_moves(all->log_into, n, bounds);
     model->engine->take_logs(bounds, 4 * padded, true, bounds);
-    all->log_incoming = (struct moves){.stay = bounds, .weakest_out = bounds + padded,
-                                       .strongest_out = bounds + 2 * padded, .strongest_in = bounds + 3 * padded};
+    all->log_incoming = (struct moves){.stay = bounds,
+                                       .weakest_out = bounds + padded,
+                                       .strongest_out = bounds + 2 * padded,
+                                       .strongest_in = bounds + 3 * padded};
     model->engine->take_logs(all->log_into, n * padded, false, all->log_into);
 
     all->structure = DENSE;
@@ -112,7 +116,8 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
     /* Viterbi on a sticky chain skips most rows; fewer when several stretches must all agree. */
     bool skips = is_sticky && n >= FEWEST_TO_SKIP(STATES);
     all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips && n > 40 ? 1.2 : 1.5);
-    all->viterbi_cost[STATES] = skips ? 100 + 12 * n_vectors + 0.12 * advance_alone : 1.3 * all->cost[STATES];
+    all->viterbi_cost[STATES] =
+        skips ? 100 + 12 * n_vectors + 0.12 * advance_alone : 1.3 * all->cost[STATES];
     return model->arena.failed ? HMMC_NO_MEMORY : HMMC_OK;
 }
 
@@ -186,18 +191,22 @@ static size_t number_diagonals(const struct moves *moves, size_t base, size_t n_
 
 /* Deals the listed moves into slices and returns how many there are. Only counts while
  * slice_weights is NULL. */
-static size_t deal_slices(struct moves *moves, enum structure structure, size_t n, struct diagonals diagonals)
+static size_t deal_slices(struct moves *moves, enum structure structure, size_t n,
+                          struct diagonals diagonals)
 {
     size_t n_slices = 0;
     if (structure == BANDED) memset(diagonals.slice, 0, (n + PANEL) * sizeof(size_t));
     for (size_t base = 0; base < n; base += PANEL) {
         size_t first = n_slices, n_lanes = smaller(PANEL, n - base);
-        if (structure == BANDED) n_slices += number_diagonals(moves, base, n_lanes, first, diagonals);
+        if (structure == BANDED)
+            n_slices += number_diagonals(moves, base, n_lanes, first, diagonals);
         for (size_t lane = 0; lane < n_lanes; lane++) {
             size_t begin = moves->first[base + lane], stop = moves->first[base + lane + 1];
             n_slices = larger(n_slices, first + stop - begin);
             for (size_t k = begin; moves->slice_weights && k < stop; k++) {
-                size_t slice = structure == BANDED ? diagonals.slice[diagonal_of(moves, k, lane)] - 1 : first + k - begin;
+                size_t slice = structure == BANDED
+                                   ? diagonals.slice[diagonal_of(moves, k, lane)] - 1
+                                   : first + k - begin;
                 moves->slice_weights[slice * PANEL + lane] = moves->weights[k];
                 moves->slice_ids[slice * PANEL + lane] = moves->ids[k];
                 if (structure == BANDED)

@@ -26,7 +26,7 @@ extern "C" {
 #define HMMC_MAX_MOVES 268435456
 #define HMMC_MAX_FEATURES 16777216
 #define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
-#define HMMC_MAX_ROWS 35184372088832 /* 2^45 */
+#define HMMC_MAX_ROWS 35184372088832   /* 2^45 */
 #define HMMC_MAX_BEST_PATHS 1000000
 #define HMMC_MAX_ALIGNED 1099511627776 /* frames times targets: 2^40 */
 #define HMMC_MAX_WEIGHT 1e250
@@ -113,8 +113,8 @@ hmmc_status hmmc_smooth(const hmmc_model *model, const double *rows, size_t n_ro
                         double *log_likelihood);
 
 /* states: T, the best path. `log_prob`, its joint log probability, may be NULL. */
-hmmc_status hmmc_decode(const hmmc_model *model, const double *rows, size_t n_rows,
-                        int32_t *states, double *log_prob);
+hmmc_status hmmc_decode(const hmmc_model *model, const double *rows, size_t n_rows, int32_t *states,
+                        double *log_prob);
 
 /* ---- A stream, step by step ---- */
 
@@ -155,11 +155,11 @@ typedef struct {
 } hmmc_data;
 
 typedef enum {
-    HMMC_SCORE,     /* log likelihoods only */
-    HMMC_PREDICT,   /* probs: P(state at t | rows before t) */
-    HMMC_FILTER,    /* probs: P(state at t | rows up to t) */
-    HMMC_SMOOTH,    /* probs: P(state at t | all rows); states: the likeliest; expected counts */
-    HMMC_VITERBI,   /* states: the best path; log_probs: its joint log probability */
+    HMMC_SCORE,      /* log likelihoods only */
+    HMMC_PREDICT,    /* probs: P(state at t | rows before t) */
+    HMMC_FILTER,     /* probs: P(state at t | rows up to t) */
+    HMMC_SMOOTH,     /* probs: P(state at t | all rows); states: the likeliest; expected counts */
+    HMMC_VITERBI,    /* states: the best path; log_probs: its joint log probability */
     HMMC_SCORE_PATH, /* log_probs: the joint log probability of the path given in `states` */
     HMMC_SAMPLE,     /* states: n_paths draws from P(path | all rows) */
     HMMC_BEST_PATHS  /* states, path_log_probs: the n_paths best, in order */
@@ -181,8 +181,8 @@ typedef struct {
 /* Zero it, then set the algorithm and the outputs that you want. */
 typedef struct {
     hmmc_algorithm algorithm;
-    double *log_probs; /* one a sequence; -inf if impossible, which only scoring allows */
-    void *probs;       /* T x N doubles */
+    double *log_probs;     /* one a sequence; -inf if impossible, which only scoring allows */
+    void *probs;           /* T x N doubles */
     bool single_precision; /* probs are floats */
     bool by_column;        /* probs are T x C, summed over the states that share a column */
     void *states;          /* T signed integers ... */
@@ -217,7 +217,8 @@ hmmc_status hmmc_run(const hmmc_model *model, const hmmc_data *data, hmmc_job *j
 
 /* ---- Forced alignment ---- */
 
-/* The best way to give each target, in order, a run of frames. With a blank, the rules are CTC's. */
+/* The best way to give each target, in order, a run of frames. With a blank, the rules are CTC's.
+ */
 typedef struct {
     const int32_t *targets; /* columns of the data; none is the blank */
     size_t n_targets;

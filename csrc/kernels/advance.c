@@ -9,7 +9,7 @@ INLINE void add_neighbour(struct mode mode, struct terms terms, const vec *from,
 {
     size_t width = mode.layout == STATES ? LANES : 1, panel_size = terms.stop * PANEL;
     vec value = term_neighbour(DENSE, mode.layout, NULL, terms, i, from);
-    UNROLL for (size_t c = 0; c < count; c++) {
+    UNROLL_FOR (size_t c = 0; c < count; c++) {
         struct terms own = terms;
         own.weights += c * width / PANEL * panel_size + c * width % PANEL;
         sums[c] = add_term(mode.number, sums[c], value, term_weight(DENSE, mode.layout, own, i));
@@ -31,22 +31,23 @@ INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_
     struct terms terms = terms_of(DENSE, mode.layout, moves, n_states, v);
     vec sums[MAX_SUMS];
     size_t k = 0;
-    UNROLL for (size_t s = 0; s < count * ways; s++)
+    UNROLL_FOR (size_t s = 0; s < count * ways; s++)
         sums[s] = sources.listed && s < count
                       ? from[v + s] + shared_vector(mode.layout, moves->stay, v + s)
                       : zero_of(mode.number).value;
     for (; k + ways <= sources.count; k += ways)
-        UNROLL for (size_t way = 0; way < ways; way++) {
+        UNROLL_FOR (size_t way = 0; way < ways; way++) {
             size_t i = sources.listed ? sources.listed[k + way] : k + way;
             add_neighbour(mode, terms, from, i, count, sums + way * count);
         }
-    UNROLL for (size_t way = 1; way < ways; way++, k++)
+    UNROLL_FOR (size_t way = 1; way < ways; way++, k++)
         if (k < sources.count)
-            add_neighbour(mode, terms, from, sources.listed ? sources.listed[k] : k, count, sums + way * count);
-    UNROLL for (size_t half = ways / 2; half > 0; half /= 2)
-        UNROLL for (size_t s = 0; s < half * count; s++)
+            add_neighbour(mode, terms, from, sources.listed ? sources.listed[k] : k, count,
+                          sums + way * count);
+    UNROLL_FOR (size_t half = ways / 2; half > 0; half /= 2)
+        UNROLL_FOR (size_t s = 0; s < half * count; s++)
             sums[s] = add_sums(mode.number, sums[s], sums[s + half * count]);
-    UNROLL for (size_t c = 0; c < count; c++) to[v + c] = sums[c];
+    UNROLL_FOR (size_t c = 0; c < count; c++) to[v + c] = sums[c];
     return v + count;
 }
 
@@ -57,7 +58,8 @@ INLINE void dense_product(struct mode mode, const struct moves *moves, struct sh
     /* A listed product is short and made of maxima, which have little latency to hide. */
     size_t ways = sources.listed ? 1 : 2;
     if (MAX_SUMS >= 16 && mode.layout == STRETCHES)
-        while (v + 16 <= n) v = dense_block(mode, moves, n_states, sources, from, v, MAX_SUMS, 1, to);
+        while (v + 16 <= n)
+            v = dense_block(mode, moves, n_states, sources, from, v, MAX_SUMS, 1, to);
     while (v + 8 <= n) v = dense_block(mode, moves, n_states, sources, from, v, 8, 1, to);
     if (n & 4) v = dense_block(mode, moves, n_states, sources, from, v, 4, ways, to);
     if (n & 2) v = dense_block(mode, moves, n_states, sources, from, v, 2, ways * ways, to);
@@ -105,11 +107,11 @@ INLINE void advance_any(struct mode mode, enum structure structure, struct moves
     }
 }
 
-#define DEFINE_FORM(number, layout, structure)                                               \
-    static void FORM_NAME(number, layout, structure)(                                        \
-        const struct moves *moves, const struct shape *shape, const vec *from, vec *to)      \
-    {                                                                                        \
-        advance_any((struct mode){number, layout, 0}, structure, *moves, *shape, from, to);  \
+#define DEFINE_FORM(number, layout, structure)                                              \
+    static void FORM_NAME(number, layout, structure)(                                       \
+        const struct moves *moves, const struct shape *shape, const vec *from, vec *to)     \
+    {                                                                                       \
+        advance_any((struct mode){number, layout, 0}, structure, *moves, *shape, from, to); \
     }
 
 EACH_FORM(DEFINE_FORM, SCALED)

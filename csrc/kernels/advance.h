@@ -51,7 +51,8 @@ INLINE vec neighbour_in(struct mode mode, enum structure structure, const struct
 
 INLINE vec add_term(enum number number, vec sum, vec value, vec weight)
 {
-    return number == MAX_PLUS ? vmax(vadd_beside_max(value, weight), sum) : vfma(value, weight, sum);
+    return number == MAX_PLUS ? vmax(vadd_beside_max(value, weight), sum)
+                              : vfma(value, weight, sum);
 }
 
 INLINE vec add_sums(enum number number, vec a, vec b)
@@ -100,7 +101,7 @@ INLINE void advance(struct mode mode, advance_fn *general, const struct moves *m
         return;
     }
     struct shape fixed = shape_in(mode, *shape);
-    UNROLL for (size_t v = 0; v < fixed.n_vectors; v++) {
+    UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++) {
         if (mode.number == WIDE) {
             put(WIDE, fixed, to, v, gather_terms(mode, DENSE, moves, fixed, from, v));
             continue;
@@ -109,7 +110,7 @@ INLINE void advance(struct mode mode, advance_fn *general, const struct moves *m
         size_t ways = mode.layout == STATES && mode.fixed > 3 ? 2 : 1;
         struct terms terms = terms_of(DENSE, mode.layout, moves, mode.fixed, v);
         vec sums[2] = {vzero(), vzero()};
-        UNROLL for (size_t i = 0; i < mode.fixed; i++) {
+        UNROLL_FOR (size_t i = 0; i < mode.fixed; i++) {
             vec value = neighbour_in(mode, DENSE, moves, terms, i, from);
             vec weight = term_weight(DENSE, mode.layout, terms, i);
             vec term = times(mode.number, plain(value), plain(weight)).value;
@@ -130,12 +131,14 @@ INLINE enum structure structure_in(enum layout layout, enum structure structure)
 }
 
 /* Applies a macro to each layout and structure that has code of its own. */
+// clang-format off
 #define EACH_FORM(apply, number)        \
     apply(number, STRETCHES, DENSE)     \
     apply(number, STRETCHES, SCATTERED) \
     apply(number, STATES, DENSE)        \
     apply(number, STATES, BANDED)       \
     apply(number, STATES, SCATTERED)
+// clang-format on
 #define FORM_NAME(number, layout, structure) number##_##layout##_##structure
 #define FORM_ENTRY(number, layout, structure) \
     [number][layout][structure] = FORM_NAME(number, layout, structure),

@@ -4,11 +4,13 @@
  *     gap[u]      = entering[u] + the blank's score
  *     target[u]   = max(entering[u], target[u]) + its own score
  *
- * A target that repeats the one before is entered from its gap only. Without a blank, gaps score -inf.
+ * A target that repeats the one before is entered from its gap only. Without a blank, gaps score
+ * -inf.
  *
  * Scores are on Viterbi's grid, less each frame's best, so they never rise along a path. A position
  * that has fallen below the total of any complete path is therefore on no best path, and is
- * dropped, like one that has too few frames left to finish. A narrow first sweep finds such a total.
+ * dropped, like one that has too few frames left to finish. A narrow first sweep finds such a
+ * total.
  *
  * A path passes at most one target a frame. So tracing back through a block of B frames needs only
  * the B positions below the path, which are recomputed from a checkpoint, keeping two bits each. */
@@ -16,8 +18,8 @@
 #include "numbers.h"
 #include "observations.h"
 
-#define TRIM_EVERY 64              /* frames */
-#define BEAM (256 / LANES)         /* vectors on either side of the best, in the narrow sweep */
+#define TRIM_EVERY 64               /* frames */
+#define BEAM (256 / LANES)          /* vectors on either side of the best, in the narrow sweep */
 #define ONE_BLOCK ((size_t)1 << 23) /* frames times targets */
 #define POLL_CELLS 1e8
 
@@ -68,7 +70,8 @@ static bool prepare(struct aligner *a)
     a->n_frames = a->data->n_rows;
     a->n_cells = n / LANES + 1;
     a->blank = job->has_blank ? (size_t)job->blank : n_columns;
-    a->block = a->n_frames * n <= ONE_BLOCK ? a->n_frames : (size_t)cbrt((double)a->n_frames * (double)n);
+    a->block =
+        a->n_frames * n <= ONE_BLOCK ? a->n_frames : (size_t)cbrt((double)a->n_frames * (double)n);
     a->block = round_up(a->block, TRIM_EVERY);
     a->columns = arena_take(&a->arena, a->n_cells * LANES, sizeof *a->columns);
     a->used = arena_take(&a->arena, n, sizeof *a->used);
@@ -122,22 +125,26 @@ static hmmc_status find_peaks(struct aligner *a)
 
 INLINE double log_prob_at(const hmmc_data *data, hmmc_type type, size_t frame, size_t column)
 {
-    ptrdiff_t place = (ptrdiff_t)frame * data->row_stride + (ptrdiff_t)column * data->feature_stride;
-    return type == HMMC_FLOAT32 ? ((const float *)data->values)[place] : ((const double *)data->values)[place];
+    ptrdiff_t place =
+        (ptrdiff_t)frame * data->row_stride + (ptrdiff_t)column * data->feature_stride;
+    return type == HMMC_FLOAT32 ? ((const float *)data->values)[place]
+                                : ((const double *)data->values)[place];
 }
 
 /* Fills in `scores` for the columns that the window reads. */
 INLINE void read_frames(struct aligner *a, hmmc_type type, size_t first)
 {
     const hmmc_data data = *a->data;
-    size_t width = smaller(a->window.high * LANES, a->job->n_targets), low = smaller(a->window.low * LANES, width);
+    size_t width = smaller(a->window.high * LANES, a->job->n_targets),
+           low = smaller(a->window.low * LANES, width);
     size_t count = smaller(width - low, a->n_used), last = a->n_frames - 1;
     const int32_t *listed = count < a->n_used ? a->columns + low : a->used;
     const vec peaks = vload(a->peaks + first);
     for (size_t k = 0; k < count + a->job->has_blank; k++) {
         size_t column = k < count ? (size_t)listed[k] : a->blank;
         double lanes[LANES];
-        UNROLL for (size_t f = 0; f < LANES; f++) lanes[f] = log_prob_at(&data, type, smaller(first + f, last), column);
+        UNROLL_FOR (size_t f = 0; f < LANES; f++)
+            lanes[f] = log_prob_at(&data, type, smaller(first + f, last), column);
         a->scores[column] = on_grid(vload(lanes)) - peaks;
     }
 }
@@ -154,20 +161,22 @@ INLINE void recur(struct aligner *a, size_t count, struct choice *restrict choic
     double blanks[LANES];
     vec carried[LANES]; /* by frame: in lane 0, the last target of the cell before */
     vstore(blanks, scores[a->blank]);
-    UNROLL for (size_t f = 0; f < LANES; f++) carried[f] = vsplat(-INFINITY);
+    UNROLL_FOR (size_t f = 0; f < LANES; f++) carried[f] = vsplat(-INFINITY);
     for (size_t v = a->window.low, high = a->window.high; v < high; v++) {
         vec own[LANES];
-        UNROLL for (size_t l = 0; l < LANES; l++) own[l] = scores[columns[v * LANES + l]];
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) own[l] = scores[columns[v * LANES + l]];
         vtranspose(own);
         struct cell cell = cells[v];
         vmask repeated = vmask_of(repeats[v]);
-        UNROLL for (size_t f = 0; f < LANES; f++) {
+        UNROLL_FOR (size_t f = 0; f < LANES; f++) {
             if (f >= count) break;
-            vec rotated = vrotate(cell.target, 1 % LANES), before = vselect(first_lane, carried[f], rotated);
+            vec rotated = vrotate(cell.target, 1 % LANES),
+                before = vselect(first_lane, carried[f], rotated);
             vec entering = vmax(before, cell.gap), allowed = vselect(repeated, cell.gap, entering);
             if (choices)
-                choices[v * LANES + f] = (struct choice){(uint8_t)~vmask_bits(vless(before, cell.gap)),
-                                                         (uint8_t)~vmask_bits(vless(allowed, cell.target))};
+                choices[v * LANES + f] =
+                    (struct choice){(uint8_t)~vmask_bits(vless(before, cell.gap)),
+                                    (uint8_t)~vmask_bits(vless(allowed, cell.target))};
             carried[f] = rotated;
             cell = (struct cell){entering + blanks[f], vmax(allowed, cell.target) + own[f]};
         }
@@ -175,8 +184,10 @@ INLINE void recur(struct aligner *a, size_t count, struct choice *restrict choic
     }
 }
 
-/* Takes `count` <= LANES frames, using no cell from `limit` on. `choices` is by cell, then frame. */
-static void take_frames(struct aligner *a, size_t first, size_t count, size_t limit, struct choice *choices)
+/* Takes `count` <= LANES frames, using no cell from `limit` on. `choices` is by cell, then frame.
+ */
+static void take_frames(struct aligner *a, size_t first, size_t count, size_t limit,
+                        struct choice *choices)
 {
     a->window.high = smaller(a->window.high + 1, limit);
     if (a->data->type == HMMC_FLOAT32)
@@ -203,7 +214,8 @@ static void trim(struct aligner *a, double least)
 {
     struct window *window = &a->window;
     while (window->low < window->high && best_in(a->cells[window->low]) < least) window->low++;
-    while (window->low < window->high && best_in(a->cells[window->high - 1]) < least) lower_top(a, window->high - 1);
+    while (window->low < window->high && best_in(a->cells[window->high - 1]) < least)
+        lower_top(a, window->high - 1);
 }
 
 static void keep_beam(struct aligner *a)
@@ -226,7 +238,9 @@ static bool save(struct aligner *a, size_t block)
 {
     size_t count = a->window.high - a->window.low;
     struct cell *cells = arena_take(&a->arena, count, sizeof *cells);
-    if (cells) a->checkpoints[block] = (struct checkpoint){a->window, memcpy(cells, a->cells + a->window.low, count * sizeof *cells)};
+    if (cells)
+        a->checkpoints[block] = (struct checkpoint){
+            a->window, memcpy(cells, a->cells + a->window.low, count * sizeof *cells)};
     return cells != NULL;
 }
 
@@ -246,12 +260,14 @@ static hmmc_status sweep(struct aligner *a, enum purpose purpose, double least, 
 {
     begin(a);
     for (size_t t = 0;;) {
-        if (purpose == CHECKPOINTS && t % a->block == 0 && !save(a, t / a->block)) return HMMC_NO_MEMORY;
+        if (purpose == CHECKPOINTS && t % a->block == 0 && !save(a, t / a->block))
+            return HMMC_NO_MEMORY;
         if (t == stop) return HMMC_OK;
         a->job->failed_frame = t;
         for (size_t next = smaller(t + TRIM_EVERY, stop), count; t < next; t += count)
             take_frames(a, t, count = smaller(LANES, next - t), a->n_cells, NULL);
-        while (purpose != DIAGNOSIS && a->window.low < a->window.high && a->frames_needed[a->window.low] > a->n_frames - t)
+        while (purpose != DIAGNOSIS && a->window.low < a->window.high &&
+               a->frames_needed[a->window.low] > a->n_frames - t)
             a->window.low++;
         trim(a, least);
         if (a->window.low == a->window.high) return HMMC_IMPOSSIBLE;
@@ -266,18 +282,23 @@ static double total(const struct aligner *a, bool *in_target)
     size_t n = a->job->n_targets;
     bool has_target = n && (n - 1) / LANES >= a->window.low;
     double gap = vlane(a->cells[n / LANES].gap, n % LANES);
-    double target = has_target ? vlane(a->cells[(n - 1) / LANES].target, (n - 1) % LANES) : -INFINITY;
+    double target =
+        has_target ? vlane(a->cells[(n - 1) / LANES].target, (n - 1) % LANES) : -INFINITY;
     *in_target = target >= gap;
     return *in_target ? target : gap;
 }
 
 /* Recomputes the frames of a block, for paths that end it at `position` or the target before. */
-static void replay(struct aligner *a, size_t first, size_t stop, size_t position, struct choice *choices, size_t width)
+static void replay(struct aligner *a, size_t first, size_t stop, size_t position,
+                   struct choice *choices, size_t width)
 {
     const struct checkpoint *saved = &a->checkpoints[first / a->block];
-    size_t limit = position / LANES + 1, lowest = (position - smaller(position, stop - first + 1)) / LANES;
+    size_t limit = position / LANES + 1,
+           lowest = (position - smaller(position, stop - first + 1)) / LANES;
     for (size_t v = lowest; v < limit; v++)
-        a->cells[v] = v >= saved->window.low && v < saved->window.high ? saved->cells[v - saved->window.low] : empty_cell();
+        a->cells[v] = v >= saved->window.low && v < saved->window.high
+                          ? saved->cells[v - saved->window.low]
+                          : empty_cell();
     a->window = saved->window;
     for (size_t t = first; t < stop; t += LANES, choices += width * LANES) {
         a->window.low = larger(a->window.low, (position - smaller(position, stop - t + 1)) / LANES);
@@ -290,7 +311,8 @@ static hmmc_status trace(struct aligner *a, size_t first)
     hmmc_alignment *job = a->job;
     size_t width = smaller(a->block / LANES + 3, a->n_cells), position = job->n_targets;
     /* The room before the choices keeps `replay`'s offset pointer inside the allocation. */
-    struct choice *room = arena_take(&a->arena, width * a->block + a->n_cells * LANES, sizeof *room);
+    struct choice *room =
+        arena_take(&a->arena, width * a->block + a->n_cells * LANES, sizeof *room);
     if (!room) return HMMC_NO_MEMORY;
     struct choice *choices = room + a->n_cells * LANES;
     bool in_target = false;
@@ -305,9 +327,12 @@ static hmmc_status trace(struct aligner *a, size_t first)
             position -= in_target;
         }
         for (size_t t = stop; t-- > first;) {
-            struct choice choice = choices[((t - first) / LANES * width + position / LANES - lowest) * LANES + t % LANES];
+            struct choice choice =
+                choices[((t - first) / LANES * width + position / LANES - lowest) * LANES +
+                        t % LANES];
             unsigned lane = 1u << position % LANES;
-            double log_prob = log_prob_at(a->data, a->data->type, t, in_target ? (size_t)a->columns[position] : a->blank);
+            double log_prob = log_prob_at(a->data, a->data->type, t,
+                                          in_target ? (size_t)a->columns[position] : a->blank);
             sum += log_prob;
             if (in_target) {
                 if (!job->stops[position]) job->stops[position] = (int64_t)t + 1;
@@ -315,13 +340,15 @@ static hmmc_status trace(struct aligner *a, size_t first)
                 job->scores[position] += log_prob;
                 if (!(choice.enters & lane)) continue;
             }
-            in_target = choice.from_target & lane && !(in_target && a->repeats[position / LANES] & lane);
+            in_target =
+                choice.from_target & lane && !(in_target && a->repeats[position / LANES] & lane);
             position -= in_target;
         }
         job->log_prob += sum;
         if (should_stop(a)) return HMMC_STOPPED;
     }
-    for (size_t u = 0; u < job->n_targets; u++) job->scores[u] /= (double)(job->stops[u] - job->starts[u]);
+    for (size_t u = 0; u < job->n_targets; u++)
+        job->scores[u] /= (double)(job->stops[u] - job->starts[u]);
     return HMMC_OK;
 }
 

@@ -20,8 +20,10 @@ static void seat_pieces(struct batch *batch, struct piece *pieces, size_t n_piec
         const struct piece *piece = &pieces[l];
         unsigned lanes = batch->mode.layout == STATES ? ALL_LANES : 1u << l;
         vmask mask = vmask_of(lanes);
-        core_begin = vselect(mask, vsplat((double)(int64_t)(piece->core_begin - piece->begin)), core_begin);
-        core_end = vselect(mask, vsplat((double)(int64_t)(piece->core_end - piece->begin)), core_end);
+        core_begin =
+            vselect(mask, vsplat((double)(int64_t)(piece->core_begin - piece->begin)), core_begin);
+        core_end =
+            vselect(mask, vsplat((double)(int64_t)(piece->core_end - piece->begin)), core_end);
         end = vselect(mask, vsplat((double)(int64_t)(piece->end - piece->begin)), end);
         weight = vselect(mask, vsplat(job->weights ? job->weights[piece->sequence] : 1), weight);
         opens |= piece->entry ? 0 : lanes;
@@ -33,7 +35,8 @@ static void seat_pieces(struct batch *batch, struct piece *pieces, size_t n_piec
     batch->n_pieces = n_pieces;
     batch->core_begin = core_begin, batch->core_end = core_end, batch->end = end;
     batch->weight = weight;
-    batch->opens = opens, batch->closes = closes, batch->seamed = seamed, batch->informed = informed;
+    batch->opens = opens, batch->closes = closes, batch->seamed = seamed,
+    batch->informed = informed;
 }
 
 /* The nearest edge of any piece after `step` (direction 1) or before it (-1), or else `limit`. */
@@ -41,7 +44,7 @@ INLINE size_t nearest_edge(const struct batch *batch, size_t step, double direct
 {
     vec edges[] = {batch->core_begin, batch->core_end, batch->end};
     vec nearest = vsplat(-direction * (double)limit), here = vsplat(-direction * (double)step);
-    UNROLL for (size_t k = 0; k < 3; k++) {
+    UNROLL_FOR (size_t k = 0; k < 3; k++) {
         vec edge = -direction * edges[k];
         nearest = vselect(vless(edge, here), vmax(edge, nearest), nearest);
     }
@@ -51,7 +54,8 @@ INLINE size_t nearest_edge(const struct batch *batch, size_t step, double direct
 INLINE struct tile tile_between(const struct batch *batch, size_t first, size_t stop)
 {
     vec step = vsplat((double)first);
-    unsigned core = vmask_bits(vless(step, batch->core_end)) & ~vmask_bits(vless(step, batch->core_begin));
+    unsigned core =
+        vmask_bits(vless(step, batch->core_end)) & ~vmask_bits(vless(step, batch->core_begin));
     return (struct tile){first, stop - first, 0, false, vmask_bits(vless(step, batch->end)), core};
 }
 
@@ -124,19 +128,24 @@ static hmmc_status walk_both_ways(struct walk *walk, size_t n_steps)
 {
     struct batch *batch = walk->batch;
     enum number number = batch->mode.number;
-    size_t window = batch->window_steps, n_windows = n_steps <= window ? 1 : (n_steps + window - 1) / window;
+    size_t window = batch->window_steps,
+           n_windows = n_steps <= window ? 1 : (n_steps + window - 1) / window;
     hmmc_status status = HMMC_OK;
     for (size_t k = n_windows; !status && k-- > 0;) {
         size_t stop = n_steps - k * window;
-        if (k) copy_numbers(number, batch->shape, batch->predicted, batch->checkpoints + k * batch->row);
+        if (k)
+            copy_numbers(number, batch->shape, batch->predicted,
+                         batch->checkpoints + k * batch->row);
         status = walk_forward(walk, stop - smaller(stop, window), stop, k == 0, false);
     }
-    for (size_t v = 0; v < batch->shape.n_vectors; v++) put(number, batch->shape, batch->ratio, v, zero_of(number));
+    for (size_t v = 0; v < batch->shape.n_vectors; v++)
+        put(number, batch->shape, batch->ratio, v, zero_of(number));
     clear_guards(number, batch->shape, batch->ratio);
     for (size_t k = 0; !status && k < n_windows; k++) {
         size_t stop = n_steps - k * window, begin = stop - smaller(stop, window);
         if (k) {
-            copy_numbers(number, batch->shape, batch->checkpoints + k * batch->row, batch->predicted);
+            copy_numbers(number, batch->shape, batch->checkpoints + k * batch->row,
+                         batch->predicted);
             status = walk_forward(walk, begin, stop, true, true);
         }
         if (!status) status = walk_back(walk, begin, stop);
@@ -144,14 +153,16 @@ static hmmc_status walk_both_ways(struct walk *walk, size_t n_steps)
     return status;
 }
 
-static hmmc_status run_batch(const struct request *request, enum layout layout, struct piece *pieces,
-                             size_t n_pieces, struct workspace *workspace)
+static hmmc_status run_batch(const struct request *request, enum layout layout,
+                             struct piece *pieces, size_t n_pieces, struct workspace *workspace)
 {
     hmmc_algorithm algorithm = request->job->algorithm;
-    bool max_plus = algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
+    bool max_plus =
+        algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
     bool may_scale = request->model->transitions.most_growth <= MOST_SCALED_GROWTH;
     size_t n_steps = 0;
-    for (size_t l = 0; l < n_pieces; l++) n_steps = larger(n_steps, pieces[l].end - pieces[l].begin);
+    for (size_t l = 0; l < n_pieces; l++)
+        n_steps = larger(n_steps, pieces[l].end - pieces[l].begin);
 
     struct walk walk = {NULL, workspace, request->forward_only ? HMMC_SCORE : algorithm, false};
     hmmc_status status;
@@ -173,7 +184,8 @@ static hmmc_status run_batch(const struct request *request, enum layout layout, 
     return status;
 }
 
-static hmmc_status find_bad_row(const struct request *request, struct workspace *workspace, size_t *row)
+static hmmc_status find_bad_row(const struct request *request, struct workspace *workspace,
+                                size_t *row)
 {
     size_t n_rows = request->data->n_rows;
     struct piece all = {.end = n_rows, .core_end = n_rows};

@@ -13,8 +13,8 @@
 
 struct tile {
     size_t first, n_steps;
-    size_t slot; /* where the first step is kept in the window */
-    bool kept;   /* else every step's forward vector overwrites the last */
+    size_t slot;           /* where the first step is kept in the window */
+    bool kept;             /* else every step's forward vector overwrites the last */
     unsigned active, core; /* the lanes whose piece, and whose core, include these steps */
 };
 
@@ -27,9 +27,9 @@ struct batch {
     /* By lane: the steps where the core begins, where it ends, and where the piece ends. */
     vec core_begin, core_end, end;
     vec weight;
-    unsigned opens;  /* the lanes that begin with the start weights */
-    unsigned closes; /* the lanes where end weights apply to the last step */
-    unsigned seamed; /* the lanes with any belief or hindsight to read or write */
+    unsigned opens;    /* the lanes that begin with the start weights */
+    unsigned closes;   /* the lanes where end weights apply to the last step */
+    unsigned seamed;   /* the lanes with any belief or hindsight to read or write */
     unsigned informed; /* the lanes that were given hindsight about the step after their end */
 
     /* Forward: the true numbers are predicted * 2^exponent * exp(log_scale). */
@@ -37,9 +37,9 @@ struct batch {
     const vec *alpha; /* the latest forward vector */
     vec exponent;
     struct long_sum log_scale;
-    vec died_at;   /* the first step with no possible state */
+    vec died_at;      /* the first step with no possible state */
     unsigned blurred; /* lanes where a state mattered whose exponent was no longer exact */
-    vmask fragile; /* the entry had a number that is too small to certify */
+    vmask fragile;    /* the entry had a number that is too small to certify */
 
     /* Backward. Smoothing carries ratio = posterior / predicted of the step after. A lane joins
      * in with `opening` as its ratio, or with `closing` as its backward vector. */
@@ -53,8 +53,8 @@ struct batch {
     const double **emission_rows; /* STATES only */
     uint8_t *decisions;           /* in place of the forward vectors, or NULL: see decisions.c */
     size_t decision_bytes, last_states[LANES];
-    bool keeps_emissions;         /* else only one tile's, or pointers to them */
-    vec *checkpoints;             /* `predicted` at the start of each window */
+    bool keeps_emissions; /* else only one tile's, or pointers to them */
+    vec *checkpoints;     /* `predicted` at the start of each window */
 
     /* One tile's worth. */
     double *staging;
@@ -80,8 +80,9 @@ struct rows {
 };
 
 /* memory.c */
-struct batch *KERNEL(lay_out_batch)(const struct request *, enum number, enum layout, size_t longest,
-                                    struct workspace *);
+struct batch *
+    KERNEL(lay_out_batch)(const struct request *, enum number, enum layout, size_t longest,
+                            struct workspace *);
 
 /* emit.c: both return false at a bad observation. */
 bool KERNEL(emit_logs)(struct batch *, struct tile);
@@ -155,7 +156,9 @@ INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size
     size_t n = mode.fixed ? mode.fixed : batch->shape.n_vectors, ahead = mode.fixed ? 64 / n : 3;
     if (slot < ahead || (mode.layout == STATES && mode.fixed)) return;
     const vec *alpha = batch->alphas + (slot - ahead) * batch->row;
-    const vec *emissions = mode.fixed || !batch->model->columns ? (const vec *)emissions_at(mode.layout, batch, n, slot - ahead) : alpha;
+    const vec *emissions = mode.fixed || !batch->model->columns
+                               ? (const vec *)emissions_at(mode.layout, batch, n, slot - ahead)
+                               : alpha;
     for (size_t v = 0; v < n; v += PANEL / LANES) PREFETCH(alpha + v), PREFETCH(emissions + v);
 }
 

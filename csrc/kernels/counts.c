@@ -22,39 +22,43 @@ INLINE void count_block(enum layout layout, const struct moves *moves, size_t n,
 {
     vec sums[SOURCES * TARGETS + LANES];
     size_t sources[SOURCES];
-    UNROLL for (size_t s = 0; s < SOURCES * width + LANES; s++) sums[s] = vzero();
-    UNROLL for (size_t s = 0; s < SOURCES; s++) sources[s] = smaller(i + s, n - 1);
+    UNROLL_FOR (size_t s = 0; s < SOURCES * width + LANES; s++) sums[s] = vzero();
+    UNROLL_FOR (size_t s = 0; s < SOURCES; s++) sources[s] = smaller(i + s, n - 1);
     const vec *alpha = p.alphas, *ratio = p.ratios + v;
     for (size_t t = 0; t < p.n_steps; t++, alpha += p.row, ratio += p.row) {
         if (layout == STRETCHES && width == TARGETS)
-            UNROLL for (size_t c = 0; c < width; c += PANEL / LANES) PREFETCH(ratio + width + c);
-        UNROLL for (size_t s = 0; s < SOURCES; s++) {
+            UNROLL_FOR (size_t c = 0; c < width; c += PANEL / LANES) PREFETCH(ratio + width + c);
+        UNROLL_FOR (size_t s = 0; s < SOURCES; s++) {
             vec value = term_neighbour(DENSE, layout, moves, (struct terms){0}, sources[s], alpha);
-            UNROLL for (size_t c = 0; c < width; c++)
+            UNROLL_FOR (size_t c = 0; c < width; c++)
                 sums[s * width + c] = vfma(value, ratio[c], sums[s * width + c]);
         }
     }
 
-    UNROLL for (size_t s = 0; s < SOURCES * width; s++) sums[s] *= p.weight;
+    UNROLL_FOR (size_t s = 0; s < SOURCES * width; s++) sums[s] *= p.weight;
     double totals[SOURCES * TARGETS + LANES];
     if (layout == STRETCHES)
-        UNROLL for (size_t s = 0; s < SOURCES * width; s += LANES) vstore(totals + s, vsum_each(sums + s));
-    UNROLL for (size_t s = 0; s < SOURCES; s++)
-        UNROLL for (size_t c = 0; c < width; c++) {
+        UNROLL_FOR (size_t s = 0; s < SOURCES * width; s += LANES)
+            vstore(totals + s, vsum_each(sums + s));
+    UNROLL_FOR (size_t s = 0; s < SOURCES; s++)
+        UNROLL_FOR (size_t c = 0; c < width; c++) {
             if (i + s >= n) continue;
             struct terms terms = terms_of(DENSE, layout, moves, n, v + c);
             if (layout == STRETCHES) {
-                p.counts[(i + s) * n + v + c] += totals[s * width + c] * terms.weights[(i + s) * PANEL];
+                p.counts[(i + s) * n + v + c] +=
+                    totals[s * width + c] * terms.weights[(i + s) * PANEL];
                 continue;
             }
             size_t j = (v + c) * LANES, count = smaller(LANES, n - j);
             double *counts = p.counts + (i + s) * n + j;
             vec weights = term_weight(DENSE, layout, terms, i + s);
-            vstore_first(counts, vfma(sums[s * width + c], weights, vload_first(counts, count)), count);
+            vstore_first(counts, vfma(sums[s * width + c], weights, vload_first(counts, count)),
+                         count);
         }
 }
 
-INLINE void count_dense(enum layout layout, const struct moves *moves, struct shape shape, struct product p)
+INLINE void count_dense(enum layout layout, const struct moves *moves, struct shape shape,
+                        struct product p)
 {
     for (size_t i = 0; i < shape.n_states; i += SOURCES) {
         size_t v = 0;
@@ -77,11 +81,13 @@ INLINE vec count_term(struct mode mode, enum structure structure, const struct m
         num forward = plain(term_neighbour(structure, mode.layout, moves, terms, k, alpha));
         num ratio = get(mode.number, shape, p.ratios + t * p.row, v);
         if (mode.number == WIDE)
-            forward.exponent = term_neighbour(structure, mode.layout, moves, terms, k, alpha + shape.plane);
+            forward.exponent =
+                term_neighbour(structure, mode.layout, moves, terms, k, alpha + shape.plane);
         /* Two sums take turns, to halve the chain of latency. */
-        vec larger_sum = mode.number == WIDE
-                             ? other + to_double(WIDE, times(WIDE, times(WIDE, forward, ratio), weight))
-                             : vfma(forward.value, ratio.value, other);
+        vec larger_sum =
+            mode.number == WIDE
+                ? other + to_double(WIDE, times(WIDE, times(WIDE, forward, ratio), weight))
+                : vfma(forward.value, ratio.value, other);
         other = sum;
         sum = larger_sum;
     }
@@ -95,7 +101,8 @@ INLINE void count_moves(struct mode mode, enum structure structure, const struct
     if (structure == DENSE && mode.number == SCALED) {
         /* Few enough steps for their rows to stay in the cache while all the blocks read them. */
         size_t most = mode.layout == STRETCHES && n > 40 ? 32 : p.n_steps;
-        for (size_t left = p.n_steps; left; left -= p.n_steps, p.alphas += most * p.row, p.ratios += most * p.row) {
+        for (size_t left = p.n_steps; left;
+             left -= p.n_steps, p.alphas += most * p.row, p.ratios += most * p.row) {
             p.n_steps = smaller(most, left);
             count_dense(mode.layout, moves, shape, p);
         }
@@ -106,7 +113,8 @@ INLINE void count_moves(struct mode mode, enum structure structure, const struct
         for (size_t k = terms.first; k < terms.stop; k++) {
             vec count = count_term(mode, structure, moves, shape, p, terms, k, v);
             if (mode.layout == STRETCHES) {
-                p.counts[structure == DENSE ? k * n + v : (size_t)moves->ids[k]] += sum_of_lanes(count);
+                p.counts[structure == DENSE ? k * n + v : (size_t)moves->ids[k]] +=
+                    sum_of_lanes(count);
                 continue;
             }
             for (size_t l = 0, j = v * LANES; l < LANES && j < n; l++, j++) {
@@ -120,11 +128,11 @@ INLINE void count_moves(struct mode mode, enum structure structure, const struct
 
 typedef void count_fn(const struct batch *, const struct product *);
 
-#define DEFINE_FORM(number, layout, structure)                                                 \
-    static void FORM_NAME(number, layout, structure)(const struct batch *batch,                \
-                                                     const struct product *product)            \
-    {                                                                                          \
-        const struct moves moves = batch->model->transitions.incoming;                         \
+#define DEFINE_FORM(number, layout, structure)                                                    \
+    static void FORM_NAME(number, layout, structure)(const struct batch *batch,                   \
+                                                     const struct product *product)               \
+    {                                                                                             \
+        const struct moves moves = batch->model->transitions.incoming;                            \
         count_moves((struct mode){number, layout, 0}, structure, &moves, batch->shape, *product); \
     }
 
@@ -150,16 +158,23 @@ static void add_posteriors(const struct batch *batch, size_t n_steps, vec weight
 
 void KERNEL(count_tile)(struct batch *batch, struct tile tile)
 {
-    static count_fn *const forms[2][2][3] = {EACH_FORM(FORM_ENTRY, SCALED) EACH_FORM(FORM_ENTRY, WIDE)};
+    static count_fn *const forms[2][2][3] = {EACH_FORM(FORM_ENTRY, SCALED)
+                                                 EACH_FORM(FORM_ENTRY, WIDE)};
     const struct counts *counts = batch->request->counts;
     struct mode mode = batch->mode;
     vec weight = vselect(vmask_of(tile.core), batch->weight, vzero());
-    struct product product = {batch->alphas + tile.slot * batch->row, batch->ratios, batch->row,
-                              tile.n_steps, weight, counts->moves};
-    forms[mode.number][mode.layout][structure_in(mode.layout, batch->model->transitions.structure)](batch, &product);
+    struct product product = {batch->alphas + tile.slot * batch->row,
+                              batch->ratios,
+                              batch->row,
+                              tile.n_steps,
+                              weight,
+                              counts->moves};
+    forms[mode.number][mode.layout][structure_in(mode.layout, batch->model->transitions.structure)](
+        batch, &product);
 
     add_posteriors(batch, tile.n_steps, weight, counts->occupancy);
-    if (tile.first == 0) add_posteriors(batch, 1, vselect(vmask_of(batch->opens), weight, vzero()), counts->start);
+    if (tile.first == 0)
+        add_posteriors(batch, 1, vselect(vmask_of(batch->opens), weight, vzero()), counts->start);
     if (!counts->statistics) return;
     struct rows weights = KERNEL(probs_by_column)(batch, tile);
     if (!vall(vequal(weight, vsplat(1))))

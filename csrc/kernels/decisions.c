@@ -1,7 +1,8 @@
 /* Viterbi on a sparse chain, where storing every score would cost more than computing it.
  *
  * It keeps one bit for each term of the move instead: whether the term beat all those before it.
- * A state's predecessor is then its last term with the bit set. Each vector of a term has a byte. */
+ * A state's predecessor is then its last term with the bit set. Each vector of a term has a byte.
+ */
 #include "batch.h"
 
 #define PARTS (PANEL / LANES)
@@ -15,7 +16,8 @@ size_t KERNEL(decision_bytes)(const hmmc_model *model, enum layout layout)
 {
     const struct moves *moves = &model->transitions.incoming;
     size_t n = model->n_states;
-    return layout == STATES ? moves->first_slice[round_up(n, PANEL) / PANEL] * PARTS : moves->first[n];
+    return layout == STATES ? moves->first_slice[round_up(n, PANEL) / PANEL] * PARTS
+                            : moves->first[n];
 }
 
 /* One vector of the result, from `count` terms. */
@@ -43,13 +45,16 @@ INLINE void decide_all(enum structure structure, enum layout layout, const struc
         size_t count = terms.stop - terms.first;
         if (layout == STATES) PREFETCH((const void *)((uintptr_t)upcoming + v * sizeof(vec)));
         /* The usual bands get loops of constant length. */
-        to[v] = structure == BANDED && count == 2   ? decide(structure, layout, &moves, terms, 2, from, decisions)
-                : structure == BANDED && count == 3 ? decide(structure, layout, &moves, terms, 3, from, decisions)
-                                                    : decide(structure, layout, &moves, terms, count, from, decisions);
+        to[v] = structure == BANDED && count == 2
+                    ? decide(structure, layout, &moves, terms, 2, from, decisions)
+                : structure == BANDED && count == 3
+                    ? decide(structure, layout, &moves, terms, 3, from, decisions)
+                    : decide(structure, layout, &moves, terms, count, from, decisions);
     }
 }
 
-void KERNEL(advance_deciding)(struct batch *batch, struct tile tile, size_t t, const vec *from, vec *to)
+void KERNEL(
+    advance_deciding)(struct batch *batch, struct tile tile, size_t t, const vec *from, vec *to)
 {
     uint8_t *decisions = batch->decisions + (tile.slot + t) * batch->decision_bytes;
     if (batch->mode.layout == STRETCHES) {
@@ -57,22 +62,26 @@ void KERNEL(advance_deciding)(struct batch *batch, struct tile tile, size_t t, c
         return;
     }
     /* Rows of scores come from main memory: fetch the next tile's while there is work to do. */
-    size_t ahead = batch->model->factors->family->is_identity ? tile.n_steps * batch->model->n_features : 0;
-    const double *upcoming = (const double *)((uintptr_t)batch->emission_rows[tile.slot + t] + ahead * sizeof(double));
+    size_t ahead =
+        batch->model->factors->family->is_identity ? tile.n_steps * batch->model->n_features : 0;
+    const double *upcoming =
+        (const double *)((uintptr_t)batch->emission_rows[tile.slot + t] + ahead * sizeof(double));
     if (batch->model->transitions.structure == BANDED)
         decide_all(BANDED, STATES, batch, from, to, decisions, upcoming);
     else
         decide_all(SCATTERED, STATES, batch, from, to, decisions, upcoming);
 }
 
-size_t KERNEL(decided_predecessor)(const struct batch *batch, size_t slot, size_t lane, size_t state)
+size_t
+KERNEL(decided_predecessor)(const struct batch *batch, size_t slot, size_t lane, size_t state)
 {
     const struct transitions *all = &batch->model->transitions;
     const struct moves *moves = &all->incoming;
     const uint8_t *decisions = batch->decisions + slot * batch->decision_bytes;
     enum layout layout = batch->mode.layout;
     if (layout == STATES) lane = state % LANES;
-    struct terms terms = terms_of(SCATTERED, layout, moves, 0, layout == STATES ? state / LANES : state);
+    struct terms terms =
+        terms_of(SCATTERED, layout, moves, 0, layout == STATES ? state / LANES : state);
     /* Only the path of an impossible sequence comes to a state with no way in. */
     if (terms.first == terms.stop) return 0;
     size_t chosen = terms.first;
@@ -81,6 +90,7 @@ size_t KERNEL(decided_predecessor)(const struct batch *batch, size_t slot, size_
     if (layout == STRETCHES) return (size_t)moves->neighbours[chosen];
     size_t place = chosen * PANEL + state % PANEL;
     if (moves->slice_ids[place] < 0) return 0;
-    return all->structure == BANDED ? (size_t)(moves->slice_neighbours[chosen] + (int32_t)(state % PANEL))
-                                    : (size_t)moves->slice_neighbours[place];
+    return all->structure == BANDED
+               ? (size_t)(moves->slice_neighbours[chosen] + (int32_t)(state % PANEL))
+               : (size_t)moves->slice_neighbours[place];
 }

@@ -59,7 +59,8 @@ void KERNEL(enter)(struct batch *batch)
         return;
     }
     read_entries(batch, WIDE, batch->beta);
-    vec top = vmax(largest_of(batch->mode.layout, batch->beta + shape.plane, shape.n_vectors), vsplat(-0x1p60));
+    vec top = vmax(largest_of(batch->mode.layout, batch->beta + shape.plane, shape.n_vectors),
+                   vsplat(-0x1p60));
     vec fragile = vzero();
     for (size_t v = 0; v < shape.n_vectors; v++) {
         num entry = get(WIDE, shape, batch->beta, v);
@@ -81,11 +82,13 @@ static void write_beliefs(struct batch *batch, num total, unsigned lanes, bool i
         num predicted = get(number, shape, batch->predicted, v);
         if (number == SCALED) predicted = from_double(WIDE, predicted.value);
         num belief = times(kept, predicted, scale);
-        put(kept, shape, batch->beta, v, kept == WIDE ? widen(belief.value, belief.exponent) : belief);
+        put(kept, shape, batch->beta, v,
+            kept == WIDE ? widen(belief.value, belief.exponent) : belief);
     }
     for (size_t l = 0; l < batch->n_pieces; l++) {
         double *belief = is_exit ? batch->pieces[l].exit : batch->pieces[l].entry;
-        if (lanes >> l & 1 && belief) get_lane(batch, batch->beta, planes_of_belief(batch->mode), l, belief);
+        if (lanes >> l & 1 && belief)
+            get_lane(batch, batch->beta, planes_of_belief(batch->mode), l, belief);
     }
 }
 
@@ -101,17 +104,21 @@ INLINE void end_cores(struct mode mode, struct batch *batch, num total, unsigned
 {
     unsigned dead = vmask_bits(is_zero(mode.number, total));
     vec log_prob = vzero();
-    if (mode.number == WIDE) batch->blurred |= vmask_bits(vless(total.exponent, vsplat(BLURRED_LEVEL))) & lanes & ~dead;
+    if (mode.number == WIDE)
+        batch->blurred |= vmask_bits(vless(total.exponent, vsplat(BLURRED_LEVEL))) & lanes & ~dead;
     if (mode.number != MAX_PLUS) {
         num exact = widen(total.value, total.exponent + batch->exponent);
-        log_prob = value_of(batch->log_scale) + vminus_logs_of_two(vlog(exact.value), -exact.exponent);
+        log_prob =
+            value_of(batch->log_scale) + vminus_logs_of_two(vlog(exact.value), -exact.exponent);
     }
     for (size_t l = 0; l < batch->n_pieces; l++) {
         if (!(lanes >> l & 1)) continue;
         struct piece *piece = &batch->pieces[l];
         piece->log_prob = dead >> l & 1 ? -INFINITY : vlane(log_prob, l);
         piece->failed_row = NO_ROW;
-        if (dead >> l & 1) piece->failed_row = piece->begin + (size_t)fmin(vlane(batch->died_at, l), (double)(step - 1));
+        if (dead >> l & 1)
+            piece->failed_row =
+                piece->begin + (size_t)fmin(vlane(batch->died_at, l), (double)(step - 1));
     }
     if (lanes & batch->seamed) write_beliefs(batch, total, lanes, true);
 }
@@ -138,17 +145,20 @@ INLINE void prepare_smoothing(struct mode mode, struct batch *batch, num total, 
     num scale = select_num(informed, zero_of(number), inverse(number, total));
     for (size_t v = 0; v < shape.n_vectors; v++) {
         num closing = times(number, last_weight(mode, batch, closes, v), scale);
-        put(number, shape, batch->closing, v, select_num(ends, closing, get(number, shape, batch->closing, v)));
+        put(number, shape, batch->closing, v,
+            select_num(ends, closing, get(number, shape, batch->closing, v)));
     }
     if (!(lanes & batch->informed)) return;
 
     for (size_t v = 0; v < shape.n_vectors; v++) batch->beta[v] = vzero();
     for (size_t l = 0; l < batch->n_pieces; l++)
-        if ((lanes & batch->informed) >> l & 1) set_lane(batch, batch->beta, 1, l, batch->pieces[l].following);
+        if ((lanes & batch->informed) >> l & 1)
+            set_lane(batch, batch->beta, 1, l, batch->pieces[l].following);
     for (size_t v = 0; v < shape.n_vectors; v++) {
         num opening = times(number, from_double(number, batch->beta[v]),
                             inverse(number, get(number, shape, batch->predicted, v)));
-        put(number, shape, batch->opening, v, select_num(ends, opening, get(number, shape, batch->opening, v)));
+        put(number, shape, batch->opening, v,
+            select_num(ends, opening, get(number, shape, batch->opening, v)));
     }
 }
 
@@ -168,7 +178,8 @@ INLINE bool pass_edge(struct mode mode, struct batch *batch, size_t step)
         weighted = batch->beta;
     }
     num total = total_of(mode, shape, weighted);
-    if (mode.number == SCALED && vmask_bits(vless(total.value, vsplat(FLOOR))) & (begin | core_end | end))
+    if (mode.number == SCALED &&
+        vmask_bits(vless(total.value, vsplat(FLOOR))) & (begin | core_end | end))
         return false;
     if (begin) begin_cores(batch, total, begin);
     if (core_end) end_cores(mode, batch, total, core_end, step);
@@ -192,7 +203,9 @@ void KERNEL(note_hindsight)(struct batch *batch, struct tile tile)
     unsigned following = lanes_at(batch->core_end, tile.first) & tile.active;
     for (size_t l = 0; (first | following) && l < batch->n_pieces; l++) {
         struct piece *piece = &batch->pieces[l];
-        double *hindsight = first >> l & 1 ? piece->first : following >> l & 1 ? piece->following : NULL;
+        double *hindsight = first >> l & 1       ? piece->first
+                            : following >> l & 1 ? piece->following
+                                                 : NULL;
         if (hindsight && batch->request->job->algorithm != HMMC_SMOOTH)
             hindsight[0] = (double)batch->path[l];
         else if (hindsight)

@@ -32,17 +32,22 @@ INLINE void find_source(struct batch *batch, struct tile tile, struct source *so
         for (size_t i = size; i < steps * LANES * dim; i += dim)
             for (size_t d = 0; d < dim; d++) staging[i + d] = staging[size - dim + d];
     }
-    source->data = (hmmc_data){.values = rows, .type = HMMC_FLOAT64, .n_features = dim,
-                               .row_stride = (ptrdiff_t)dim, .feature_stride = 1};
+    source->data = (hmmc_data){.values = rows,
+                               .type = HMMC_FLOAT64,
+                               .n_features = dim,
+                               .row_stride = (ptrdiff_t)dim,
+                               .feature_stride = 1};
     for (size_t l = 0; l < LANES; l++) source->firsts[l] = l * steps;
 }
 
 /* Up to `most` steps, from step `first`. */
-static struct observed read_steps(struct batch *batch, const struct source *source, size_t first, size_t most)
+static struct observed read_steps(struct batch *batch, const struct source *source, size_t first,
+                                  size_t most)
 {
     size_t count = smaller(most, source->n_steps - first);
     read_lanes(&source->data, source->firsts, first, count, batch->staging, batch->observations);
-    return (struct observed){batch->observations, count, source->data.n_features, batch->family_scratch};
+    return (struct observed){batch->observations, count, source->data.n_features,
+                             batch->family_scratch};
 }
 
 static struct observed read_tile(struct batch *batch, struct tile tile)
@@ -62,7 +67,8 @@ bool KERNEL(score_factors)(const hmmc_model *model, struct observed x, vec *scor
 {
     for (size_t k = 0; k < model->n_factors; k++) {
         const struct factor *factor = &model->factors[k];
-        if (!factor->family->score(factor, features_of(factor, x), k ? spare : scores)) return false;
+        if (!factor->family->score(factor, features_of(factor, x), k ? spare : scores))
+            return false;
         for (size_t i = 0; k && i < x.n_steps * model->n_columns; i++) scores[i] += spare[i];
     }
     return true;
@@ -101,7 +107,8 @@ INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, struct 
 static double *storage_of(struct batch *batch, struct tile tile)
 {
     if (!batch->keeps_emissions) return batch->emissions;
-    return batch->emissions + tile.slot * batch->model->n_columns * stretches_in(batch->mode.layout);
+    return batch->emissions +
+           tile.slot * batch->model->n_columns * stretches_in(batch->mode.layout);
 }
 
 static vec *scores_of(struct batch *batch, struct tile tile)
@@ -161,11 +168,13 @@ static bool point_in_place(struct batch *batch, struct tile tile)
 {
     const hmmc_data *data = batch->request->data;
     size_t n = data->n_features, first = batch->pieces->begin + tile.first, size = tile.n_steps * n;
-    if (data->type != HMMC_FLOAT64 || !is_contiguous(data) || (data->n_rows - first) * n < size + 2 * LANES)
+    if (data->type != HMMC_FLOAT64 || !is_contiguous(data) ||
+        (data->n_rows - first) * n < size + 2 * LANES)
         return false;
     const double *values = (const double *)data->values + first * n;
     vmask good = vmask_of(ALL_LANES);
-    for (size_t i = 0; i < size + LANES; i += LANES) good &= vless(vload(values + i), vsplat(HMMC_MAX_WEIGHT));
+    for (size_t i = 0; i < size + LANES; i += LANES)
+        good &= vless(vload(values + i), vsplat(HMMC_MAX_WEIGHT));
     for (size_t t = 0; t < tile.n_steps; t++) batch->emission_rows[tile.slot + t] = values + t * n;
     return vall(good);
 }
@@ -176,8 +185,8 @@ static bool point_to_rows(struct batch *batch, struct tile tile, bool linear)
     if (factor->family->is_identity && point_in_place(batch, tile)) return true;
     double *storage = storage_of(batch, tile);
     vstore(storage + tile.n_steps * factor->n_columns, vzero());
-    return factor->family->point_to_rows(factor, rows_of(batch, tile), tile.n_steps, linear, storage,
-                                         batch->emission_rows + tile.slot);
+    return factor->family->point_to_rows(factor, rows_of(batch, tile), tile.n_steps, linear,
+                                         storage, batch->emission_rows + tile.slot);
 }
 
 bool KERNEL(emit_logs)(struct batch *batch, struct tile tile)
@@ -195,11 +204,13 @@ bool KERNEL(emit_scaled)(struct batch *batch, struct tile tile, vec *log_divisor
     if (sole && sole->family->weigh) {
         *log_divisor = vzero();
         *least = vsplat(sole->least_log_weight);
-        return layout == STATES ? point_to_rows(batch, tile, true)
-                                : sole->family->weigh(sole, read_tile(batch, tile), scores_of(batch, tile));
+        return layout == STATES
+                   ? point_to_rows(batch, tile, true)
+                   : sole->family->weigh(sole, read_tile(batch, tile), scores_of(batch, tile));
     }
     size_t lanes_apart = layout == STATES ? vectors_for(STATES, tile.n_steps) : 0;
-    struct scaling scaling = {vzero(), vzero(), (double)tile.n_steps - lane_numbers() * (double)lanes_apart};
+    struct scaling scaling = {vzero(), vzero(),
+                              (double)tile.n_steps - lane_numbers() * (double)lanes_apart};
     if (!score_tile(batch, tile, &scaling)) return false;
     *log_divisor = sum_of(layout, scaling.log_divisor);
     *least = -top_of(layout, -scaling.least);

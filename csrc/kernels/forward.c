@@ -27,7 +27,8 @@ INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *ba
                           const vec *predicted, const double *emissions, vec *alpha)
 {
     vec top = observe(mode, shape, predicted, emissions, NULL, alpha), shift = vzero();
-    vmask strayed = vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
+    vmask strayed =
+        vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
     if (RARELY(vany(strayed))) {
         vmask dead = vequal(top, vsplat(-INFINITY));
         batch->died_at = vselect(dead, vmin(batch->died_at, vsplat((double)step)), batch->died_at);
@@ -41,7 +42,8 @@ INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *ba
 INLINE vec least_origin(struct shape shape, const vec *predicted, const vec *alpha, vec smallest)
 {
     for (size_t v = shape.plane; v < shape.plane + shape.n_vectors; v++)
-        smallest = vmin(vselect(vless(vsplat(BLURRED_LEVEL / 2), alpha[v]), predicted[v], vzero()), smallest);
+        smallest = vmin(vselect(vless(vsplat(BLURRED_LEVEL / 2), alpha[v]), predicted[v], vzero()),
+                        smallest);
     return smallest;
 }
 
@@ -49,7 +51,8 @@ INLINE vec least_origin(struct shape shape, const vec *predicted, const vec *alp
 INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
 {
     const struct transitions *transitions = &batch->model->transitions;
-    const struct moves moves = mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
+    const struct moves moves =
+        mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
     const struct shape shape = shape_in(mode, batch->shape);
     const bool decides = mode.number == MAX_PLUS && !mode.fixed && batch->decisions;
     const size_t stride = tile.kept && !decides ? batch->row : 0;
@@ -97,7 +100,8 @@ static enum verdict forward_scaled(struct batch *batch, struct tile tile)
     vec log_divisor, least;
     if (!KERNEL(emit_scaled)(batch, tile, &log_divisor, &least)) return BAD_OBSERVATION;
     add_to_sum(&batch->log_scale, log_divisor);
-    vmask may_underflow = vless(least, vsplat(SAFE_LOG_FACTOR - batch->model->transitions.least_log_weight));
+    vmask may_underflow =
+        vless(least, vsplat(SAFE_LOG_FACTOR - batch->model->transitions.least_log_weight));
     if (tile.first == 0) may_underflow |= batch->fragile;
     ivec zero_passes = vbits(vselect(may_underflow, vzero(), vfrom_bits(vbits(vzero()) + 1)));
     vec smallest = WITH_SIZE(forward_steps, SCALED, batch->mode, batch, tile, zero_passes);

@@ -17,12 +17,13 @@ INLINE void look_up_rows(const double *table, size_t stride, const vec *indices,
                          vec *out)
 {
     const double *rows[LANES];
-    UNROLL for (size_t l = 0; l < LANES; l++) rows[l] = table + index_in(indices, l) * stride;
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) rows[l] = table + index_in(indices, l) * stride;
     for (size_t c = 0; c < count; c += LANES) {
         vec block[LANES];
-        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload(rows[l] + c);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = vload(rows[l] + c);
         vtranspose(block);
-        UNROLL for (size_t l = 0; l < LANES; l++) if (c + l < count) out[c + l] = block[l];
+        UNROLL_FOR (size_t l = 0; l < LANES; l++)
+            if (c + l < count) out[c + l] = block[l];
     }
 }
 

@@ -40,7 +40,8 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     batch->row = plane * (number == WIDE ? 2 : 1) | (n_vectors >= 16 && plane == n_vectors);
 
     size_t width = larger(n, model->n_columns) + model->n_features;
-    size_t vector_steps = layout == STRETCHES ? clamp(8448 / width, 4, 64) : clamp(4096 / width, 1, 32);
+    size_t vector_steps =
+        layout == STRETCHES ? clamp(8448 / width, 4, 64) : clamp(4096 / width, 1, 32);
     batch->scoring_steps = clamp(320 / (model->n_columns + model->n_features) / 8 * 8, 8, 64);
     size_t rows_a_vector = layout == STATES ? LANES : 1;
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
@@ -48,17 +49,20 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     /* Beyond the budget, the window and the checkpoints share the memory equally. */
     const struct family *sole = model->n_factors == 1 ? model->factors->family : NULL;
     size_t numbers = batch->row, emissions = vectors_for(layout, model->n_columns);
-    bool decides = structure != DENSE && !batch->forward_only && batch->request->job->algorithm == HMMC_VITERBI;
+    bool decides = structure != DENSE && !batch->forward_only &&
+                   batch->request->job->algorithm == HMMC_VITERBI;
     batch->decision_bytes = decides ? larger(KERNEL(decision_bytes)(model, layout), 1) : 0;
     batch->keeps_emissions = !(layout == STATES && sole && sole->weigh);
     if (decides) {
         /* Tracing back needs only the path's own emissions, and can score them again. */
         numbers = batch->decision_bytes / sizeof(vec) + 1;
-        batch->keeps_emissions &= !(sole && sole->is_identity) &&
-                                  (numbers + emissions + 2) * sizeof(vec) <= WINDOW_BYTES / batch->longest;
+        batch->keeps_emissions &=
+            !(sole && sole->is_identity) &&
+            (numbers + emissions + 2) * sizeof(vec) <= WINDOW_BYTES / batch->longest;
     }
     size_t step_bytes = (numbers + (batch->keeps_emissions ? emissions : 0) + 2) * sizeof(vec);
-    double balanced = sqrt((double)batch->longest * (double)(batch->row * sizeof(vec)) / (double)step_bytes);
+    double balanced =
+        sqrt((double)batch->longest * (double)(batch->row * sizeof(vec)) / (double)step_bytes);
     size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
     batch->window_steps = larger(keeps ? window : 0, batch->tile_steps);
@@ -85,7 +89,8 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->spread = carve(carver, 1, n_vectors);
 
     size_t width = larger(model->n_features, larger(model->n_states, columns));
-    bool has_probs = algorithm == HMMC_PREDICT || algorithm == HMMC_FILTER || algorithm == HMMC_SMOOTH;
+    bool has_probs =
+        algorithm == HMMC_PREDICT || algorithm == HMMC_FILTER || algorithm == HMMC_SMOOTH;
     batch->staging = carve(carver, vector_steps, width);
     batch->observations = carve(carver, vector_steps, model->n_features);
     batch->scores = carve(carver, layout == STATES ? vector_steps : 0, columns);
@@ -96,29 +101,37 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     for (size_t t = 0; batch->ratios && algorithm == HMMC_SMOOTH && t < tile; t++)
         clear_guards(batch->mode.number, batch->shape, batch->ratios + t * batch->row);
     batch->probs = carve(carver, has_probs ? tile : 0, n_vectors);
-    batch->column_probs = carve(carver, has_probs && model->columns ? tile : 0, vectors_for(layout, columns));
+    batch->column_probs =
+        carve(carver, has_probs && model->columns ? tile : 0, vectors_for(layout, columns));
     batch->path = carve(carver, 1, vector_steps);
-    size_t own_bytes = algorithm == HMMC_SAMPLE       ? KERNEL(sampling_bytes)(model)
-                       : algorithm == HMMC_BEST_PATHS ? KERNEL(ranking_bytes)(model, batch->request->job->n_paths)
-                                                      : 0;
+    size_t own_bytes = algorithm == HMMC_SAMPLE ? KERNEL(sampling_bytes)(model)
+                       : algorithm == HMMC_BEST_PATHS
+                           ? KERNEL(ranking_bytes)(model, batch->request->job->n_paths)
+                           : 0;
     batch->scratch = carve(carver, 1, round_up(own_bytes, sizeof(vec)) / sizeof(vec));
 
-    batch->checkpoints = carve(carver, looks_back(algorithm) ? batch->longest / window + 1 : 0, batch->row);
+    batch->checkpoints =
+        carve(carver, looks_back(algorithm) ? batch->longest / window + 1 : 0, batch->row);
     batch->shifts = carve(carver, 1, window);
     batch->emission_rows = carve(carver, 1, vectors_for(STATES, window));
-    batch->alphas = carve_numbers(carver, batch, (has_probs || looks_back(algorithm)) && !batch->decision_bytes ? window : 1);
-    batch->decisions = batch->decision_bytes ? carve(carver, 1, window * batch->decision_bytes / sizeof(vec) + 1) : NULL;
+    batch->alphas = carve_numbers(
+        carver, batch, (has_probs || looks_back(algorithm)) && !batch->decision_bytes ? window : 1);
+    batch->decisions = batch->decision_bytes
+                           ? carve(carver, 1, window * batch->decision_bytes / sizeof(vec) + 1)
+                           : NULL;
     carve(carver, 1, GUARD);
     /* In STATES a tile is written in whole vectors of rows, and read a vector beyond its end. */
-    batch->emissions = carve(carver, vectors_for(layout, batch->keeps_emissions ? window : tile) + 2, columns);
+    batch->emissions =
+        carve(carver, vectors_for(layout, batch->keeps_emissions ? window : tile) + 2, columns);
 }
 
-struct batch *KERNEL(lay_out_batch)(const struct request *request, enum number number,
-                                    enum layout layout, size_t longest, struct workspace *workspace)
+struct batch *
+KERNEL(lay_out_batch)(const struct request *request, enum number number, enum layout layout,
+                            size_t longest, struct workspace *workspace)
 {
     struct batch *old = workspace->batch;
-    if (old && old->mode.number == number && old->mode.layout == layout && old->longest >= longest &&
-        old->forward_only == request->forward_only) {
+    if (old && old->mode.number == number && old->mode.layout == layout &&
+        old->longest >= longest && old->forward_only == request->forward_only) {
         old->request = request;
         return old;
     }

@@ -143,7 +143,7 @@ INLINE void copy_numbers(enum number number, struct shape shape, const vec *from
 INLINE void clear_guards(enum number number, struct shape shape, vec *numbers)
 {
     if (shape.plane == shape.n_vectors) return;
-    UNROLL for (size_t v = 0; v < GUARD; v++)
+    UNROLL_FOR (size_t v = 0; v < GUARD; v++)
         put(number, shape, numbers, shape.n_vectors + v, plain(vzero()));
 }
 

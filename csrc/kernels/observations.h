@@ -15,11 +15,11 @@ INLINE bool is_contiguous(const hmmc_data *data)
 INLINE void convert(const hmmc_data *data, ptrdiff_t first, ptrdiff_t stride, size_t count,
                     double *restrict to, size_t to_stride)
 {
-#define CONVERT(type, value)                                                      \
-    for (size_t i = 0; i < count; i++) {                                          \
+#define CONVERT(type, value)                                                        \
+    for (size_t i = 0; i < count; i++) {                                            \
         type element = ((const type *)data->values)[first + (ptrdiff_t)i * stride]; \
-        to[i * to_stride] = value;                                                \
-    }                                                                             \
+        to[i * to_stride] = value;                                                  \
+    }                                                                               \
     break
     switch (data->type) {
     case HMMC_FLOAT64: CONVERT(double, element);
@@ -27,7 +27,9 @@ INLINE void convert(const hmmc_data *data, ptrdiff_t first, ptrdiff_t stride, si
     case HMMC_INT64: CONVERT(int64_t, (double)element);
     case HMMC_INT32: CONVERT(int32_t, element);
     case HMMC_UINT8:
-        if (data->byte_values) { CONVERT(uint8_t, data->byte_values[element]); }
+        if (data->byte_values) {
+            CONVERT(uint8_t, data->byte_values[element]);
+        }
         CONVERT(uint8_t, element);
     }
 #undef CONVERT
@@ -51,8 +53,8 @@ static inline const double *read_rows(const hmmc_data *data, size_t first, size_
 }
 
 /* Lane l of out[t * n_features + d] = feature d of row firsts[l] + skipped + t. */
-static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES], size_t skipped, size_t count,
-                              double *staging, vec *out)
+static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES], size_t skipped,
+                              size_t count, double *staging, vec *out)
 {
     const double *runs[LANES];
     size_t size = count * data->n_features;

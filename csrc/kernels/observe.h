@@ -13,7 +13,8 @@
 /* With larger row sums, SCALED numbers could outgrow their range between two rescalings. */
 #define MOST_SCALED_GROWTH 256
 
-/* Levels are brought back to 0 when they stray this far, long before their sums stop being exact. */
+/* Levels are brought back to 0 when they stray this far, long before their sums stop being exact.
+ */
 #define WIDE_LEVEL_LIMIT 0x1p30
 #define BLURRED_LEVEL -0x1p52 /* below it, adding to an exponent may change nothing */
 #define MAX_PLUS_LEVEL_LIMIT 0x1p16

@@ -12,7 +12,8 @@
 INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
 {
     const hmmc_model *model = batch->model;
-    const double *log_out_of = model->transitions.log_out_of, *log_into = model->transitions.log_into;
+    const double *log_out_of = model->transitions.log_out_of,
+                 *log_into = model->transitions.log_into;
     const double *rounded_out_of = model->transitions.log_incoming.slice_weights;
     const size_t n = mode.fixed ? mode.fixed : model->n_states, row = batch->row;
     const bool picks = mode.fixed && LANES > 2;
@@ -34,7 +35,8 @@ INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, 
                 move = vselect(vmask_of(joining), last, move);
                 rounded = on_grid(move);
             }
-            vec candidate = alphas[t * row + i] + rounded, worth = move + vload(emissions + i * LANES);
+            vec candidate = alphas[t * row + i] + rounded,
+                worth = move + vload(emissions + i * LANES);
             if (i == 0)
                 best.value = candidate, gain = worth;
             else
@@ -65,7 +67,8 @@ static double log_move(const hmmc_model *model, size_t from, size_t to)
 }
 
 /* The state with the best score + move, the lowest among equals. NULL `moves` are zeros. */
-INLINE size_t choose(enum layout layout, const vec *alpha, size_t lane, const double *moves, size_t n)
+INLINE size_t choose(enum layout layout, const vec *alpha, size_t lane, const double *moves,
+                     size_t n)
 {
     size_t chosen = 0;
     double top = -INFINITY;
@@ -85,7 +88,8 @@ void KERNEL(note_last_states)(struct batch *batch, size_t step)
     if (layout == STRETCHES && !batch->decisions) return;
     for (size_t l = 0, ending = lanes_at(batch->end, step); ending && l < batch->n_pieces; l++) {
         const double *last = batch->closes >> l & 1 ? batch->model->log_end : NULL;
-        if (ending >> l & 1) batch->last_states[l] = choose(layout, batch->alpha, l, last, batch->shape.n_states);
+        if (ending >> l & 1)
+            batch->last_states[l] = choose(layout, batch->alpha, l, last, batch->shape.n_states);
     }
 }
 
@@ -102,11 +106,13 @@ INLINE size_t dense_predecessor(struct mode mode, const struct moves *bounds, co
     return best_of_lanes(best);
 }
 
-INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state, size_t lane)
+INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state,
+                          size_t lane)
 {
     const hmmc_model *model = batch->model;
     size_t column = !mode.fixed && model->columns ? (size_t)model->columns[state] : state;
-    return emissions_at(mode.layout, batch, model->n_columns, slot)[place_of(mode.layout, column, lane)];
+    return emissions_at(mode.layout, batch, model->n_columns,
+                        slot)[place_of(mode.layout, column, lane)];
 }
 
 /* A dense chain, one stretch. */
@@ -120,7 +126,8 @@ INLINE vec trace_alone(struct mode mode, struct batch *batch, struct tile tile, 
     double score = joining && batch->closes ? model->log_end[state] : 0;
     for (size_t t = tile.n_steps; t-- > 0; joining = false) {
         const double *moves = model->transitions.log_into + state * round_up(n, PANEL);
-        if (!joining) state = dense_predecessor(mode, &bounds, moves, alphas + t * row, tops + t, n, state);
+        if (!joining)
+            state = dense_predecessor(mode, &bounds, moves, alphas + t * row, tops + t, n, state);
         batch->path[t] = state;
         score += (joining ? 0 : moves[state]) + emission_of(mode, batch, tile.slot + t, state, 0);
     }
@@ -130,7 +137,8 @@ INLINE vec trace_alone(struct mode mode, struct batch *batch, struct tile tile, 
 
 INLINE vec trace_dense(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
 {
-    return mode.layout == STRETCHES ? trace_lanes(mode, batch, tile, joining) : trace_alone(mode, batch, tile, joining);
+    return mode.layout == STRETCHES ? trace_lanes(mode, batch, tile, joining)
+                                    : trace_alone(mode, batch, tile, joining);
 }
 
 /* Adds the emissions along each lane's path. */
@@ -144,7 +152,8 @@ static void add_emissions(struct batch *batch, struct tile tile, double scores[L
         for (size_t t = 0; tile.core >> l & 1 && t < tile.n_steps; t++) {
             size_t state = (size_t)batch->path[t * width + l];
             if (!is_given) {
-                scores[l] += emission_of(batch->mode, batch, emission_slot(batch, tile) + t, state, l);
+                scores[l] +=
+                    emission_of(batch->mode, batch, emission_slot(batch, tile) + t, state, l);
                 continue;
             }
             ptrdiff_t row = (ptrdiff_t)(batch->pieces[l].begin + tile.first + t);
@@ -189,13 +198,15 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
             memcpy((char *)&batch->state + l * sizeof state, &state, sizeof state);
         }
     joining &= ~batch->informed;
-    vec score = batch->decisions ? trace_sparse(batch, tile, joining)
-                                 : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
+    vec score = batch->decisions
+                    ? trace_sparse(batch, tile, joining)
+                    : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
     if (tile.first > 0) return;
     vec total = value_of(batch->path_score);
     for (size_t l = 0; l < batch->n_pieces; l++)
-        batch->pieces[l].log_prob = vlane(total, l) + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
+        batch->pieces[l].log_prob =
+            vlane(total, l) + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
 }
 
 /* One stretch, whose emissions are in the window. Each step pays for the move out of it. */

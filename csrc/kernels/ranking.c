@@ -8,11 +8,11 @@
 #include "states.h"
 
 struct path {
-    double loss;        /* how far it scores below the best path, on Viterbi's grid */
-    double sum, error;  /* its unrounded log probability from the current step on */
-    size_t fork;        /* the last step where it differs from its parent; the length for the best */
+    double loss;       /* how far it scores below the best path, on Viterbi's grid */
+    double sum, error; /* its unrounded log probability from the current step on */
+    size_t fork;       /* the last step where it differs from its parent; the length for the best */
     uint32_t parent, state, fork_state;
-    bool forks_lower;   /* to a lower state than its parent's */
+    bool forks_lower; /* to a lower state than its parent's */
 };
 
 /* The ways into one state, or into the end: the states in `listed`, or else all. */
@@ -39,13 +39,15 @@ struct ranking {
 
 size_t KERNEL(ranking_bytes)(const hmmc_model *model, size_t k)
 {
-    return sizeof(double) + k * (sizeof(struct path) + 2 * sizeof(uint32_t)) + model->n_states * sizeof(struct survey);
+    return sizeof(double) + k * (sizeof(struct path) + 2 * sizeof(uint32_t)) +
+           model->n_states * sizeof(struct survey);
 }
 
 static struct ranking ranking_of(const struct batch *batch)
 {
     size_t k = batch->request->job->n_paths;
-    struct ranking ranking = {.count = (size_t *)batch->scratch, .paths = (struct path *)((double *)batch->scratch + 1)};
+    struct ranking ranking = {.count = (size_t *)batch->scratch,
+                              .paths = (struct path *)((double *)batch->scratch + 1)};
     ranking.surveys = (struct survey *)(ranking.paths + k);
     ranking.heap = (uint32_t *)(ranking.surveys + batch->model->n_states);
     ranking.ranks = ranking.heap + k;
@@ -64,7 +66,8 @@ static bool ranks_before(const struct path *paths, const struct path *a, const s
         else
             b_left = b, b = &paths[b->parent];
     }
-    if (a_left && b_left && a_left->fork == b_left->fork) return a_left->fork_state < b_left->fork_state;
+    if (a_left && b_left && a_left->fork == b_left->fork)
+        return a_left->fork_state < b_left->fork_state;
     if (a_left && (!b_left || a_left->fork > b_left->fork)) return a_left->forks_lower;
     return b_left && !b_left->forks_lower;
 }
@@ -76,7 +79,8 @@ static void sink(struct ranking ranking, size_t count, uint32_t p)
     uint32_t *heap = ranking.heap;
     size_t place = 0;
     for (size_t child; (child = 2 * place + 1) < count; place = child) {
-        child += child + 1 < count && ranks_before(paths, &paths[heap[child]], &paths[heap[child + 1]]);
+        child +=
+            child + 1 < count && ranks_before(paths, &paths[heap[child]], &paths[heap[child + 1]]);
         if (!ranks_before(paths, &paths[p], &paths[heap[child]])) break;
         heap[place] = heap[child];
     }
@@ -91,7 +95,8 @@ static struct path *admit(struct ranking ranking, size_t k, const struct path *f
     if (*ranking.count < k) {
         size_t place = p = (uint32_t)(*ranking.count)++;
         paths[p] = *fork;
-        for (; place && ranks_before(paths, &paths[heap[(place - 1) / 2]], &paths[p]); place = (place - 1) / 2)
+        for (; place && ranks_before(paths, &paths[heap[(place - 1) / 2]], &paths[p]);
+             place = (place - 1) / 2)
             heap[place] = heap[(place - 1) / 2];
         heap[place] = p;
     } else if (ranks_before(paths, fork, &paths[p])) {
@@ -107,12 +112,17 @@ INLINE struct ways ways_into(const hmmc_model *model, size_t state)
 {
     const struct transitions *all = &model->transitions;
     size_t n = model->n_states;
-    if (all->structure == DENSE) return (struct ways){NULL, all->log_into + state * round_up(n, PANEL), n};
+    if (all->structure == DENSE)
+        return (struct ways){NULL, all->log_into + state * round_up(n, PANEL), n};
     size_t first = all->incoming.first[state];
-    return (struct ways){all->incoming.neighbours + first, all->log_into + first, all->incoming.first[state + 1] - first};
+    return (struct ways){all->incoming.neighbours + first, all->log_into + first,
+                         all->incoming.first[state + 1] - first};
 }
 
-INLINE uint32_t source_of(struct ways ways, size_t way) { return ways.listed ? (uint32_t)ways.listed[way] : (uint32_t)way; }
+INLINE uint32_t source_of(struct ways ways, size_t way)
+{
+    return ways.listed ? (uint32_t)ways.listed[way] : (uint32_t)way;
+}
 
 INLINE double score_of(struct ways ways, size_t way, const double *alpha)
 {
@@ -140,14 +150,15 @@ INLINE void add_log(struct path *path, double term)
 }
 
 /* Extends a path one step back, to `row`. */
-INLINE void take(const struct batch *batch, struct ranking ranking, struct path *path, struct ways ways, size_t way,
-                 const double *emissions, size_t row)
+INLINE void take(const struct batch *batch, struct ranking ranking, struct path *path,
+                 struct ways ways, size_t way, const double *emissions, size_t row)
 {
     const int32_t *columns = batch->model->columns;
     uint64_t state = path->state = source_of(ways, way);
     add_log(path, ways.moves[way]);
     add_log(path, emissions[columns ? (size_t)columns[state] : state]);
-    store_states(batch->request->job, (size_t)(path - ranking.paths) * batch->request->data->n_rows + row, 1, &state, 1);
+    store_states(batch->request->job,
+                 (size_t)(path - ranking.paths) * batch->request->data->n_rows + row, 1, &state, 1);
 }
 
 static void step_back(const struct batch *batch, struct ranking ranking, size_t step, size_t slot)
@@ -160,7 +171,8 @@ static void step_back(const struct batch *batch, struct ranking ranking, size_t 
     for (size_t p = 0, count = *ranking.count; p < count; p++) {
         struct path *path = &ranking.paths[p];
         if (path->fork == step) continue; /* it has just displaced another */
-        struct ways ways = is_last ? (struct ways){NULL, model->log_end, model->n_states} : ways_into(model, path->state);
+        struct ways ways = is_last ? (struct ways){NULL, model->log_end, model->n_states}
+                                   : ways_into(model, path->state);
         struct survey *survey = &ranking.surveys[path->state];
         if (survey->step != step) *survey = survey_of(ways, alpha, step);
         double most = *ranking.count < k ? DBL_MAX : ranking.paths[ranking.heap[0]].loss;
@@ -169,7 +181,8 @@ static void step_back(const struct batch *batch, struct ranking ranking, size_t 
             if (way == survey->way || !(loss <= most)) continue;
             /* A gap that a huge loss absorbs must still rank the fork after its parent. */
             if (gap > 0 && loss == path->loss) loss = nextafter(loss, INFINITY);
-            struct path fork = {loss, path->sum, path->error, step, (uint32_t)p, 0, source_of(ways, way), way < survey->way};
+            struct path fork = {loss,        path->sum, path->error,          step,
+                                (uint32_t)p, 0,         source_of(ways, way), way < survey->way};
             struct path *kept = admit(ranking, k, &fork);
             if (kept) take(batch, ranking, kept, ways, way, emissions, row);
         }
@@ -191,7 +204,8 @@ static void finish(const struct batch *batch, struct ranking ranking)
     const hmmc_job *job = batch->request->job;
     const hmmc_data *data = batch->request->data;
     const struct piece *piece = batch->pieces;
-    const size_t size = job->state_size, stride = data->n_rows * size, bytes = (piece->end - piece->begin) * size;
+    const size_t size = job->state_size, stride = data->n_rows * size,
+                 bytes = (piece->end - piece->begin) * size;
     char *rows = (char *)job->states + piece->begin * size;
     uint32_t *heap = ranking.heap, *ranks = ranking.ranks;
     for (size_t count = *ranking.count; count-- > 1;) {
@@ -202,7 +216,9 @@ static void finish(const struct batch *batch, struct ranking ranking)
     for (size_t rank = 0; rank < *ranking.count; rank++) {
         struct path *path = &ranking.paths[heap[rank]];
         size_t own = (path->fork + 1) * size;
-        if (rank) memcpy(rows + heap[rank] * stride + own, rows + path->parent * stride + own, bytes - own);
+        if (rank)
+            memcpy(rows + heap[rank] * stride + own, rows + path->parent * stride + own,
+                   bytes - own);
         add_log(path, batch->model->log_start[path->state]);
         job->path_log_probs[rank * data->n_sequences + piece->sequence] = path->sum + path->error;
         ranks[heap[rank]] = (uint32_t)rank;
@@ -228,7 +244,8 @@ void KERNEL(rank_tile)(struct batch *batch, struct tile tile)
         ranking.paths[0] = (struct path){.fork = length};
         for (size_t i = 0; i < batch->model->n_states; i++) ranking.surveys[i].step = length;
     }
-    for (size_t t = tile.n_steps; t-- > 0;) step_back(batch, ranking, tile.first + t, tile.slot + t);
+    for (size_t t = tile.n_steps; t-- > 0;)
+        step_back(batch, ranking, tile.first + t, tile.slot + t);
     if (tile.first > 0) return;
     finish(batch, ranking);
     batch->pieces->log_prob = batch->request->job->path_log_probs[batch->pieces->sequence];

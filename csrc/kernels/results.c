@@ -13,7 +13,8 @@ struct rows KERNEL(probs_by_column)(struct batch *batch, struct tile tile)
     const hmmc_model *model = batch->model;
     struct rows from = probs_by_state(batch);
     if (!model->columns) return from;
-    struct rows to = {batch->column_probs, model->n_columns, vectors_for(batch->mode.layout, model->n_columns)};
+    struct rows to = {batch->column_probs, model->n_columns,
+                      vectors_for(batch->mode.layout, model->n_columns)};
     for (size_t i = 0; i < tile.n_steps * to.stride; i++) to.values[i] = vzero();
     /* Steps innermost: neighbouring states often share a column, and would wait for each other. */
     for (size_t i = 0; i < from.count; i++) {
@@ -41,7 +42,8 @@ static void write_rows(struct batch *batch, struct tile tile, struct rows rows)
                       : batch->staging + l * size;
     if (batch->mode.layout == STRETCHES) {
         ptrdiff_t ahead = (ptrdiff_t)smaller(size, 128);
-        deinterleave(rows.values, size, size <= 256 && job->algorithm == HMMC_SMOOTH ? -(ptrdiff_t)size : ahead, runs);
+        deinterleave(rows.values, size,
+                     size <= 256 && job->algorithm == HMMC_SMOOTH ? -(ptrdiff_t)size : ahead, runs);
     } else {
         size_t whole = rows.stride - 1, rest = rows.count - whole * LANES;
         for (size_t t = 0; t < tile.n_steps; t++) {
@@ -58,11 +60,13 @@ static void write_rows(struct batch *batch, struct tile tile, struct rows rows)
     }
 }
 
-INLINE void find_likeliest(struct mode mode, struct batch *batch, struct tile tile, struct rows rows)
+INLINE void find_likeliest(struct mode mode, struct batch *batch, struct tile tile,
+                           struct rows rows)
 {
     for (size_t t = 0; t < tile.n_steps; t++) {
         struct best best = no_best();
-        for (size_t v = 0; v < rows.stride; v++) offer(mode.layout, &best, v, rows.values[t * rows.stride + v]);
+        for (size_t v = 0; v < rows.stride; v++)
+            offer(mode.layout, &best, v, rows.values[t * rows.stride + v]);
         if (mode.layout == STRETCHES)
             memcpy(batch->path + t * LANES, &best.state, sizeof best.state);
         else
@@ -88,7 +92,8 @@ INLINE void normalise(struct mode mode, struct batch *batch, struct tile tile, c
     for (size_t t = 0, row = batch->row; t < tile.n_steps; t++, numbers += row) {
         num scale = inverse(mode.number, total_of(mode, shape, numbers));
         for (size_t v = 0; v < shape.n_vectors; v++)
-            *probs++ = to_double(mode.number, times(mode.number, get(mode.number, shape, numbers, v), scale));
+            *probs++ = to_double(mode.number,
+                                 times(mode.number, get(mode.number, shape, numbers, v), scale));
     }
 }
 
@@ -105,15 +110,18 @@ void KERNEL(write_filtered)(struct batch *batch, struct tile tile)
 /* Writes the states of steps [first, first + 8 / size) of each lane as one word. */
 INLINE void write_words(char *const to[LANES], const uint64_t *path, size_t first, size_t size)
 {
-    const union { uint16_t word; uint8_t low_first; } order = {1};
+    const union {
+        uint16_t word;
+        uint8_t low_first;
+    } order = {1};
     uint64_t words[LANES];
     ivec packed = vbits(vzero()), states;
-    UNROLL for (size_t k = 0; k * size < 8; k++) {
+    UNROLL_FOR (size_t k = 0; k * size < 8; k++) {
         memcpy(&states, path + (first + k) * LANES, sizeof states);
         packed |= states << 8 * size * (order.low_first ? k : 8 / size - 1 - k);
     }
     memcpy(words, &packed, sizeof words);
-    UNROLL for (size_t l = 0; l < LANES; l++) memcpy(to[l] + first * size, &words[l], 8);
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) memcpy(to[l] + first * size, &words[l], 8);
 }
 
 INLINE void write_states(const struct batch *batch, struct tile tile, size_t size)
@@ -122,9 +130,9 @@ INLINE void write_states(const struct batch *batch, struct tile tile, size_t siz
     size_t width = stretches_in(batch->mode.layout), n = tile.n_steps;
     char *to[LANES];
     for (size_t l = 0; l < width; l++)
-        to[l] = tile.core >> l & 1
-                    ? (char *)batch->request->job->states + (batch->pieces[l].begin + tile.first) * size
-                    : (char *)batch->staging;
+        to[l] = tile.core >> l & 1 ? (char *)batch->request->job->states +
+                                         (batch->pieces[l].begin + tile.first) * size
+                                   : (char *)batch->staging;
     if (width == LANES && n >= 8 / size) {
         for (size_t t = 0; t + 8 / size < n; t += 8 / size) write_words(to, path, t, size);
         write_words(to, path, n - 8 / size, size);

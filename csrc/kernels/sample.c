@@ -38,15 +38,18 @@ INLINE num forward_of(struct mode mode, struct shape shape, const vec *alpha, si
 {
     if (mode.layout == STRETCHES) return get(mode.number, shape, alpha, state);
     const double *values = (const double *)alpha;
-    return (num){vsplat(values[state]), mode.number == WIDE ? vsplat(values[shape.plane * LANES + state]) : vzero()};
+    return (num){vsplat(values[state]),
+                 mode.number == WIDE ? vsplat(values[shape.plane * LANES + state]) : vzero()};
 }
 
 /* Lane l of weights[i] = a[i][lane l of state]. */
-INLINE void weights_into(struct mode mode, const hmmc_model *model, size_t n, ivec state, vec *weights)
+INLINE void weights_into(struct mode mode, const hmmc_model *model, size_t n, ivec state,
+                         vec *weights)
 {
     const struct transitions *all = &model->transitions;
     if (mode.fixed) {
-        for (size_t i = 0; i < n; i++) weights[i] = vpick(all->incoming.slice_weights + i * PANEL, state);
+        for (size_t i = 0; i < n; i++)
+            weights[i] = vpick(all->incoming.slice_weights + i * PANEL, state);
         return;
     }
     uint64_t targets[LANES];
@@ -54,15 +57,15 @@ INLINE void weights_into(struct mode mode, const hmmc_model *model, size_t n, iv
     for (size_t i = 0; i < n; i += LANES) {
         const double *panel = all->outgoing.slice_weights + i / PANEL * n * PANEL + i % PANEL;
         vec block[LANES];
-        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload(panel + targets[l] * PANEL);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = vload(panel + targets[l] * PANEL);
         vtranspose(block);
-        UNROLL for (size_t l = 0; l < LANES; l++) weights[i + l] = block[l];
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) weights[i + l] = block[l];
     }
 }
 
 /* One step of a dense chain. The lanes in `joining` are on their last step. */
-INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *alpha, ivec next, vec chance,
-                       unsigned joining)
+INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *alpha, ivec next,
+                       vec chance, unsigned joining)
 {
     const struct shape shape = shape_in(mode, batch->shape);
     const size_t n = shape.n_states;
@@ -76,7 +79,8 @@ INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *a
     for (size_t i = 0; mode.number == WIDE && i < n; i++)
         top = vmax(forward_of(mode, shape, alpha, i).exponent + vexponent(sums[i]), top);
     for (size_t i = 0; i < n; i++) {
-        num term = times(mode.number, forward_of(mode, shape, alpha, i), from_double(mode.number, sums[i]));
+        num term = times(mode.number, forward_of(mode, shape, alpha, i),
+                         from_double(mode.number, sums[i]));
         term.exponent -= top;
         sums[i] = total += to_double(mode.number, term);
     }
@@ -86,7 +90,8 @@ INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *a
     return state;
 }
 
-/* Running sums of alpha * weight over the states in `listed`, or else all. NULL weights are ones. */
+/* Running sums of alpha * weight over the states in `listed`, or else all. NULL weights are ones.
+ */
 INLINE void add_up(struct mode mode, const struct batch *batch, const vec *alpha, size_t lane,
                    const int32_t *listed, const double *weights, size_t count, double *sums)
 {
@@ -113,13 +118,15 @@ INLINE size_t search(const double *sums, size_t count, double chance)
 {
     double wanted = chance * sums[count - 1];
     size_t low = 0;
-    for (; count > 1; count -= count / 2) low += sums[low + count / 2 - 1] <= wanted ? count / 2 : 0;
+    for (; count > 1; count -= count / 2)
+        low += sums[low + count / 2 - 1] <= wanted ? count / 2 : 0;
     return low;
 }
 
-/* The same for a sparse chain, a walker at a time. Draws of one stretch share its last step's sums. */
-INLINE ivec draw_sparse(struct mode mode, const struct batch *batch, const vec *alpha, struct walkers walkers,
-                        vec chance, unsigned joining)
+/* The same for a sparse chain, a walker at a time. Draws of one stretch share its last step's sums.
+ */
+INLINE ivec draw_sparse(struct mode mode, const struct batch *batch, const vec *alpha,
+                        struct walkers walkers, vec chance, unsigned joining)
 {
     const hmmc_model *model = batch->model;
     const struct moves *in = &model->transitions.incoming;
@@ -143,17 +150,18 @@ INLINE ivec draw_sparse(struct mode mode, const struct batch *batch, const vec *
 }
 
 /* Where a walker's state for some step goes in the job's states. */
-INLINE size_t output_of(enum layout layout, const struct batch *batch, struct walkers walkers, size_t lane,
-                        size_t step)
+INLINE size_t output_of(enum layout layout, const struct batch *batch, struct walkers walkers,
+                        size_t lane, size_t step)
 {
     size_t draw = walkers.first_draw + (layout == STATES ? lane : 0);
-    return draw * batch->request->data->n_rows + batch->pieces[layout == STATES ? 0 : lane].begin + step;
+    return draw * batch->request->data->n_rows + batch->pieces[layout == STATES ? 0 : lane].begin +
+           step;
 }
 
 /* A lone draw's state is carried in the batch, since a margin's is not written. Several draws
  * have no margins, and carry on from the output. */
-INLINE struct walkers resume(enum layout layout, const struct batch *batch, struct tile tile, size_t draw,
-                             unsigned ending)
+INLINE struct walkers resume(enum layout layout, const struct batch *batch, struct tile tile,
+                             size_t draw, unsigned ending)
 {
     const hmmc_job *job = batch->request->job;
     struct walkers walkers = {.first_draw = draw, .count = batch->n_pieces};
@@ -166,7 +174,8 @@ INLINE struct walkers resume(enum layout layout, const struct batch *batch, stru
         if ((ending & batch->informed) >> l & 1)
             states[l] = (uint64_t)piece->following[0];
         else if (job->n_paths > 1 && (tile.active & ~ending) >> l & 1)
-            states[l] = given_state(job, output_of(layout, batch, walkers, l, tile.first + tile.n_steps));
+            states[l] =
+                given_state(job, output_of(layout, batch, walkers, l, tile.first + tile.n_steps));
     }
     ivec draws = vintegers(layout == STATES ? lane_numbers() : vzero()) + draw;
     memcpy(&walkers.state, states, sizeof states);
@@ -189,14 +198,15 @@ INLINE void sample_steps(struct mode mode, struct batch *batch, struct tile tile
             for (size_t t = stop; t-- > first; joining = 0) {
                 const vec *alpha = batch->alphas + (tile.slot + t) * batch->row;
                 vec chance = uniform(walkers.counter, t);
-                walkers.state = dense ? draw_dense(mode, batch, alpha, walkers.state, chance, joining)
-                                      : draw_sparse(mode, batch, alpha, walkers, chance, joining);
+                walkers.state = dense
+                                    ? draw_dense(mode, batch, alpha, walkers.state, chance, joining)
+                                    : draw_sparse(mode, batch, alpha, walkers, chance, joining);
                 memcpy(path + (t - first) * LANES, &walkers.state, sizeof(ivec));
             }
             for (size_t l = 0; l < walkers.count; l++)
                 if (tile.core >> l & 1)
-                    store_states(job, output_of(mode.layout, batch, walkers, l, tile.first + first), stop - first,
-                                 path + l, LANES);
+                    store_states(job, output_of(mode.layout, batch, walkers, l, tile.first + first),
+                                 stop - first, path + l, LANES);
         }
         batch->state = vfrom_bits(walkers.state);
     }
@@ -213,5 +223,6 @@ void KERNEL(sample_tile)(struct batch *batch, struct tile tile)
 
 size_t KERNEL(sampling_bytes)(const hmmc_model *model)
 {
-    return round_up(model->n_states, PANEL) * (model->transitions.structure == DENSE ? sizeof(vec) : 2 * sizeof(double));
+    return round_up(model->n_states, PANEL) *
+           (model->transitions.structure == DENSE ? sizeof(vec) : 2 * sizeof(double));
 }

@@ -22,7 +22,8 @@ INLINE void combine(struct mode mode, struct shape shape, const vec *restrict al
         posterior[v] = to_double(number, times(number, forward, backward));
         /* An unreachable state's ratio would grow without bound. */
         put(number, shape, ratio, v,
-            select_num(is_zero(number, forward), zero_of(number), times(number, emission, backward)));
+            select_num(is_zero(number, forward), zero_of(number),
+                       times(number, emission, backward)));
     }
 }
 
@@ -43,7 +44,8 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
     const vec *alphas = batch->alphas + tile.slot * row, *shifts = batch->shifts + tile.slot;
     vec ratio_registers[2 * MAX_FIXED], *ratio = mode.fixed ? ratio_registers : batch->ratio;
     vec beta_registers[2 * MAX_FIXED], *beta = mode.fixed ? beta_registers : batch->beta;
-    vec *posteriors = batch->probs, *ratios = batch->request->counts && tile.core ? batch->ratios : NULL;
+    vec *posteriors = batch->probs,
+        *ratios = batch->request->counts && tile.core ? batch->ratios : NULL;
     unsigned joining = lanes_at(batch->end, tile.first + tile.n_steps);
     if (joining & batch->informed)
         select_numbers(number, shape, joining & batch->informed, batch->opening, batch->ratio);
@@ -70,7 +72,8 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
     num total = total_of((struct mode){SCALED, mode.layout, 0}, shape, posteriors);
     vec correction = vselect(vless(vsplat(0.5), total.value), 1 / total.value, vsplat(1));
     for (size_t v = 0; v < shape.n_vectors; v++)
-        put(number, shape, batch->ratio, v, times(number, get(number, shape, ratio, v), plain(correction)));
+        put(number, shape, batch->ratio, v,
+            times(number, get(number, shape, ratio, v), plain(correction)));
 }
 
 void KERNEL(smooth_tile)(struct batch *batch, struct tile tile)

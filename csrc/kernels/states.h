@@ -13,12 +13,13 @@ INLINE size_t given_state(const hmmc_job *job, size_t row)
 }
 
 /* states[first + t] = path[t * stride] */
-INLINE void store_states(const hmmc_job *job, size_t first, size_t count, const uint64_t *restrict path,
-                         size_t stride)
+INLINE void store_states(const hmmc_job *job, size_t first, size_t count,
+                         const uint64_t *restrict path, size_t stride)
 {
-#define STORE(type)                                                                                 \
-    for (type *restrict to = (type *)job->states + first, *stop = to + count; to < stop; path += stride) \
-    *to++ = (type)*path
+#define STORE(type)                                                                      \
+    for (type *restrict to = (type *)job->states + first, *stop = to + count; to < stop; \
+         path += stride)                                                                 \
+    *to++ = (type) * path
     switch (job->state_size) {
     case 1: STORE(int8_t); break;
     case 2: STORE(int16_t); break;

@@ -55,7 +55,8 @@ INLINE vec vrotate(vec x, size_t count)
 /* By the low 4 bits of the index. */
 INLINE vec vpick_of_16(const double *table, ivec index)
 {
-    return _mm512_permutex2var_pd(_mm512_loadu_pd(table), (__m512i)index, _mm512_loadu_pd(table + 8));
+    return _mm512_permutex2var_pd(_mm512_loadu_pd(table), (__m512i)index,
+                                  _mm512_loadu_pd(table + 8));
 }
 
 INLINE vec vscale_by_floor(vec x, vec k) { return _mm512_scalef_pd(x, k); }
@@ -77,16 +78,16 @@ INLINE vec vtop(vec x)
 INLINE void vtranspose(vec v[LANES])
 {
     vec a[LANES], b[LANES];
-    UNROLL for (size_t i = 0; i < 8; i += 2) {
+    UNROLL_FOR (size_t i = 0; i < 8; i += 2) {
         a[i] = _mm512_unpacklo_pd(v[i], v[i + 1]);
         a[i + 1] = _mm512_unpackhi_pd(v[i], v[i + 1]);
     }
-    UNROLL for (size_t i = 0; i < 4; i++) {
+    UNROLL_FOR (size_t i = 0; i < 4; i++) {
         size_t k = i + (i & 2);
         b[k] = _mm512_shuffle_f64x2(a[k], a[k + 2], 0x88);
         b[k + 2] = _mm512_shuffle_f64x2(a[k], a[k + 2], 0xdd);
     }
-    UNROLL for (size_t i = 0; i < 4; i++) {
+    UNROLL_FOR (size_t i = 0; i < 4; i++) {
         v[i] = _mm512_shuffle_f64x2(b[i], b[i + 4], 0x88);
         v[i + 4] = _mm512_shuffle_f64x2(b[i], b[i + 4], 0xdd);
     }

@@ -14,7 +14,7 @@
 INLINE vec vpolynomial(vec x, const double *coefficients, size_t count)
 {
     vec sum = vsplat(coefficients[0]);
-    UNROLL for (size_t i = 1; i < count; i++) sum = vfma(sum, x, vsplat(coefficients[i]));
+    UNROLL_FOR (size_t i = 1; i < count; i++) sum = vfma(sum, x, vsplat(coefficients[i]));
     return sum;
 }
 
@@ -27,11 +27,18 @@ INLINE vec vminus_logs_of_two(vec x, vec k)
 /* exp(r) for |r| <= ln 2 / 2, by a Chebyshev fit. exp(0) is exactly 1. */
 INLINE vec vexp_near_zero(vec r)
 {
-    static const double fit[] = {
-        2.5105217004720745e-08, 2.7626371065696354e-07, 2.7557255400206422e-06,
-        2.480150431378554e-05,  0.00019841269874820627, 0.001388888893251478,
-        0.008333333333326136,   0.041666666666573066,   0.1666666666666667,
-        0.5000000000000006,     1.0,                    1.0};
+    static const double fit[] = {2.5105217004720745e-08,
+                                 2.7626371065696354e-07,
+                                 2.7557255400206422e-06,
+                                 2.480150431378554e-05,
+                                 0.00019841269874820627,
+                                 0.001388888893251478,
+                                 0.008333333333326136,
+                                 0.041666666666573066,
+                                 0.1666666666666667,
+                                 0.5000000000000006,
+                                 1.0,
+                                 1.0};
     return vpolynomial(r, fit, sizeof fit / sizeof *fit);
 }
 
@@ -41,15 +48,31 @@ INLINE vec vexp(vec x)
     x = vmax(x, vsplat(-800));
 #ifdef HAS_TABLE_OF_16
     /* k in sixteenths, which halves the degree of the polynomial. */
-    static const double roots[] = {
-        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
-        1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927,
-        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
-        1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
-    static const double fit[] = {
-        0.0013889063789935463, 0.00833347325437616, 0.04166666666358317, 0.16666666664199864,
-        0.5000000000000001, 1.0000000000000007, 1.0};
-    vec shifted = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC / 16)), k = shifted - INTEGER_MAGIC / 16;
+    static const double roots[] = {1.0,
+                                   1.0442737824274138,
+                                   1.0905077326652577,
+                                   1.1387886347566916,
+                                   1.189207115002721,
+                                   1.241857812073484,
+                                   1.2968395546510096,
+                                   1.3542555469368927,
+                                   1.4142135623730951,
+                                   1.4768261459394993,
+                                   1.5422108254079407,
+                                   1.6104903319492543,
+                                   1.681792830507429,
+                                   1.7562521603732995,
+                                   1.8340080864093424,
+                                   1.9152065613971474};
+    static const double fit[] = {0.0013889063789935463,
+                                 0.00833347325437616,
+                                 0.04166666666358317,
+                                 0.16666666664199864,
+                                 0.5000000000000001,
+                                 1.0000000000000007,
+                                 1.0};
+    vec shifted = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC / 16)),
+        k = shifted - INTEGER_MAGIC / 16;
     vec rest = vpolynomial(vminus_logs_of_two(x, k), fit, sizeof fit / sizeof *fit);
     return vscale_by_floor(rest * vpick_of_16(roots, vbits(shifted)), k);
 #else

@@ -18,7 +18,7 @@
 #ifdef HMMC_X86_KERNELS
 #define DECLARE_KERNEL(type, name) \
     extern const type hmmc_baseline_##name, hmmc_avx2_##name, hmmc_avx512_##name
-#define KERNEL_FOR(isa, name)                      \
+#define KERNEL_FOR(isa, name)                       \
     ((isa) == HMMC_ISA_AVX512 ? &hmmc_avx512_##name \
      : (isa) == HMMC_ISA_AVX2 ? &hmmc_avx2_##name   \
                               : &hmmc_baseline_##name)

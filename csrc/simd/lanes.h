@@ -12,37 +12,40 @@ INLINE void fetch_ahead(const double *here, ptrdiff_t ahead)
 }
 
 /* Lane l of out[i] = runs[l][i], for i < count. Reads and writes nothing beyond `count`. */
-INLINE void interleave(const double *const runs[LANES], size_t count, ptrdiff_t ahead, vec *restrict out)
+INLINE void interleave(const double *const runs[LANES], size_t count, ptrdiff_t ahead,
+                       vec *restrict out)
 {
     vec block[LANES];
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {
-        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload(runs[l] + i);
-        UNROLL for (size_t l = 0; l < LANES; l++) fetch_ahead(runs[l] + i, ahead);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = vload(runs[l] + i);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) fetch_ahead(runs[l] + i, ahead);
         vtranspose(block);
-        UNROLL for (size_t l = 0; l < LANES; l++) out[i + l] = block[l];
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) out[i + l] = block[l];
     }
     if (i == count) return;
-    UNROLL for (size_t l = 0; l < LANES; l++) block[l] = vload_first(runs[l] + i, count - i);
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = vload_first(runs[l] + i, count - i);
     vtranspose(block);
-    UNROLL for (size_t l = 0; l < LANES; l++) if (i + l < count) out[i + l] = block[l];
+    UNROLL_FOR (size_t l = 0; l < LANES; l++)
+        if (i + l < count) out[i + l] = block[l];
 }
 
 /* runs[l][i] = lane l of in[i], for i < count. Reads and writes nothing beyond `count`. */
-INLINE void deinterleave(const vec *restrict in, size_t count, ptrdiff_t ahead, double *const runs[LANES])
+INLINE void deinterleave(const vec *restrict in, size_t count, ptrdiff_t ahead,
+                         double *const runs[LANES])
 {
     vec block[LANES];
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {
-        UNROLL for (size_t l = 0; l < LANES; l++) block[l] = in[i + l];
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = in[i + l];
         vtranspose(block);
-        UNROLL for (size_t l = 0; l < LANES; l++) vstore(runs[l] + i, block[l]);
-        UNROLL for (size_t l = 0; l < LANES; l++) fetch_ahead(runs[l] + i, ahead);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) vstore(runs[l] + i, block[l]);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) fetch_ahead(runs[l] + i, ahead);
     }
     if (i == count) return;
-    UNROLL for (size_t l = 0; l < LANES; l++) block[l] = i + l < count ? in[i + l] : vzero();
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = i + l < count ? in[i + l] : vzero();
     vtranspose(block);
-    UNROLL for (size_t l = 0; l < LANES; l++) vstore_first(runs[l] + i, block[l], count - i);
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) vstore_first(runs[l] + i, block[l], count - i);
 }
 
 #endif

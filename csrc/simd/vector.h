@@ -49,16 +49,17 @@
 #define INLINE static FORCE_INLINE
 #endif
 
-/* Given a count, Clang unrolls before inlining has made the loop's length a constant. */
+/* A loop of constant length, to be unrolled. Given a count, Clang unrolls before inlining has made
+ * the loop's length a constant. */
 #if defined(HMMC_SMALL_CODE)
-#define UNROLL
+#define UNROLL_FOR for
 #elif defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
-#define UNROLL _Pragma("clang loop unroll(full)")
+#define UNROLL_FOR _Pragma("clang loop unroll(full)") for
 #elif defined(__GNUC__)
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_FOR _Pragma("GCC unroll 16") for
 #else
-#define UNROLL
+#define UNROLL_FOR for
 #endif
 
 #if defined(HMMC_WIDTH_ONE) || !(defined(__GNUC__) || defined(__clang__))
@@ -151,13 +152,14 @@ INLINE vec vfrom_int64(ivec x)
 INLINE vec vload_first(const double *from, size_t count)
 {
     double lanes[LANES];
-    UNROLL for (size_t lane = 0; lane < LANES; lane++) lanes[lane] = lane < count ? from[lane] : 0;
+    UNROLL_FOR (size_t lane = 0; lane < LANES; lane++) lanes[lane] = lane < count ? from[lane] : 0;
     return vload(lanes);
 }
 
 INLINE void vstore_first(double *to, vec x, size_t count)
 {
-    UNROLL for (size_t lane = 0; lane < LANES; lane++) if (lane < count) to[lane] = vlane(x, lane);
+    UNROLL_FOR (size_t lane = 0; lane < LANES; lane++)
+        if (lane < count) to[lane] = vlane(x, lane);
 }
 #endif
 
@@ -190,8 +192,8 @@ INLINE vec vexponent(vec x)
 INLINE vec vsum_each(vec v[LANES])
 {
     vtranspose(v);
-    UNROLL for (size_t half = LANES / 2; half > 0; half /= 2)
-        UNROLL for (size_t i = 0; i < half; i++) v[i] += v[i + half];
+    UNROLL_FOR (size_t half = LANES / 2; half > 0; half /= 2)
+        UNROLL_FOR (size_t i = 0; i < half; i++) v[i] += v[i + half];
     return v[0];
 }
 

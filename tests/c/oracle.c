@@ -10,7 +10,8 @@ void fail(const char *file, int line, const char *what)
 
 bool is_close(double found, double expected, double tolerance)
 {
-    if (found == expected || (isfinite(expected) && fabs(found - expected) <= tolerance * (1 + fabs(expected))))
+    if (found == expected ||
+        (isfinite(expected) && fabs(found - expected) <= tolerance * (1 + fabs(expected))))
         return true;
     fprintf(stderr, "found %.17g, expected %.17g\n", found, expected);
     return false;
@@ -19,7 +20,8 @@ bool is_close(double found, double expected, double tolerance)
 bool all_close(const double *found, const double *expected, size_t count, double tolerance)
 {
     for (size_t i = 0; i < count; i++)
-        if (!is_close(found[i], expected[i], tolerance)) return fprintf(stderr, "at %zu\n", i), false;
+        if (!is_close(found[i], expected[i], tolerance))
+            return fprintf(stderr, "at %zu\n", i), false;
     return true;
 }
 
@@ -73,7 +75,8 @@ static double best_log_prob(struct problem p)
         for (size_t j = 0; j < n; j++) {
             double score = t ? -INFINITY : p.log_start[j];
             for (size_t i = 0; t && i < n; i++)
-                if (best[i] + p.log_moves[i * n + j] > score) score = best[i] + p.log_moves[i * n + j];
+                if (best[i] + p.log_moves[i * n + j] > score)
+                    score = best[i] + p.log_moves[i * n + j];
             next[j] = score + p.scores[t * n + j];
         }
         memcpy(best, next, n * sizeof(double));
@@ -85,13 +88,16 @@ static double best_log_prob(struct problem p)
 struct answer solve(struct problem p)
 {
     size_t n = p.n, size = p.n_steps * n;
-    struct answer a = {0, 0, 0, doubles(p.n_steps), doubles(size), doubles(size), doubles(size), doubles(n * n)};
-    double *alpha = doubles(size), *prior = doubles(size), *gamma = doubles(n), *earlier = doubles(n);
+    struct answer a = {
+        0, 0, 0, doubles(p.n_steps), doubles(size), doubles(size), doubles(size), doubles(n * n)};
+    double *alpha = doubles(size), *prior = doubles(size), *gamma = doubles(n),
+           *earlier = doubles(n);
     for (size_t t = 0; t < p.n_steps; a.failed_step = ++t) {
         for (size_t j = 0; j < n; j++) {
             double sum = t ? -INFINITY : p.log_start[j];
             for (size_t i = 0; t && i < n; i++)
-                if (p.log_moves[i * n + j] > -INFINITY) sum = log_add(sum, alpha[(t - 1) * n + i] + p.log_moves[i * n + j]);
+                if (p.log_moves[i * n + j] > -INFINITY)
+                    sum = log_add(sum, alpha[(t - 1) * n + i] + p.log_moves[i * n + j]);
             gamma[j] = prior[t * n + j] = sum;
             alpha[t * n + j] = sum + p.scores[t * n + j];
         }
@@ -108,7 +114,8 @@ struct answer solve(struct problem p)
             earlier[i] = -INFINITY;
             for (size_t j = 0; j < n; j++) {
                 if (gamma[j] == -INFINITY || p.log_moves[i * n + j] == -INFINITY) continue;
-                double both = alpha[t * n + i] + p.log_moves[i * n + j] - prior[(t + 1) * n + j] + gamma[j];
+                double both =
+                    alpha[t * n + i] + p.log_moves[i * n + j] - prior[(t + 1) * n + j] + gamma[j];
                 if (both > -50) a.move_counts[i * n + j] += exp(both);
                 earlier[i] = log_add(earlier[i], both);
             }

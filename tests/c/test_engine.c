@@ -45,11 +45,13 @@ static void make_sparse(hmmc_spec *spec)
     int32_t *targets = allocate(count, sizeof *targets);
     double *weights = doubles(count);
     for (size_t k = 0, move = 0; k < n * n; starts[k++ / n + 1] = (int64_t)move)
-        if (spec->transitions[k] > 0) targets[move] = (int32_t)(k % n), weights[move++] = spec->transitions[k];
+        if (spec->transitions[k] > 0)
+            targets[move] = (int32_t)(k % n), weights[move++] = spec->transitions[k];
     spec->row_starts = starts, spec->targets = targets, spec->transitions = weights;
 }
 
-static struct trial make_trial(enum kind kind, size_t n, size_t n_sequences, size_t length, bool hard)
+static struct trial make_trial(enum kind kind, size_t n, size_t n_sequences, size_t length,
+                               bool hard)
 {
     double *start = doubles(n), *end = hard ? doubles(n) : NULL, *moves = doubles(n * n);
     int32_t *columns = n > 2 && below(3) == 0 ? allocate(n, sizeof *columns) : NULL;
@@ -61,35 +63,49 @@ static struct trial make_trial(enum kind kind, size_t n, size_t n_sequences, siz
         for (size_t j = 0; j < n; j++) moves[i * n + j] = weight_of(kind, n, i, j);
     }
     int64_t *lengths = allocate(n_sequences, sizeof *lengths);
-    for (size_t s = 0; s < n_sequences; s++) n_rows += (size_t)(lengths[s] = (int64_t)(s ? 1 + below(length) : length));
+    for (size_t s = 0; s < n_sequences; s++)
+        n_rows += (size_t)(lengths[s] = (int64_t)(s ? 1 + below(length) : length));
     double *rows = doubles(n_rows * width), *scores = doubles(n_rows * n);
     for (size_t t = 0; t < n_rows; t++) {
         double spread = hard && below(8) == 0 ? 2000 : 4;
         bool missing = below(20) == 0;
         for (size_t c = 0; c < width; c++)
-            rows[t * width + c] = missing ? NAN : hard && below(4 * n_rows) == 0 ? -INFINITY : spread * (uniform() - 0.5);
-        for (size_t i = 0; !missing && i < n; i++) scores[t * n + i] = rows[t * width + (columns ? (size_t)columns[i] : i)];
+            rows[t * width + c] = missing                          ? NAN
+                                  : hard && below(4 * n_rows) == 0 ? -INFINITY
+                                                                   : spread * (uniform() - 0.5);
+        for (size_t i = 0; !missing && i < n; i++)
+            scores[t * n + i] = rows[t * width + (columns ? (size_t)columns[i] : i)];
     }
 
-    struct trial trial = {
-        .spec = {.n_states = n, .start = start, .end = end, .transitions = moves, .n_columns = width,
-                 .columns = columns, .n_factors = 1},
-        .factor = {"log_scores", width, 0, NULL},
-        .data = {rows, HMMC_FLOAT64, n_rows, width, (ptrdiff_t)width, 1, NULL, n_sequences, lengths},
-        .n = n, .n_columns = width, .first_impossible = n_sequences,
-        .problems = allocate(n_sequences, sizeof(struct problem)),
-        .answers = allocate(n_sequences, sizeof(struct answer))};
-    struct problem problem = {n, 0, logs_of(start, n), logs_of(end, n), logs_of(moves, n * n), scores};
+    struct trial trial = {.spec = {.n_states = n,
+                                   .start = start,
+                                   .end = end,
+                                   .transitions = moves,
+                                   .n_columns = width,
+                                   .columns = columns,
+                                   .n_factors = 1},
+                          .factor = {"log_scores", width, 0, NULL},
+                          .data = {rows, HMMC_FLOAT64, n_rows, width, (ptrdiff_t)width, 1, NULL,
+                                   n_sequences, lengths},
+                          .n = n,
+                          .n_columns = width,
+                          .first_impossible = n_sequences,
+                          .problems = allocate(n_sequences, sizeof(struct problem)),
+                          .answers = allocate(n_sequences, sizeof(struct answer))};
+    struct problem problem = {n,     0, logs_of(start, n), logs_of(end, n), logs_of(moves, n * n),
+                              scores};
     for (size_t s = 0; s < n_sequences; problem.scores += problem.n_steps * n, s++) {
         problem.n_steps = (size_t)lengths[s];
         trial.answers[s] = solve(trial.problems[s] = problem);
-        if (trial.answers[s].failed_step < problem.n_steps && s < trial.first_impossible) trial.first_impossible = s;
+        if (trial.answers[s].failed_step < problem.n_steps && s < trial.first_impossible)
+            trial.first_impossible = s;
     }
     if (below(2)) make_sparse(&trial.spec);
     return trial;
 }
 
-static void check_probs(const struct trial *trial, const hmmc_model *model, hmmc_algorithm algorithm)
+static void check_probs(const struct trial *trial, const hmmc_model *model,
+                        hmmc_algorithm algorithm)
 {
     hmmc_job job = {.algorithm = algorithm, .probs = doubles(trial->data.n_rows * trial->n)};
     CHECK(hmmc_run(model, &trial->data, &job) == HMMC_OK);
@@ -108,7 +124,9 @@ static void check_counts(const struct trial *trial, const hmmc_model *model)
 {
     const hmmc_spec *spec = &trial->spec;
     size_t n = trial->n, n_moves = spec->row_starts ? (size_t)spec->row_starts[n] : n * n;
-    hmmc_job job = {.algorithm = HMMC_SMOOTH, .start_counts = doubles(n), .move_counts = doubles(n_moves),
+    hmmc_job job = {.algorithm = HMMC_SMOOTH,
+                    .start_counts = doubles(n),
+                    .move_counts = doubles(n_moves),
                     .occupancy = doubles(n)};
     CHECK(hmmc_run(model, &trial->data, &job) == HMMC_OK);
     double *starts = doubles(n), *moves = doubles(n * n), *occupancy = doubles(n);
@@ -116,7 +134,8 @@ static void check_counts(const struct trial *trial, const hmmc_model *model)
         const struct answer *answer = &trial->answers[s];
         for (size_t i = 0; i < n; i++) starts[i] += answer->posterior[i];
         for (size_t k = 0; k < n * n; k++) moves[k] += answer->move_counts[k];
-        for (size_t k = 0; k < trial->problems[s].n_steps * n; k++) occupancy[k % n] += answer->posterior[k];
+        for (size_t k = 0; k < trial->problems[s].n_steps * n; k++)
+            occupancy[k % n] += answer->posterior[k];
     }
     for (size_t i = 0; spec->row_starts && i < n; i++)
         for (int64_t k = spec->row_starts[i]; k < spec->row_starts[i + 1]; k++)
@@ -130,23 +149,31 @@ static void check_counts(const struct trial *trial, const hmmc_model *model)
 static const int32_t *check_paths(const struct trial *trial, const hmmc_model *model)
 {
     size_t n_rows = trial->data.n_rows, n_sequences = trial->data.n_sequences;
-    hmmc_job best = {.algorithm = HMMC_VITERBI, .log_probs = doubles(n_sequences),
-                     .states = allocate(n_rows, 4), .state_size = 4};
-    hmmc_job scored = best, drawn = {.algorithm = HMMC_SAMPLE, .states = allocate(2 * n_rows, 4), .state_size = 4, .n_paths = 2};
+    hmmc_job best = {.algorithm = HMMC_VITERBI,
+                     .log_probs = doubles(n_sequences),
+                     .states = allocate(n_rows, 4),
+                     .state_size = 4};
+    hmmc_job scored = best, drawn = {.algorithm = HMMC_SAMPLE,
+                                     .states = allocate(2 * n_rows, 4),
+                                     .state_size = 4,
+                                     .n_paths = 2};
     hmmc_job ranked = drawn;
     scored.algorithm = HMMC_SCORE_PATH, scored.log_probs = doubles(n_sequences);
-    ranked.algorithm = HMMC_BEST_PATHS, ranked.states = allocate(2 * n_rows, 4), ranked.path_log_probs = doubles(2 * n_sequences);
+    ranked.algorithm = HMMC_BEST_PATHS, ranked.states = allocate(2 * n_rows, 4),
+    ranked.path_log_probs = doubles(2 * n_sequences);
     hmmc_job *jobs[] = {&best, &scored, &drawn, &ranked};
     for (size_t k = 0; k < 4; k++) CHECK(hmmc_run(model, &trial->data, jobs[k]) == HMMC_OK);
     for (size_t s = 0, row = 0; s < n_sequences; row += trial->problems[s++].n_steps) {
         struct problem problem = trial->problems[s];
-        double top = trial->answers[s].best_log_prob, second = ranked.path_log_probs[n_sequences + s];
+        double top = trial->answers[s].best_log_prob,
+               second = ranked.path_log_probs[n_sequences + s];
         double found[] = {best.log_probs[s], scored.log_probs[s], ranked.path_log_probs[s],
                           log_prob_of_path(problem, (int32_t *)best.states + row)};
         for (size_t k = 0; k < 4; k++) CHECK(is_close(found[k], top, TOLERANCE));
         CHECK(log_prob_of_path(problem, (int32_t *)drawn.states + n_rows + row) > -INFINITY);
         CHECK(second == -INFINITY ||
-              is_close(log_prob_of_path(problem, (int32_t *)ranked.states + n_rows + row), second, TOLERANCE));
+              is_close(log_prob_of_path(problem, (int32_t *)ranked.states + n_rows + row), second,
+                       TOLERANCE));
     }
     return best.states;
 }
@@ -160,30 +187,39 @@ static hmmc_filter *new_stream(const hmmc_model *model, enum layout layout)
 static void check_online(const struct trial *trial, const hmmc_model *model, const int32_t *path)
 {
     const struct answer *answer = trial->answers;
-    size_t n = trial->n, n_steps = trial->problems->n_steps, size = 2 * n + RECORD_TAIL, n_decided = 0;
+    size_t n = trial->n, n_steps = trial->problems->n_steps, size = 2 * n + RECORD_TAIL,
+           n_decided = 0;
     size_t lag = n_steps < 20 ? n_steps - 1 : 19, link_size = hmmc_link_size(model);
     hmmc_filter *filter = new_stream(model, STATES), *bank = new_stream(model, STRETCHES);
-    struct decoder decoder = {.stream = new_stream(model, STATES), .max_lag = SIZE_MAX, .width = round_up(n, PANEL)};
-    double *probs = doubles((lag + 1) * n), *links = doubles((lag + 1) * link_size), *record = doubles(size), gain;
+    struct decoder decoder = {
+        .stream = new_stream(model, STATES), .max_lag = SIZE_MAX, .width = round_up(n, PANEL)};
+    double *probs = doubles((lag + 1) * n), *links = doubles((lag + 1) * link_size),
+           *record = doubles(size), gain;
     hmmc_decoder_restart(&decoder, -1);
     for (size_t t = 0; t <= n_steps; t++) {
         const double *row = (const double *)trial->data.values + t * trial->n_columns;
-        CHECK((t < n_steps ? hmmc_decoder_update(&decoder, row, NULL) : hmmc_decoder_finish(&decoder)) == HMMC_OK);
-        for (size_t k = 0; k < decoder.n_decided; k++) CHECK(decoder.decided[k] == path[n_decided++]);
+        CHECK((t < n_steps ? hmmc_decoder_update(&decoder, row, NULL)
+                           : hmmc_decoder_finish(&decoder)) == HMMC_OK);
+        for (size_t k = 0; k < decoder.n_decided; k++)
+            CHECK(decoder.decided[k] == path[n_decided++]);
         if (t == n_steps) break;
 
         if (t) filter->stepper->link(filter, links + t % (lag + 1) * link_size);
-        CHECK(hmmc_filter_update(filter, row, &gain) == HMMC_OK && hmmc_filter_probs(filter, probs) == HMMC_OK);
-        CHECK(is_close(gain, answer->gains[t], TOLERANCE) && all_close(probs, answer->filtered + t * n, n, TOLERANCE));
+        CHECK(hmmc_filter_update(filter, row, &gain) == HMMC_OK &&
+              hmmc_filter_probs(filter, probs) == HMMC_OK);
+        CHECK(is_close(gain, answer->gains[t], TOLERANCE) &&
+              all_close(probs, answer->filtered + t * n, n, TOLERANCE));
         if (t >= 50) continue;
         struct bank_step step = {record, NULL, 1, row, doubles(size), &gain, 0};
         CHECK(bank->stepper->step_bank(bank, &step) == HMMC_OK);
         bank->stepper->bank_probs(bank, record = step.next, 1, probs);
-        CHECK(is_close(gain, answer->gains[t], TOLERANCE) && all_close(probs, answer->filtered + t * n, n, TOLERANCE));
+        CHECK(is_close(gain, answer->gains[t], TOLERANCE) &&
+              all_close(probs, answer->filtered + t * n, n, TOLERANCE));
     }
     hmmc_decoder_free(&decoder);
     CHECK(n_decided == n_steps);
-    CHECK(filter->stepper->look_back(filter, links, lag + 1, (n_steps - 1) % (lag + 1), lag, true, true, probs));
+    CHECK(filter->stepper->look_back(filter, links, lag + 1, (n_steps - 1) % (lag + 1), lag, true,
+                                     true, probs));
     CHECK(all_close(probs, answer->posterior + (n_steps - 1 - lag) * n, (lag + 1) * n, TOLERANCE));
 }
 
@@ -194,8 +230,9 @@ static bool run_trial(enum kind kind, size_t n, size_t n_sequences, size_t lengt
     size_t impossible = trial.first_impossible;
     trial.spec.factors = &trial.factor;
     for (hmmc_isa isa = HMMC_ISA_BASELINE; isa <= hmmc_best_isa(); isa++) {
-        snprintf(current_case, sizeof current_case, "kind %d, %zu states, %zu x %zu steps, hard %d, isa %d",
-                 (int)kind, n, n_sequences, length, hard, (int)isa);
+        snprintf(current_case, sizeof current_case,
+                 "kind %d, %zu states, %zu x %zu steps, hard %d, isa %d", (int)kind, n, n_sequences,
+                 length, hard, (int)isa);
         hmmc_model *model;
         trial.spec.isa = isa;
         CHECK(hmmc_model_new(&trial.spec, &model) == HMMC_OK);
@@ -206,7 +243,8 @@ static bool run_trial(enum kind kind, size_t n, size_t n_sequences, size_t lengt
         if (impossible < n_sequences) {
             job.algorithm = HMMC_SMOOTH;
             CHECK(hmmc_run(model, &trial.data, &job) == HMMC_IMPOSSIBLE);
-            CHECK(job.failed_sequence == impossible && job.failed_step == trial.answers[impossible].failed_step);
+            CHECK(job.failed_sequence == impossible &&
+                  job.failed_step == trial.answers[impossible].failed_step);
         } else {
             for (hmmc_algorithm algorithm = HMMC_PREDICT; algorithm <= HMMC_SMOOTH; algorithm++)
                 check_probs(&trial, model, algorithm);

@@ -6,15 +6,15 @@
 
 /* Parameter k of feature d, for a family that lists each kind of parameter over its features. */
 #define P(k) p[(k) * DIM + d]
-#define FEATUREWISE(name, term)                                                \
-    static double name(const double *p, const double *row)                     \
-    {                                                                          \
-        double sum = 0;                                                        \
-        for (size_t d = 0; d < DIM; d++) {                                     \
-            double x = row[d];                                                 \
-            sum += isnan(x) ? 0 : (term);                                      \
-        }                                                                      \
-        return sum;                                                            \
+#define FEATUREWISE(name, term)                            \
+    static double name(const double *p, const double *row) \
+    {                                                      \
+        double sum = 0;                                    \
+        for (size_t d = 0; d < DIM; d++) {                 \
+            double x = row[d];                             \
+            sum += isnan(x) ? 0 : (term);                  \
+        }                                                  \
+        return sum;                                        \
     }
 
 static double normal(double x, double mean, double variance)
@@ -30,23 +30,28 @@ static double bessel_i0(double x)
 }
 
 FEATUREWISE(gaussian, normal(x, P(0), P(1)))
-FEATUREWISE(poisson, x * log(P(0)) - P(0) - lgamma(x + 1))
+FEATUREWISE(poisson, x *log(P(0)) - P(0) - lgamma(x + 1))
 FEATUREWISE(bernoulli, log(x ? P(0) : 1 - P(0)))
 FEATUREWISE(exponential, log(P(0)) - P(0) * x)
 FEATUREWISE(log_normal, normal(log(x), P(0), P(1)) - log(x))
 FEATUREWISE(gamma_density, (P(0) - 1) * log(x) - x / P(1) - lgamma(P(0)) - P(0) * log(P(1)))
-FEATUREWISE(beta, (P(0) - 1) * log(x) + (P(1) - 1) * log1p(-x) + lgamma(P(0) + P(1)) - lgamma(P(0)) - lgamma(P(1)))
+FEATUREWISE(beta, (P(0) - 1) * log(x) + (P(1) - 1) * log1p(-x) + lgamma(P(0) + P(1)) -
+                      lgamma(P(0)) - lgamma(P(1)))
 FEATUREWISE(von_mises, P(1) * cos(x - P(0)) - log(2 * PI * bessel_i0(P(1))))
 FEATUREWISE(negative_binomial, lgamma(x + P(1)) - lgamma(P(1)) - lgamma(x + 1) +
                                    P(1) * log(P(1) / (P(0) + P(1))) + x * log(P(0) / (P(0) + P(1))))
 FEATUREWISE(student_t, lgamma((P(2) + 1) / 2) - lgamma(P(2) / 2) - log(P(1) * sqrt(P(2) * PI)) -
                            (P(2) + 1) / 2 * log1p(pow((x - P(0)) / P(1), 2) / P(2)))
 
-static double categorical(const double *p, const double *x) { return isnan(*x) ? 0 : log(p[(size_t)*x]); }
+static double categorical(const double *p, const double *x)
+{
+    return isnan(*x) ? 0 : log(p[(size_t)*x]);
+}
 
 static double multinomial(const double *p, const double *x)
 {
-    return lgamma(x[0] + x[1] + 1) - lgamma(x[0] + 1) - lgamma(x[1] + 1) + x[0] * log(p[0]) + x[1] * log(p[1]);
+    return lgamma(x[0] + x[1] + 1) - lgamma(x[0] + 1) - lgamma(x[1] + 1) + x[0] * log(p[0]) +
+           x[1] * log(p[1]);
 }
 
 /* The first feature, then the second given the first. */
@@ -54,7 +59,8 @@ static double gaussian_full(const double *p, const double *x)
 {
     if (isnan(x[0])) return normal(x[1], p[1], p[5]);
     double slope = p[3] / p[2];
-    return normal(x[0], p[0], p[2]) + normal(x[1], p[1] + slope * (x[0] - p[0]), p[5] - slope * p[3]);
+    return normal(x[0], p[0], p[2]) +
+           normal(x[1], p[1] + slope * (x[0] - p[0]), p[5] - slope * p[3]);
 }
 
 static double mixture(const double *p, const double *x)
@@ -97,25 +103,32 @@ static const struct example examples[] = {
     {"von_mises", von_mises, "uvuv", 40, DIM},
 };
 
-static void check_model(const hmmc_model *model, struct problem problem, struct answer answer, hmmc_data data)
+static void check_model(const hmmc_model *model, struct problem problem, struct answer answer,
+                        hmmc_data data)
 {
     size_t n = problem.n;
-    hmmc_job job = {.algorithm = HMMC_SMOOTH, .probs = doubles(data.n_rows * n), .log_probs = doubles(1),
-                    .start_counts = doubles(n), .move_counts = doubles(n * n), .occupancy = doubles(n),
+    hmmc_job job = {.algorithm = HMMC_SMOOTH,
+                    .probs = doubles(data.n_rows * n),
+                    .log_probs = doubles(1),
+                    .start_counts = doubles(n),
+                    .move_counts = doubles(n * n),
+                    .occupancy = doubles(n),
                     .statistics = doubles(hmmc_n_statistics(model, 0))};
     CHECK(hmmc_run(model, &data, &job) == HMMC_OK);
     CHECK(is_close(job.log_probs[0], answer.log_likelihood, 1e-11));
     CHECK(all_close(job.probs, answer.posterior, data.n_rows * n, 1e-9));
     for (size_t i = 0; i < hmmc_n_statistics(model, 0); i++) CHECK(isfinite(job.statistics[i]));
     double found;
-    CHECK(hmmc_decode(model, data.values, data.n_rows, allocate(data.n_rows, 4), &found) == HMMC_OK);
+    CHECK(hmmc_decode(model, data.values, data.n_rows, allocate(data.n_rows, 4), &found) ==
+          HMMC_OK);
     CHECK(is_close(found, answer.best_log_prob, 1e-9));
 
     hmmc_filter *filter;
     size_t size = hmmc_filter_size(model);
     CHECK(hmmc_filter_init(model, allocate(size, 1), size, &filter) == HMMC_OK);
     for (size_t t = 0; t < data.n_rows; t++) {
-        CHECK(hmmc_filter_update(filter, (const double *)data.values + t * data.n_features, &found) == HMMC_OK);
+        CHECK(hmmc_filter_update(filter, (const double *)data.values + t * data.n_features,
+                                 &found) == HMMC_OK);
         CHECK(is_close(found, answer.gains[t], 1e-9));
     }
     CHECK(hmmc_filter_update(filter, (double[]){INFINITY, 1}, NULL) == HMMC_BAD_OBSERVATION);
@@ -133,20 +146,24 @@ static void check_example(struct example example, size_t n, size_t n_steps)
     }
     for (size_t t = 0; t < n_steps; t++) {
         double *row = rows + t * dim;
-        for (size_t d = 0; d < dim; d++) row[d] = example.most < 0 ? floor(-example.most * uniform()) : example.most * uniform();
+        for (size_t d = 0; d < dim; d++)
+            row[d] = example.most < 0 ? floor(-example.most * uniform()) : example.most * uniform();
         if (below(9) == 0 && example.density != multinomial) row[0] = NAN;
         for (size_t i = 0; i < n; i++) scores[t * n + i] = example.density(p + i * size, row);
     }
     struct problem problem = {n, n_steps, log_moves, doubles(n), log_moves, scores};
     struct answer answer = solve(problem);
     hmmc_factor factor = {example.family, dim, size, p};
-    hmmc_spec spec = {.n_states = n, .start = moves, .transitions = moves, .n_factors = 1, .factors = &factor};
+    hmmc_spec spec = {
+        .n_states = n, .start = moves, .transitions = moves, .n_factors = 1, .factors = &factor};
     for (spec.isa = HMMC_ISA_BASELINE; spec.isa <= hmmc_best_isa(); spec.isa++) {
-        snprintf(current_case, sizeof current_case, "%s, %zu states, %zu steps, isa %d", example.family, n,
-                 n_steps, (int)spec.isa);
+        snprintf(current_case, sizeof current_case, "%s, %zu states, %zu steps, isa %d",
+                 example.family, n, n_steps, (int)spec.isa);
         hmmc_model *model;
         CHECK(hmmc_model_new(&spec, &model) == HMMC_OK);
-        check_model(model, problem, answer, (hmmc_data){rows, HMMC_FLOAT64, n_steps, dim, (ptrdiff_t)dim, 1, NULL, 1, NULL});
+        check_model(
+            model, problem, answer,
+            (hmmc_data){rows, HMMC_FLOAT64, n_steps, dim, (ptrdiff_t)dim, 1, NULL, 1, NULL});
         hmmc_model_free(model);
     }
     free_all();

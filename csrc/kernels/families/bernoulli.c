@@ -5,8 +5,12 @@
 #define N_SUMS 2
 #define COST 1
 
-struct constants { double log_one, log_zero; };
-struct terms { vec x; };
+struct constants {
+    double log_one, log_zero;
+};
+struct terms {
+    vec x;
+};
 
 static bool derive(const double *prob, struct constants *k)
 {

@@ -10,8 +10,12 @@
 #define N_SUMS 4
 #define COST 4
 
-struct constants { double alpha, beta, log_mean, log_rest, offset; };
-struct terms { vec x, log_x, log_rest; };
+struct constants {
+    double alpha, beta, log_mean, log_rest, offset;
+};
+struct terms {
+    vec x, log_x, log_rest;
+};
 
 static bool derive(const double *parameters, struct constants *k)
 {

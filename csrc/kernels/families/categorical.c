@@ -28,7 +28,7 @@ static hmmc_status prepare(struct factor *factor, const double *probs, struct ar
         for (size_t symbol = 0; symbol < m; symbol += LANES) {
             size_t count = smaller(LANES, m - symbol);
             vec block[LANES];
-            UNROLL for (size_t l = 0; l < LANES; l++) {
+            UNROLL_FOR (size_t l = 0; l < LANES; l++) {
                 vec p = c + l < n ? vload_first(probs + (c + l) * m + symbol, count) : vzero();
                 good &= vequal(p, vabs(p)) & vless(p, vsplat(1.001));
                 least = vmin(vselect(vequal(p, vzero()), least, p), least);
@@ -69,15 +69,18 @@ INLINE bool number_rows(const struct table *table, struct observed x)
     return !vany(bad);
 }
 
-INLINE void look_up_steps(const struct table *table, struct observed x, bool linear, size_t n, vec *restrict out)
+INLINE void look_up_steps(const struct table *table, struct observed x, bool linear, size_t n,
+                          vec *restrict out)
 {
     const double *by_symbol = linear ? table->probs : table->logs;
     const double *by_column = linear ? table->probs_by_column : table->logs_by_column;
     if (table->n_symbols < PANEL && LANES > 2)
         for (size_t t = 0; t < x.n_steps; t++)
-            for (size_t c = 0; c < n; c++) out[t * n + c] = vpick(by_column + c * PANEL, vbits(x.scratch[t]));
+            for (size_t c = 0; c < n; c++)
+                out[t * n + c] = vpick(by_column + c * PANEL, vbits(x.scratch[t]));
     else
-        for (size_t t = 0; t < x.n_steps; t++) look_up_rows(by_symbol, table->stride, &x.scratch[t], n, out + t * n);
+        for (size_t t = 0; t < x.n_steps; t++)
+            look_up_rows(by_symbol, table->stride, &x.scratch[t], n, out + t * n);
 }
 
 static bool look_up(const struct factor *factor, struct observed x, bool linear, vec *out)
@@ -113,14 +116,17 @@ static bool point_to_rows(const struct factor *factor, const double *symbols, si
     (void)storage;
     for (size_t t = 0; t < n_steps; t += LANES) {
         size_t count = smaller(LANES, n_steps - t);
-        vec numbers = vfrom_bits(row_numbers(table.n_symbols, vload_first(symbols + t, count), &bad));
-        for (size_t l = 0; l < count; l++) rows[t + l] = values + index_in(&numbers, l) * table.stride;
+        vec numbers =
+            vfrom_bits(row_numbers(table.n_symbols, vload_first(symbols + t, count), &bad));
+        for (size_t l = 0; l < count; l++)
+            rows[t + l] = values + index_in(&numbers, l) * table.stride;
     }
     return !vany(bad);
 }
 
 /* With few symbols, additions to one row would wait for each other. Sums each symbol apart. */
-static void accumulate_few(const struct table *table, struct observed x, const vec *weights, size_t n, double *counts)
+static void accumulate_few(const struct table *table, struct observed x, const vec *weights,
+                           size_t n, double *counts)
 {
     for (size_t symbol = 0; symbol < table->n_symbols; symbol++)
         for (size_t c = 0; c < n; c += 2) {
@@ -149,10 +155,10 @@ static void accumulate(const struct factor *factor, struct observed x, const vec
     for (size_t t = 0; t < x.n_steps; t++)
         for (size_t c = 0; c < n; c += LANES) {
             vec block[LANES];
-            UNROLL for (size_t l = 0; l < LANES; l++)
+            UNROLL_FOR (size_t l = 0; l < LANES; l++)
                 block[l] = c + l < n ? weights[t * n + c + l] : vzero();
             vtranspose(block);
-            UNROLL for (size_t l = 0; l < LANES; l++) {
+            UNROLL_FOR (size_t l = 0; l < LANES; l++) {
                 double *row = counts + index_in(&x.scratch[t], l) * table.stride + c;
                 vstore(row, vload(row) + block[l]);
             }

@@ -72,7 +72,10 @@ INLINE bool is_finite(double x) { return fabs(x) <= DBL_MAX; }
 /* The range of a rate, scale, shape or the like, in which the product of two cannot overflow. */
 INLINE bool is_positive(double x) { return x >= 1e-150 && x <= 1e150; }
 
-INLINE vmask is_at_most(vec x, double most) { return vless(x, vsplat(most)) | vequal(x, vsplat(most)); }
+INLINE vmask is_at_most(vec x, double most)
+{
+    return vless(x, vsplat(most)) | vequal(x, vsplat(most));
+}
 
 /* Divides weights by their sum. False if one is negative, or the sum is 0 or not finite. */
 static inline bool divide_by_sum(const double *weights, size_t count, double *probs)
@@ -90,7 +93,8 @@ INLINE enum content content_of(struct observed x, size_t n_features)
     /* x - x is 0 for a finite x, and NaN otherwise. */
     ivec not_finite = vbits(vzero());
     bool is_one_run = n_features == x.stride;
-    size_t n_runs = is_one_run ? 1 : x.n_steps, run = is_one_run ? x.n_steps * n_features : n_features;
+    size_t n_runs = is_one_run ? 1 : x.n_steps,
+           run = is_one_run ? x.n_steps * n_features : n_features;
     for (size_t r = 0; r < n_runs; r++)
         for (const vec *value = x.values + r * x.stride, *stop = value + run; value < stop; value++)
             not_finite |= vbits(*value - *value);

@@ -87,16 +87,16 @@ static void accumulate(const struct factor *factor, struct observed x, const vec
         const struct terms *terms = read_terms(x, d);
         for (size_t c = 0; c < n; c++) {
             vec sums[1 + N_SUMS], values[1 + N_SUMS];
-            UNROLL for (size_t s = 0; s <= N_SUMS; s++) sums[s] = vzero();
+            UNROLL_FOR (size_t s = 0; s <= N_SUMS; s++) sums[s] = vzero();
             for (size_t t = 0; t < x.n_steps; t++) {
                 vec weight = weights[t * n + c];
                 vmask used = is_present(x.values[t * x.stride + d]) & vless(vzero(), weight);
                 values[0] = vsplat(1);
                 summands(terms[t], &table[c], values + 1);
-                UNROLL for (size_t s = 0; s <= N_SUMS; s++)
+                UNROLL_FOR (size_t s = 0; s <= N_SUMS; s++)
                     sums[s] = vselect(used, vfma(weight, values[s], sums[s]), sums[s]);
             }
-            UNROLL for (size_t s = 0; s <= N_SUMS; s++)
+            UNROLL_FOR (size_t s = 0; s <= N_SUMS; s++)
                 statistics[(c * dim + d) * (1 + N_SUMS) + s] += sum_of_lanes(sums[s]);
         }
     }

@@ -10,15 +10,20 @@
 #define COST 3
 #define N_OPTIONAL 1
 
-struct constants { double shape, mean, rate, log_mean, offset, log_zero_mass; };
-struct terms { vec x, log_x; };
+struct constants {
+    double shape, mean, rate, log_mean, offset, log_zero_mass;
+};
+struct terms {
+    vec x, log_x;
+};
 
 static bool derive(const double *parameters, struct constants *k)
 {
     double shape = parameters[0], scale = parameters[1], zero_mass = parameters[2];
     if (!is_positive(shape) || !is_positive(scale) || zero_mass < 0 || zero_mass > 1) return false;
     double offset = (isnan(zero_mass) ? 0 : log1p(-zero_mass)) - gamma_rest(shape);
-    *k = (struct constants){shape, shape * scale, 1 / scale, log(shape * scale), offset, log(zero_mass)};
+    *k = (struct constants){shape,  shape * scale, 1 / scale, log(shape * scale),
+                            offset, log(zero_mass)};
     return true;
 }
 

@@ -19,9 +19,9 @@ struct across {
 
 struct table {
     struct feature *features;
-    double *log_peaks; /* summed over a column's features */
+    double *log_peaks;     /* summed over a column's features */
     struct across *across; /* for each vector of columns, each feature */
-    bool is_far;       /* some offset is above MOST_OFFSET */
+    bool is_far;           /* some offset is above MOST_OFFSET */
 };
 
 static hmmc_status prepare(struct factor *factor, const double *parameters, struct arena *arena)
@@ -31,13 +31,15 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
     struct table *table = arena_take(arena, 1, sizeof *table);
     struct feature *features = arena_take(arena, n * n_features, sizeof *features);
     double *log_peaks = arena_zeros(arena, round_up(n, PANEL), sizeof(double));
-    struct across *across = arena_zeros(arena, round_up(n, LANES) / LANES * n_features, sizeof *across);
+    struct across *across =
+        arena_zeros(arena, round_up(n, LANES) / LANES * n_features, sizeof *across);
     if (arena->failed) return HMMC_NO_MEMORY;
     bool is_far = false;
     for (size_t c = 0; c < n; c++, parameters += 2 * n_features)
         for (size_t d = 0; d < n_features; d++) {
             double mean = parameters[d], variance = parameters[n_features + d];
-            if (!is_finite(mean) || !is_finite(variance) || variance <= 0) return HMMC_BAD_PARAMETER;
+            if (!is_finite(mean) || !is_finite(variance) || variance <= 0)
+                return HMMC_BAD_PARAMETER;
             double log_peak = -0.5 * (LOG_2_PI + log(variance));
             double scale = sqrt(0.5) / sqrt(variance);
             features[c * n_features + d] = (struct feature){mean, scale, log_peak, -mean * scale};
@@ -65,7 +67,8 @@ struct variant {
 /* `sum` began with every feature's log_peak, so a missing one takes its own back. */
 INLINE vec add_feature(struct variant variant, struct across feature, vec value, vec sum)
 {
-    vec z = variant.is_far ? (value - feature.mean) * feature.scale : vfma(value, feature.scale, feature.offset);
+    vec z = variant.is_far ? (value - feature.mean) * feature.scale
+                           : vfma(value, feature.scale, feature.offset);
     vec lower = vfma(-z, z, sum);
     return variant.gaps ? vselect(is_present(value), lower, sum - feature.log_peak) : lower;
 }
@@ -76,19 +79,21 @@ INLINE void score_steps(const struct factor *factor, struct variant variant, con
     const struct table table = *(const struct table *)factor->table;
     for (size_t c = 0, n = factor->n_columns; c < n; c++) {
         vec sums[GROUP];
-        UNROLL for (size_t t = 0; t < count; t++) sums[t] = vsplat(table.log_peaks[c]);
+        UNROLL_FOR (size_t t = 0; t < count; t++) sums[t] = vsplat(table.log_peaks[c]);
         for (size_t d = 0; d < variant.n_features; d++) {
             struct feature own = table.features[c * variant.n_features + d];
-            struct across feature = {vsplat(own.mean), vsplat(own.scale), vsplat(own.log_peak), vsplat(own.offset)};
-            UNROLL for (size_t t = 0; t < count; t++) {
+            struct across feature = {vsplat(own.mean), vsplat(own.scale), vsplat(own.log_peak),
+                                     vsplat(own.offset)};
+            UNROLL_FOR (size_t t = 0; t < count; t++) {
                 sums[t] = add_feature(variant, feature, x[t * stride + d], sums[t]);
             }
         }
-        UNROLL for (size_t t = 0; t < count; t++) scores[t * n + c] = sums[t];
+        UNROLL_FOR (size_t t = 0; t < count; t++) scores[t * n + c] = sums[t];
     }
 }
 
-INLINE void score_tile(const struct factor *factor, struct variant variant, struct observed x, vec *scores)
+INLINE void score_tile(const struct factor *factor, struct variant variant, struct observed x,
+                       vec *scores)
 {
     size_t n = factor->n_columns, t = 0;
     for (; t + GROUP <= x.n_steps; t += GROUP)
@@ -123,7 +128,8 @@ static bool score_row(const struct factor *factor, const double *row, vec *score
         if (isinf(row[d])) return false;
     for (size_t c = 0; c < factor->n_columns; c += LANES) {
         vec sum = vload(table->log_peaks + c);
-        for (size_t d = 0; d < variant.n_features; d++) sum = add_feature(variant, *feature++, vsplat(row[d]), sum);
+        for (size_t d = 0; d < variant.n_features; d++)
+            sum = add_feature(variant, *feature++, vsplat(row[d]), sum);
         *scores++ = sum;
     }
     return true;
@@ -134,10 +140,11 @@ INLINE void add_moments(const struct feature *features, struct observed x, const
                         size_t n_columns, size_t count, bool gaps, double *statistics)
 {
     vec sums[3 * REGISTERS / 8 + LANES];
-    UNROLL for (size_t s = 0; s < 3 * count + LANES; s++) sums[s] = vzero();
+    UNROLL_FOR (size_t s = 0; s < 3 * count + LANES; s++) sums[s] = vzero();
     for (size_t t = 0; t < x.n_steps; t++)
-        UNROLL for (size_t d = 0; d < count; d++) {
-            vec weight = weights[t * n_columns], distance = x.values[t * x.stride + d] - features[d].mean;
+        UNROLL_FOR (size_t d = 0; d < count; d++) {
+            vec weight = weights[t * n_columns],
+                distance = x.values[t * x.stride + d] - features[d].mean;
             if (gaps) {
                 weight = vselect(is_present(distance), weight, vzero());
                 distance = vselect(is_present(distance), distance, vzero());
@@ -147,9 +154,10 @@ INLINE void add_moments(const struct feature *features, struct observed x, const
             sums[3 * d + 1] += weighted;
             sums[3 * d + 2] = vfma(weighted, distance, sums[3 * d + 2]);
         }
-    UNROLL for (size_t s = 0; s < 3 * count; s += LANES) {
+    UNROLL_FOR (size_t s = 0; s < 3 * count; s += LANES) {
         size_t width = smaller(LANES, 3 * count - s);
-        vstore_first(statistics + s, vload_first(statistics + s, width) + vsum_each(sums + s), width);
+        vstore_first(statistics + s, vload_first(statistics + s, width) + vsum_each(sums + s),
+                     width);
     }
 }
 
@@ -163,7 +171,8 @@ INLINE void accumulate_tile(const struct factor *factor, struct observed x, cons
         for (size_t c = 0; c < n; c++) {
             size_t i = c * n_features + d;
             if (grouped)
-                add_moments(table->features + i, x, weights + c, n, group, gaps, statistics + 3 * i);
+                add_moments(table->features + i, x, weights + c, n, group, gaps,
+                            statistics + 3 * i);
             else
                 add_moments(table->features + i, x, weights + c, n, 1, gaps, statistics + 3 * i);
         }

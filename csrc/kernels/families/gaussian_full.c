@@ -36,16 +36,19 @@ static vec whiten(vec *matrix, size_t n)
 }
 
 /* Rows [top, top + count) of one lane's U in the order that add_rows reads. */
-static double *pack_rows(const double *lane, size_t dim, size_t top, size_t count, bool is_far, double *to)
+static double *pack_rows(const double *lane, size_t dim, size_t top, size_t count, bool is_far,
+                         double *to)
 {
     const double *whitener = lane + dim * LANES;
     for (size_t i = top; i < top + count; i++) {
         double offset = 0;
-        for (size_t j = 0; j <= i && !is_far; j++) offset -= whitener[(triangle(i) + j) * LANES] * lane[j * LANES];
+        for (size_t j = 0; j <= i && !is_far; j++)
+            offset -= whitener[(triangle(i) + j) * LANES] * lane[j * LANES];
         *to++ = offset;
     }
     for (size_t j = 0; j < top + count; j++)
-        for (size_t i = larger(top, j); i < top + count; i++) *to++ = whitener[(triangle(i) + j) * LANES];
+        for (size_t i = larger(top, j); i < top + count; i++)
+            *to++ = whitener[(triangle(i) + j) * LANES];
     return to;
 }
 
@@ -110,18 +113,19 @@ INLINE const double *add_rows(const double *block, size_t top, size_t n_rows, co
                               size_t stride, size_t count, vec *squares)
 {
     vec white[ROWS][GROUP];
-    UNROLL for (size_t r = 0; r < n_rows; r++, block++)
-        UNROLL for (size_t t = 0; t < count; t++) white[r][t] = vsplat(*block);
+    UNROLL_FOR (size_t r = 0; r < n_rows; r++, block++)
+        UNROLL_FOR (size_t t = 0; t < count; t++) white[r][t] = vsplat(*block);
     for (size_t d = 0; d < top; d++)
-        UNROLL for (size_t r = 0; r < n_rows; r++, block++)
-            UNROLL for (size_t t = 0; t < count; t++)
+        UNROLL_FOR (size_t r = 0; r < n_rows; r++, block++)
+            UNROLL_FOR (size_t t = 0; t < count; t++)
                 white[r][t] = vfma(vsplat(*block), x[t * stride + d], white[r][t]);
-    UNROLL for (size_t d = 0; d < n_rows; d++)
-        UNROLL for (size_t r = d; r < n_rows; r++, block++)
-            UNROLL for (size_t t = 0; t < count; t++)
+    UNROLL_FOR (size_t d = 0; d < n_rows; d++)
+        UNROLL_FOR (size_t r = d; r < n_rows; r++, block++)
+            UNROLL_FOR (size_t t = 0; t < count; t++)
                 white[r][t] = vfma(vsplat(*block), x[t * stride + top + d], white[r][t]);
-    UNROLL for (size_t r = 0; r < n_rows; r++)
-        UNROLL for (size_t t = 0; t < count; t++) squares[t] = vfma(white[r][t], white[r][t], squares[t]);
+    UNROLL_FOR (size_t r = 0; r < n_rows; r++)
+        UNROLL_FOR (size_t t = 0; t < count; t++)
+            squares[t] = vfma(white[r][t], white[r][t], squares[t]);
     return block;
 }
 
@@ -135,19 +139,19 @@ INLINE void score_steps(const struct factor *factor, struct observed x, size_t c
     vec squares[GROUP];
     if (table->is_far) {
         for (size_t d = 0; d < dim; d++)
-            UNROLL for (size_t t = 0; t < count; t++)
+            UNROLL_FOR (size_t t = 0; t < count; t++)
                 x.scratch[t * dim + d] = x.values[t * x.stride + d] - table->means[c * dim + d];
         x.values = x.scratch, x.stride = dim;
     }
-    UNROLL for (size_t t = 0; t < count; t++) squares[t] = vzero();
-    UNROLL for (size_t odd = 1; odd < ROWS; odd++)
+    UNROLL_FOR (size_t t = 0; t < count; t++) squares[t] = vzero();
+    UNROLL_FOR (size_t odd = 1; odd < ROWS; odd++)
         if (dim % ROWS == odd) block = add_rows(block, 0, odd, x.values, x.stride, count, squares);
     for (size_t top = dim % ROWS; top < dim; top += ROWS)
         block = add_rows(block, top, ROWS, x.values, x.stride, count, squares);
     /* The maximum turns the NaN of an overflow into -inf. */
-    UNROLL for (size_t t = 0; t < count; t++)
-        scores[t * factor->n_columns + c] = vmax(
-            vfma(squares[t], vsplat(-0.5), vsplat(table->log_peaks[c])), vsplat(-INFINITY));
+    UNROLL_FOR (size_t t = 0; t < count; t++)
+        scores[t * factor->n_columns + c] =
+            vmax(vfma(squares[t], vsplat(-0.5), vsplat(table->log_peaks[c])), vsplat(-INFINITY));
 }
 
 static bool score(const struct factor *factor, struct observed x, vec *scores)
@@ -182,19 +186,19 @@ INLINE void multiply_block(const vec *weighted, const vec *plain, size_t n_steps
 {
     size_t run = run_of(n_steps);
     for (size_t t = 0; t < n_steps; t++)
-        UNROLL for (size_t s = 0; s < n_rows * ROWS; s++)
+        UNROLL_FOR (size_t s = 0; s < n_rows * ROWS; s++)
             if (!is_triangle || s % ROWS <= s / ROWS)
                 sums[s] = vfma(weighted[s / ROWS * run + t], plain[s % ROWS * run + t], sums[s]);
 }
 
 /* With e = (1, d), the moments are the lower triangle of the sum of w e e'. `plain` holds e and
  * `weighted` holds w e, a feature at a time. Adds the block whose corner is (top, left). */
-INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, size_t top, size_t left,
-                      size_t dim, size_t stride, double *statistics)
+INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, size_t top,
+                      size_t left, size_t dim, size_t stride, double *statistics)
 {
     vec sums[GROUP * ROWS];
     double totals[GROUP * ROWS];
-    UNROLL for (size_t s = 0; s < GROUP * ROWS; s++) sums[s] = vzero();
+    UNROLL_FOR (size_t s = 0; s < GROUP * ROWS; s++) sums[s] = vzero();
     size_t run = run_of(n_steps);
     weighted += top * run, plain += left * run;
     /* A block that lies on the diagonal or hangs over the last row skips what it can. */
@@ -204,8 +208,8 @@ INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, siz
         multiply_block(weighted, plain, n_steps, GROUP / 2, false, sums);
     else
         multiply_block(weighted, plain, n_steps, GROUP, false, sums);
-    UNROLL for (size_t s = 0; s < GROUP * ROWS; s += LANES) vstore(totals + s, vsum_each(sums + s));
-    UNROLL for (size_t s = 0; s < GROUP * ROWS; s++) {
+    UNROLL_FOR (size_t s = 0; s < GROUP * ROWS; s += LANES) vstore(totals + s, vsum_each(sums + s));
+    UNROLL_FOR (size_t s = 0; s < GROUP * ROWS; s++) {
         size_t i = top + s / ROWS, j = left + s % ROWS;
         if (j <= i && i <= dim) statistics[(triangle(i) + j) * stride] += totals[s];
     }

@@ -24,7 +24,7 @@ INLINE size_t triangle(size_t n) { return n * (n + 1) / 2; }
 /* These treat the rows that have some features and lack others, and leave the rest alone. */
 void KERNEL(score_partial_rows)(const struct factor *, struct observed, vec *scores);
 void KERNEL(accumulate_partial_rows)(const struct factor *, struct observed, const vec *weights,
-                                     double *statistics);
+                             double *statistics);
 
 INLINE size_t partial_scratch(size_t n_features) { return n_features * (3 * n_features + 6); }
 

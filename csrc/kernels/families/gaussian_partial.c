@@ -10,9 +10,9 @@ struct projection {
     size_t dim, n_missing;
     size_t *missing;
     vec *distances;
-    vec *basis;   /* Q's n_missing columns, then what is left of z */
-    vec *factors; /* R by columns, then z's coefficients; dim apart */
-    vec *inverse; /* of R, by columns; dim apart */
+    vec *basis;         /* Q's n_missing columns, then what is left of z */
+    vec *factors;       /* R by columns, then z's coefficients; dim apart */
+    vec *inverse;       /* of R, by columns; dim apart */
     vec *inverse_norms; /* 1 / |q|^2 for each column of Q */
 };
 
@@ -47,7 +47,8 @@ static void project(struct projection *p, const vec *across, const vec *row, siz
     p->n_missing = m;
     for (size_t k = 0; k < m; k++)
         for (size_t i = 0; i < dim; i++)
-            p->basis[k * dim + i] = i < p->missing[k] ? vzero() : whitener[triangle(i) + p->missing[k]];
+            p->basis[k * dim + i] =
+                i < p->missing[k] ? vzero() : whitener[triangle(i) + p->missing[k]];
     for (size_t i = 0; i < dim; i++)
         p->basis[m * dim + i] = dot(whitener + triangle(i), p->distances, i + 1);
 
@@ -130,8 +131,9 @@ static void add_moments(const struct projection *p, vec weight, size_t stride, d
         }
 }
 
-void KERNEL(accumulate_partial_rows)(const struct factor *factor, struct observed x,
-                                     const vec *weights, double *statistics)
+void KERNEL(
+    accumulate_partial_rows)(const struct factor *factor, struct observed x, const vec *weights,
+                             double *statistics)
 {
     const struct full_table *table = factor->table;
     size_t n = factor->n_columns, dim = factor->n_features;
@@ -141,7 +143,8 @@ void KERNEL(accumulate_partial_rows)(const struct factor *factor, struct observe
         unsigned partial = partial_lanes(row, dim);
         for (size_t c = 0; partial && c < n; c += LANES) {
             vec by_lane[LANES];
-            for (size_t l = 0; l < LANES; l++) by_lane[l] = c + l < n ? weights[t * n + c + l] : vzero();
+            for (size_t l = 0; l < LANES; l++)
+                by_lane[l] = c + l < n ? weights[t * n + c + l] : vzero();
             vtranspose(by_lane);
             for (size_t lane = 0; lane < LANES; lane++) {
                 if (!(partial >> lane & 1) || vall(vequal(by_lane[lane], vzero()))) continue;

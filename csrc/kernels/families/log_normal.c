@@ -5,8 +5,12 @@
 #define N_SUMS 2
 #define COST 2
 
-struct constants { double mean, half_precision, log_peak; };
-struct terms { vec log_x; };
+struct constants {
+    double mean, half_precision, log_peak;
+};
+struct terms {
+    vec log_x;
+};
 
 static bool derive(const double *parameters, struct constants *k)
 {

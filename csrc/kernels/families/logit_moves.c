@@ -28,7 +28,8 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
 }
 
 /* The moves out of one state, at scores[to * n]. Returns the lanes in which no logit overflowed. */
-INLINE vmask score_source(const double *row, size_t n, const vec *inputs, size_t dim, vec *restrict scores)
+INLINE vmask score_source(const double *row, size_t n, const vec *inputs, size_t dim,
+                          vec *restrict scores)
 {
     vec peak = vsplat(-INFINITY), total = vzero();
     vmask good = vmask_of(ALL_LANES);
@@ -53,7 +54,8 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
     for (size_t t = 0; t < x.n_steps; t++, scores += n * n)
         for (size_t from = 0; from < n; from++) {
             const vec *inputs = x.values + t * x.stride;
-            vmask good = score_source(table->rows + from * (1 + dim), n, inputs, dim, scores + from);
+            vmask good =
+                score_source(table->rows + from * (1 + dim), n, inputs, dim, scores + from);
             failures = vselect(good, failures, vselect(is_present(inputs[0]), vsplat(1), failures));
         }
     return vall(vequal(failures, vzero()));

@@ -45,12 +45,14 @@ static hmmc_status prepare_with(const struct family *family, size_t size, struct
     return status;
 }
 
-static hmmc_status prepare_diagonal(struct factor *factor, const double *parameters, struct arena *arena)
+static hmmc_status prepare_diagonal(struct factor *factor, const double *parameters,
+                                    struct arena *arena)
 {
     return prepare_with(&KERNEL(gaussian), 2 * factor->n_features, factor, parameters, arena);
 }
 
-static hmmc_status prepare_full(struct factor *factor, const double *parameters, struct arena *arena)
+static hmmc_status prepare_full(struct factor *factor, const double *parameters,
+                                struct arena *arena)
 {
     size_t dim = factor->n_features;
     if (dim > factor->n_parameters / dim) return HMMC_BAD_ARGUMENT;
@@ -74,7 +76,8 @@ INLINE struct workspace lay_out(const struct factor *inner, struct observed x)
     return work;
 }
 
-/* Turns one column's component scores into weighted densities over exp(*peak); returns their sum. */
+/* Turns one column's component scores into weighted densities over exp(*peak); returns their sum.
+ */
 INLINE vec weigh_components(vec *scores, const double *log_weights, size_t count, vec *peak)
 {
     vec top = vsplat(-DBL_MAX), sum = vzero();

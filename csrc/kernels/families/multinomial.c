@@ -57,7 +57,8 @@ INLINE struct row read_row(struct observed x, size_t t, size_t dim)
 INLINE vec share_of(struct row row, const double *probs, size_t dim)
 {
     vec share = vzero();
-    for (size_t d = 0; d < dim; d++) share += vselect(is_present(row.values[d]), vsplat(probs[d]), vzero());
+    for (size_t d = 0; d < dim; d++)
+        share += vselect(is_present(row.values[d]), vsplat(probs[d]), vzero());
     return vselect(row.gaps & vless(vzero(), share), share, vsplat(1));
 }
 
@@ -80,7 +81,8 @@ static void score_large(const struct factor *factor, struct row row, vmask large
     }
     for (size_t c = 0; c < factor->n_columns; c++) {
         const double *probs = table->probs + c * dim, *log_probs = table->log_probs + c * dim;
-        vec share = share_of(row, probs, dim), log_trials = vlog(row.total) - vlog(share), sum = rests;
+        vec share = share_of(row, probs, dim), log_trials = vlog(row.total) - vlog(share),
+            sum = rests;
         for (size_t d = 0; d < dim; d++) {
             vec count = row.counts[d], gap = row.total * (probs[d] / share) - count;
             vec term = minus_deviance(count, gap, log_trials + log_probs[d] - log_counts[d]);

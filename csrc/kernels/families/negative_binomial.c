@@ -16,7 +16,9 @@ struct constants {
 };
 
 /* The last two are set only if some lane is beyond the lists. */
-struct terms { vec x, log_x, rest; };
+struct terms {
+    vec x, log_x, rest;
+};
 
 static bool derive(const double *parameters, struct constants *k)
 {
@@ -37,7 +39,10 @@ static bool derive(const double *parameters, struct constants *k)
     return true;
 }
 
-INLINE vmask is_outside(vec x, const struct constants *k) { return (void)k, is_not_count(x, 0x1p52); }
+INLINE vmask is_outside(vec x, const struct constants *k)
+{
+    return (void)k, is_not_count(x, 0x1p52);
+}
 INLINE vmask is_large(vec x) { return vless(vsplat(N_LISTED - 1), x); }
 
 INLINE struct terms terms_of(vec x)
@@ -81,8 +86,10 @@ INLINE void summands(struct terms at, const struct constants *k, vec *out)
     static const double second[] = {-1.0 / 30, 0, 1.0 / 6, 0.5, 0, 0};
     vec beyond = vmax(at.x - (N_LISTED - 1), vzero()), from = vsplat(k->size + (N_LISTED - 1));
     vec a = 1 / from, b = 1 / (from + beyond);
-    out[1] += k->size * (vlog1p(beyond * a) + (vpolynomial(a, first, 5) - vpolynomial(b, first, 5)));
-    out[2] += k->size * k->size * (beyond * a * b + (vpolynomial(a, second, 6) - vpolynomial(b, second, 6)));
+    out[1] +=
+        k->size * (vlog1p(beyond * a) + (vpolynomial(a, first, 5) - vpolynomial(b, first, 5)));
+    out[2] += k->size * k->size *
+              (beyond * a * b + (vpolynomial(a, second, 6) - vpolynomial(b, second, 6)));
 }
 
 #include "featurewise.h"

@@ -27,7 +27,8 @@ static hmmc_status prepare(struct factor *factor, const double *rates, struct ar
     fill_log_factorials(table->log_factorials);
     factor->table = table;
     factor->n_statistics = 2 * size;
-    factor->cost = 12 * (double)factor->n_features + 10 * (double)factor->n_columns + 2 * (double)size;
+    factor->cost =
+        12 * (double)factor->n_features + 10 * (double)factor->n_columns + 2 * (double)size;
     return HMMC_OK;
 }
 
@@ -42,7 +43,8 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
             vmask present = is_present(count), zero = vequal(count, vzero());
             vmask large = vless(vsplat(N_FACTORIALS - 1), count);
             bad |= is_not_count(count, 0x1p52);
-            vec log_factorial = look_up(table->log_factorials, count, N_FACTORIALS), log_count = vzero();
+            vec log_factorial = look_up(table->log_factorials, count, N_FACTORIALS),
+                log_count = vzero();
             if (RARELY(vany(large))) {
                 log_count = vlog(count);
                 log_factorial = vselect(large, factorial_rest(count, log_count), log_factorial);
@@ -51,7 +53,8 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
                 double rate = table->rates[c * dim + d], log_rate = table->log_rates[c * dim + d];
                 vec term = vselect(zero, vzero(), count * log_rate) - rate;
                 if (RARELY(vany(large)))
-                    term = vselect(large, minus_deviance(count, rate - count, log_rate - log_count), term);
+                    term = vselect(large, minus_deviance(count, rate - count, log_rate - log_count),
+                                   term);
                 term = vselect(present, term - log_factorial, vzero());
                 scores[c] = d ? scores[c] + term : term;
             }

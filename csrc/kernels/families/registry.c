@@ -1,6 +1,7 @@
 /* The emission families, by name. */
 #include "family.h"
 
+// clang-format off
 #define EACH_FAMILY(apply)       \
     apply(bernoulli)             \
     apply(beta)                  \
@@ -20,14 +21,15 @@
     apply(regression)            \
     apply(student_t)             \
     apply(von_mises)
+// clang-format on
 
 #define DECLARE(name) extern const struct family KERNEL(name);
 #define ADDRESS(name) &KERNEL(name),
 
 EACH_FAMILY(DECLARE)
 
-hmmc_status KERNEL(prepare_factor)(struct factor *factor, const hmmc_factor *given,
-                                   struct arena *arena)
+hmmc_status
+KERNEL(prepare_factor)(struct factor *factor, const hmmc_factor *given, struct arena *arena)
 {
     static const struct family *const families[] = {EACH_FAMILY(ADDRESS)};
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)

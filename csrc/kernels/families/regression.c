@@ -37,7 +37,8 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
 INLINE vec residual_of(const struct column *column, const vec *row, size_t dim)
 {
     vec residual = row[0] - column->intercept;
-    for (size_t d = 1; d < dim; d++) residual = vfma(row[d], vsplat(-column->coefficients[d - 1]), residual);
+    for (size_t d = 1; d < dim; d++)
+        residual = vfma(row[d], vsplat(-column->coefficients[d - 1]), residual);
     return residual;
 }
 
@@ -64,8 +65,8 @@ static bool score(const struct factor *factor, struct observed x, vec *restrict 
 }
 
 /* Each step's v in the scratch, and then its weight. All are 0 where the step does not count. */
-INLINE void read_terms(const struct column *column, struct observed x, size_t dim, const vec *weights,
-                       size_t n_columns)
+INLINE void read_terms(const struct column *column, struct observed x, size_t dim,
+                       const vec *weights, size_t n_columns)
 {
     vec *restrict terms = x.scratch;
     for (size_t t = 0; t < x.n_steps; t++, terms += dim + 2) {
@@ -73,7 +74,8 @@ INLINE void read_terms(const struct column *column, struct observed x, size_t di
         vec weight = weights[t * n_columns];
         vmask used = is_present(row[0]) & vless(vzero(), weight);
         terms[0] = vsplat(1);
-        for (size_t d = 1; d < dim; d++) terms[d] = vselect(used, row[d] - column->centres[d - 1], vzero());
+        for (size_t d = 1; d < dim; d++)
+            terms[d] = vselect(used, row[d] - column->centres[d - 1], vzero());
         terms[dim] = vselect(used, residual_of(column, row, dim), vzero());
         terms[dim + 1] = vselect(used, weight, vzero());
     }

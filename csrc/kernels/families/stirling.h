@@ -31,7 +31,8 @@ static inline double gamma_rest(double a)
 /* x log(mean / x) + x - mean, given gap = mean - x and log_ratio = log(mean / x). */
 INLINE vec minus_deviance(vec x, vec gap, vec log_ratio)
 {
-    static const double series[] = {2.0 / 15, 2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3};
+    static const double series[] = {2.0 / 15, 2.0 / 13, 2.0 / 11, 2.0 / 9,
+                                    2.0 / 7,  2.0 / 5,  2.0 / 3};
     vec s = gap / (gap + 2 * x), square = s * s;
     vec near = s * vfma(x * square, vpolynomial(square, series, 7), -gap);
     return vselect(vless(square, vsplat(0.01)), near, vfma(x, log_ratio, -gap));
@@ -59,7 +60,7 @@ INLINE vec look_up(const double *table, vec count, size_t size)
 {
     int32_t index[LANES];
     vec held = vmin(vmax(count, vzero()), vsplat((double)size - 1));
-    UNROLL for (size_t l = 0; l < LANES; l++) index[l] = (int32_t)vlane(held, l);
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) index[l] = (int32_t)vlane(held, l);
     return vgather(table, index);
 }
 

@@ -8,14 +8,19 @@
 #define N_SUMS 5
 #define COST 14
 
-struct constants { double location, inverse_width, power, log_peak; };
-struct terms { vec x; };
+struct constants {
+    double location, inverse_width, power, log_peak;
+};
+struct terms {
+    vec x;
+};
 
 static bool derive(const double *parameters, struct constants *k)
 {
     double scale = parameters[1], dof = parameters[2], half = dof / 2;
     if (!is_positive(scale) || !is_positive(dof)) return false;
-    double log_peak = (half + 0.5) * log1p(1 / dof) - 0.5 + gamma_rest(half + 0.5) - gamma_rest(half);
+    double log_peak =
+        (half + 0.5) * log1p(1 / dof) - 0.5 + gamma_rest(half + 0.5) - gamma_rest(half);
     *k = (struct constants){parameters[0], 1 / (scale * sqrt(dof)), half + 0.5,
                             log_peak - 0.5 * LOG_2_PI - log(scale)};
     return true;

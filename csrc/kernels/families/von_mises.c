@@ -10,8 +10,12 @@
 #define COST 3
 
 /* Sines and cosines are of half the angle. */
-struct constants { double sine, cosine, steepness, log_peak; };
-struct terms { vec sine, cosine; };
+struct constants {
+    double sine, cosine, steepness, log_peak;
+};
+struct terms {
+    vec sine, cosine;
+};
 
 /* log(I0(x)) - x: by the power series, or for a large x the asymptotic one. */
 static double log_scaled_bessel(double x)

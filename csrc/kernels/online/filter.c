@@ -21,12 +21,13 @@ INLINE vec predict_from(struct mode mode, struct stream *stream, const vec *beli
 }
 
 /* Writes the new belief and gives its total, unless some lane has no possible state. */
-INLINE bool take_in(struct mode mode, struct stream *stream, const vec *predicted, const vec *scores,
-                    vec *belief, num *total)
+INLINE bool take_in(struct mode mode, struct stream *stream, const vec *predicted,
+                    const vec *scores, vec *belief, num *total)
 {
     const struct shape shape = shape_in(mode, stream->shape);
     vec registers[2 * MAX_FIXED], *alpha = mode.fixed ? registers : stream->alpha;
-    vec shift, top = observe_near_zero(mode, shape, predicted, scores, alpha, &shift), sum = vzero();
+    vec shift, top = observe_near_zero(mode, shape, predicted, scores, alpha, &shift),
+               sum = vzero();
     if (RARELY(vany(vequal(top, vsplat(-INFINITY))))) return false;
     for (size_t v = 0; v < shape.n_vectors; v++) {
         num lowered = {alpha[v], alpha[shape.plane + v] - top};
@@ -51,7 +52,8 @@ INLINE hmmc_status step(struct mode mode, hmmc_filter *filter, const double *row
         copy_numbers(WIDE, shape, stream->belief, predicted);
     else
         before = predict_from(mode, stream, stream->belief, predicted);
-    if (RARELY(!take_in(mode, stream, predicted, scores, stream->belief, &after))) return HMMC_IMPOSSIBLE;
+    if (RARELY(!take_in(mode, stream, predicted, scores, stream->belief, &after)))
+        return HMMC_IMPOSSIBLE;
 
     double level = vlane(after.exponent, 0) * LN_2;
     double gain = log(vlane(after.value, 0) / vlane(before, 0)) + level;
@@ -62,19 +64,22 @@ INLINE hmmc_status step(struct mode mode, hmmc_filter *filter, const double *row
     return HMMC_OK;
 }
 
-#define DEFINE_STEP(fixed)                                                                     \
+#define DEFINE_STEP(fixed)                                                                    \
     static hmmc_status step_##fixed(hmmc_filter *filter, const double *row, double *log_prob) \
-    {                                                                                          \
-        return step((struct mode){WIDE, STATES, fixed}, filter, row, log_prob);                \
+    {                                                                                         \
+        return step((struct mode){WIDE, STATES, fixed}, filter, row, log_prob);               \
     }
 #define EACH_SIZE(apply) apply(0) apply(2) apply(3) apply(4) apply(5) apply(6) apply(7) apply(8)
-#define STEP_CASE(fixed) case fixed: stream->head.step = step_##fixed; break;
+#define STEP_CASE(fixed) \
+    case fixed: stream->head.step = step_##fixed; break;
 
 EACH_SIZE(DEFINE_STEP)
 
 void KERNEL(choose_step)(struct stream *stream)
 {
-    switch (stream->mode.fixed == 1 ? 0 : stream->mode.fixed) { EACH_SIZE(STEP_CASE) }
+    switch (stream->mode.fixed == 1 ? 0 : stream->mode.fixed) {
+        EACH_SIZE(STEP_CASE)
+    }
 }
 
 /* The belief about the next row, as a job's `entry`. */
@@ -106,7 +111,7 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
     const size_t n = shape.n_states, size = 2 * n + RECORD_TAIL, dim = model->n_features;
     const double *rows[LANES], *records[LANES];
     double *next[LANES];
-    UNROLL for (size_t l = 0; l < LANES; l++) {
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) {
         size_t k = first + smaller(l, count - 1);
         rows[l] = bank->rows + k * dim;
         records[l] = bank->records + (bank->streams ? (size_t)bank->streams[k] : k) * size;
@@ -118,10 +123,12 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
         interleave(rows, dim, 0, stream->observation);
     if (!score_observation(stream)) return HMMC_BAD_OBSERVATION;
     const vec *scores = model->columns ? stream->spread : stream->scores;
-    for (size_t i = 0; model->columns && i < n; i++) stream->spread[i] = stream->scores[model->columns[i]];
+    for (size_t i = 0; model->columns && i < n; i++)
+        stream->spread[i] = stream->scores[model->columns[i]];
 
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : stream->predicted;
-    vec record[2 * MAX_FIXED + RECORD_TAIL], *belief = mode.fixed ? record : stream->records, *tail = belief + 2 * n;
+    vec record[2 * MAX_FIXED + RECORD_TAIL], *belief = mode.fixed ? record : stream->records,
+                                             *tail = belief + 2 * n;
     const ptrdiff_t ahead = n <= MAX_FIXED ? (ptrdiff_t)(4 * LANES * size) : 0;
     interleave(records, size, bank->streams ? 0 : ahead, belief);
     vec before = predict_from(mode, stream, belief, predicted);
@@ -130,7 +137,8 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
         before = vselect(fresh, vsplat(1), before);
         for (size_t i = 0; i < n; i++)
             put(WIDE, shape, predicted, i,
-                select_num(fresh, from_double(WIDE, vsplat(model->start[i])), get(WIDE, shape, predicted, i)));
+                select_num(fresh, from_double(WIDE, vsplat(model->start[i])),
+                           get(WIDE, shape, predicted, i)));
     }
     num after;
     if (!take_in(mode, stream, predicted, scores, belief, &after)) return HMMC_IMPOSSIBLE;
@@ -184,7 +192,7 @@ void KERNEL(bank_probs)(hmmc_filter *filter, const double *records, size_t count
     for (size_t first = 0; first < count; first += LANES) {
         const double *from[LANES];
         double *to[LANES];
-        UNROLL for (size_t l = 0; l < LANES; l++) {
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) {
             size_t k = smaller(first + l, count - 1);
             from[l] = records + k * (2 * n + RECORD_TAIL);
             to[l] = probs + k * n;

@@ -11,21 +11,24 @@ enum { ALPHA = 0, INVERSE = 2, KIND = 4 };
 
 INLINE size_t link_plane(struct shape shape) { return round_up(shape.n_states, PANEL); }
 
-INLINE num read_link(enum number number, struct shape shape, const double *link, size_t part, size_t v)
+INLINE num read_link(enum number number, struct shape shape, const double *link, size_t part,
+                     size_t v)
 {
     const double *place = link + part * link_plane(shape) + v * LANES;
     return (num){vload(place), number == WIDE ? vload(place + link_plane(shape)) : vzero()};
 }
 
-INLINE void write_link(enum number number, struct shape shape, const vec *alpha, const vec *predicted,
-                       double *link)
+INLINE void write_link(enum number number, struct shape shape, const vec *alpha,
+                       const vec *predicted, double *link)
 {
     size_t plane = link_plane(shape);
     for (size_t v = 0; v < shape.n_vectors; v++) {
-        num parts[] = {get(number, shape, alpha, v), inverse(number, get(number, shape, predicted, v))};
-        UNROLL for (size_t k = 0; k < 2; k++) {
+        num parts[] = {get(number, shape, alpha, v),
+                       inverse(number, get(number, shape, predicted, v))};
+        UNROLL_FOR (size_t k = 0; k < 2; k++) {
             vstore(link + k * INVERSE * plane + v * LANES, parts[k].value);
-            if (number == WIDE) vstore(link + (k * INVERSE + 1) * plane + v * LANES, parts[k].exponent);
+            if (number == WIDE)
+                vstore(link + (k * INVERSE + 1) * plane + v * LANES, parts[k].exponent);
         }
     }
     link[KIND * plane] = number;
@@ -35,7 +38,8 @@ INLINE void write_link(enum number number, struct shape shape, const vec *alpha,
 void KERNEL(link)(hmmc_filter *filter, double *link)
 {
     struct stream *stream = stream_of(filter);
-    if (move_scaled((struct mode){WIDE, STATES, 0}, stream, stream->belief, stream->scaled, stream->predicted)) {
+    if (move_scaled((struct mode){WIDE, STATES, 0}, stream, stream->belief, stream->scaled,
+                    stream->predicted)) {
         write_link(SCALED, stream->shape, stream->scaled, stream->predicted, link);
     } else {
         move_wide(stream, stream->belief);
@@ -43,16 +47,18 @@ void KERNEL(link)(hmmc_filter *filter, double *link)
     }
 }
 
-INLINE void step_back(struct mode mode, struct stream *stream, struct shape shape, const double *link,
-                      vec *posterior)
+INLINE void step_back(struct mode mode, struct stream *stream, struct shape shape,
+                      const double *link, vec *posterior)
 {
     const enum number number = mode.number;
     vec ratio_registers[MAX_FIXED], *ratio = mode.fixed ? ratio_registers : stream->scaled;
     vec beta_registers[MAX_FIXED], *beta = mode.fixed ? beta_registers : stream->predicted;
     for (size_t v = 0; v < shape.n_vectors; v++)
         put(number, shape, ratio, v,
-            times(number, from_double(number, posterior[v]), read_link(number, shape, link, INVERSE, v)));
-    advance(mode, stream->advance[number], &stream->head.model->transitions.outgoing, &stream->shape, ratio, beta);
+            times(number, from_double(number, posterior[v]),
+                  read_link(number, shape, link, INVERSE, v)));
+    advance(mode, stream->advance[number], &stream->head.model->transitions.outgoing,
+            &stream->shape, ratio, beta);
     for (size_t v = 0; v < shape.n_vectors; v++)
         posterior[v] = to_double(number, times(number, read_link(number, shape, link, ALPHA, v),
                                                get(number, shape, beta, v)));
@@ -76,15 +82,16 @@ INLINE void walk_back(struct mode mode, struct stream *stream, const double *lin
     write_plane(shape, posterior, probs);
 }
 
-bool KERNEL(look_back)(hmmc_filter *filter, const double *links, size_t n_links, size_t newest, size_t count,
-                       bool closes, bool keeps_all, double *probs)
+bool KERNEL(look_back)(hmmc_filter *filter, const double *links, size_t n_links, size_t newest,
+               size_t count, bool closes, bool keeps_all, double *probs)
 {
     struct stream *stream = stream_of(filter);
     const struct shape shape = stream->shape;
     const vec *last = closes ? stream->alpha : stream->belief;
     for (size_t v = 0; closes && v < shape.n_vectors; v++)
         put(WIDE, shape, stream->alpha, v,
-            times(WIDE, get(WIDE, shape, stream->belief, v), from_double(WIDE, vload(filter->model->end + v * LANES))));
+            times(WIDE, get(WIDE, shape, stream->belief, v),
+                  from_double(WIDE, vload(filter->model->end + v * LANES))));
     if (!normalise_belief(STATES, shape, last, stream->spread)) return false;
     const struct mode small = {SCALED, STATES, count ? stream->mode.fixed : 0};
     WITH_SIZE(walk_back, SCALED, small, stream, links, n_links, newest, count, keeps_all, probs);

@@ -16,7 +16,8 @@ static size_t lay_out(const hmmc_model *model, enum layout layout, void *memory)
     size_t guard = structure_in(layout, transitions->structure) == BANDED ? GUARD : 0;
     for (size_t k = 0; k < model->n_factors; k++)
         scratch = larger(scratch, model->factors[k].scratch + model->factors[k].scratch_per_step);
-    if ((double)scratch + 16.0 * (double)(n + model->n_columns + model->n_features) > (double)(SIZE_MAX / 256))
+    if ((double)scratch + 16.0 * (double)(n + model->n_columns + model->n_features) >
+        (double)(SIZE_MAX / 256))
         return 0;
 
     struct stream stream = {
@@ -45,8 +46,10 @@ static size_t lay_out(const hmmc_model *model, enum layout layout, void *memory)
         stream.state_numbers[v] = lane_numbers() + (double)(v * LANES);
     for (enum number number = SCALED; number <= MAX_PLUS; number++)
         stream.advance[number] = KERNEL(choose_advance)(transitions->structure, number, layout);
-    stream.head = (hmmc_filter){.model = model, .belief = (double *)stream.belief, .plane = plane * LANES};
-    stream.observed = (struct observed){stream.observation, 1, model->n_features, stream.family_scratch};
+    stream.head =
+        (hmmc_filter){.model = model, .belief = (double *)stream.belief, .plane = plane * LANES};
+    stream.observed =
+        (struct observed){stream.observation, 1, model->n_features, stream.family_scratch};
     KERNEL(choose_step)(&stream);
     memcpy(memory, &stream, sizeof stream);
     return used * sizeof(vec);

@@ -38,8 +38,9 @@ void KERNEL(bank_probs)(hmmc_filter *, const double *records, size_t count, doub
 
 /* lag.c */
 void KERNEL(link)(hmmc_filter *, double *link);
-bool KERNEL(look_back)(hmmc_filter *, const double *links, size_t n_links, size_t newest, size_t count,
-                       bool closes, bool keeps_all, double *probs);
+bool KERNEL(
+    look_back)(hmmc_filter *, const double *links, size_t n_links, size_t newest, size_t count,
+               bool closes, bool keeps_all, double *probs);
 
 /* survivors.c */
 bool KERNEL(score_row)(hmmc_filter *, const double *row, double *scores);
@@ -59,12 +60,14 @@ INLINE struct mode with_number(struct mode mode, enum number number)
 INLINE bool score_observation(struct stream *stream)
 {
     const hmmc_model *model = stream->head.model;
-    if (model->n_factors == 1) return model->factors->family->score(model->factors, stream->observed, stream->scores);
+    if (model->n_factors == 1)
+        return model->factors->family->score(model->factors, stream->observed, stream->scores);
     return KERNEL(score_factors)(model, stream->observed, stream->scores, stream->factor_scores);
 }
 
 /* One row's log densities by state, in the STATES layout. False at a bad observation. */
-INLINE bool score_states(struct stream *stream, struct shape shape, const double *row, vec *by_state)
+INLINE bool score_states(struct stream *stream, struct shape shape, const double *row,
+                         vec *by_state)
 {
     const hmmc_model *model = stream->head.model;
     const struct factor *factor = model->factors;
@@ -72,11 +75,13 @@ INLINE bool score_states(struct stream *stream, struct shape shape, const double
     const struct family *family = factor->family;
     if (model->n_factors == 1 && (family->score_row || family->point_to_rows)) {
         const double *scores = (const double *)stream->scores;
-        if (family->score_row ? !family->score_row(factor, row, stream->scores)
-                              : !family->point_to_rows(factor, row, 1, false, (double *)stream->scores, &scores))
+        if (family->score_row
+                ? !family->score_row(factor, row, stream->scores)
+                : !family->point_to_rows(factor, row, 1, false, (double *)stream->scores, &scores))
             return false;
         for (size_t v = 0; v < shape.n_vectors; v++)
-            by_state[v] = columns ? vgather(scores, columns + v * LANES) : vload(scores + v * LANES);
+            by_state[v] =
+                columns ? vgather(scores, columns + v * LANES) : vload(scores + v * LANES);
         return true;
     }
     /* With the row in every lane, each state takes its own lane of its column's score. */
@@ -86,9 +91,10 @@ INLINE bool score_states(struct stream *stream, struct shape shape, const double
     for (size_t v = 0; v < shape.n_vectors; v++) {
         size_t i = v * LANES;
         vec own = scores[columns ? (size_t)columns[i] : i];
-        UNROLL for (size_t l = 1; l < LANES; l++)
+        UNROLL_FOR (size_t l = 1; l < LANES; l++)
             if (i + l < shape.n_states)
-                own = vselect(vmask_of(1u << l), scores[columns ? (size_t)columns[i + l] : i + l], own);
+                own = vselect(vmask_of(1u << l), scores[columns ? (size_t)columns[i + l] : i + l],
+                              own);
         by_state[v] = own;
     }
     return true;
@@ -110,10 +116,12 @@ INLINE bool move_scaled(struct mode mode, struct stream *stream, const vec *beli
                         vec *predicted)
 {
     const struct shape shape = shape_in(mode, stream->shape);
-    for (size_t v = 0; v < shape.n_vectors; v++) scaled[v] = vscale(belief[v], belief[shape.plane + v] + SCALE);
-    advance(with_number(mode, SCALED), stream->advance[SCALED], &stream->head.model->transitions.incoming,
-            &stream->shape, scaled, predicted);
-    vec least = least_predicted(mode, shape, predicted, vbits(vzero()), padding_of(shape), vsplat(INFINITY));
+    for (size_t v = 0; v < shape.n_vectors; v++)
+        scaled[v] = vscale(belief[v], belief[shape.plane + v] + SCALE);
+    advance(with_number(mode, SCALED), stream->advance[SCALED],
+            &stream->head.model->transitions.incoming, &stream->shape, scaled, predicted);
+    vec least = least_predicted(mode, shape, predicted, vbits(vzero()), padding_of(shape),
+                                vsplat(INFINITY));
     if (RARELY(!stream->may_scale)) return false;
     return !RARELY(vany(vless(least, vsplat(FLOOR)))) || is_level(stream, shape, belief);
 }
@@ -121,16 +129,18 @@ INLINE bool move_scaled(struct mode mode, struct stream *stream, const vec *beli
 /* Leaves the move of `belief` in stream->predicted. */
 INLINE void move_wide(struct stream *stream, const vec *belief)
 {
-    stream->advance[WIDE](&stream->head.model->transitions.incoming, &stream->shape, belief, stream->predicted);
+    stream->advance[WIDE](&stream->head.model->transitions.incoming, &stream->shape, belief,
+                          stream->predicted);
 }
 
 /* `observe`, however far the levels lie from 0. Returns the highest level in alpha, which is -inf
  * if no state is possible, and sets `shift` to how much all have been lowered already. */
-INLINE vec observe_near_zero(struct mode mode, struct shape shape, const vec *predicted, const vec *scores,
-                             vec *alpha, vec *shift)
+INLINE vec observe_near_zero(struct mode mode, struct shape shape, const vec *predicted,
+                             const vec *scores, vec *alpha, vec *shift)
 {
     vec top = observe(mode, shape, predicted, (const double *)scores, NULL, alpha);
-    vmask strayed = vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
+    vmask strayed =
+        vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
     *shift = vzero();
     if (RARELY(vany(strayed))) {
         vec lowered = *shift = vselect(strayed, finite_top(top), vzero());
@@ -142,7 +152,8 @@ INLINE vec observe_near_zero(struct mode mode, struct shape shape, const vec *pr
 /* WIDE numbers as probabilities. False if they are all 0 in some lane. */
 INLINE bool normalise_belief(enum layout layout, struct shape shape, const vec *belief, vec *probs)
 {
-    num total = total_of((struct mode){WIDE, layout, 0}, shape, belief), scale = inverse(WIDE, total);
+    num total = total_of((struct mode){WIDE, layout, 0}, shape, belief),
+        scale = inverse(WIDE, total);
     for (size_t v = 0; v < shape.n_vectors; v++)
         probs[v] = to_double(WIDE, times(WIDE, get(WIDE, shape, belief, v), scale));
     return !vany(is_zero(WIDE, total));

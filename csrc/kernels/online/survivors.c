@@ -20,8 +20,8 @@ void KERNEL(open_paths)(hmmc_filter *filter)
 static const vec *predicted_scores(struct stream *stream)
 {
     if (stream->head.is_prediction) return stream->belief;
-    stream->advance[MAX_PLUS](&stream->head.model->transitions.log_incoming, &stream->shape, stream->belief,
-                              stream->predicted);
+    stream->advance[MAX_PLUS](&stream->head.model->transitions.log_incoming, &stream->shape,
+                              stream->belief, stream->predicted);
     return stream->predicted;
 }
 
@@ -44,7 +44,8 @@ INLINE void find_parents(enum structure structure, const struct stream *stream, 
             vec state = term_neighbour(structure, STATES, &moves, terms, k, stream->state_numbers);
             lowest = vselect(vequal(term, best), vmin(state, lowest), lowest);
         }
-        UNROLL for (size_t l = 0; l < LANES; l++) parents[v * LANES + l] = (int32_t)vlane(lowest, l);
+        UNROLL_FOR (size_t l = 0; l < LANES; l++)
+            parents[v * LANES + l] = (int32_t)vlane(lowest, l);
     }
 }
 
@@ -52,8 +53,8 @@ bool KERNEL(extend_paths)(hmmc_filter *filter, const double *scores, int32_t *pa
 {
     struct stream *stream = stream_of(filter);
     const struct shape shape = stream->shape;
-    vec shift, top = observe_near_zero(max_plus, shape, predicted_scores(stream), (const vec *)scores,
-                                       stream->alpha, &shift);
+    vec shift, top = observe_near_zero(max_plus, shape, predicted_scores(stream),
+                                       (const vec *)scores, stream->alpha, &shift);
     if (vany(vequal(top, vsplat(-INFINITY)))) return false;
     if (!filter->is_prediction) switch (filter->model->transitions.structure) {
         case DENSE: find_parents(DENSE, stream, parents); break;

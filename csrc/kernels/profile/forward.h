@@ -21,13 +21,13 @@ INLINE void run_together(const tables *t, size_t count, cursor *cursors, size_t 
 {
     row *rows[MAX_TOGETHER];
     uint8_t symbols[MAX_TOGETHER];
-    UNROLL for (size_t i = 0; i < count; i++) rows[i] = cursors[i].row;
+    UNROLL_FOR (size_t i = 0; i < count; i++) rows[i] = cursors[i].row;
     for (size_t at = 0; at < n_residues; at++) {
-        UNROLL for (size_t i = 0; i < count; i++) symbols[i] = cursors[i].next[at];
+        UNROLL_FOR (size_t i = 0; i < count; i++) symbols[i] = cursors[i].next[at];
         advance(t, count, rows, symbols, NULL);
-        UNROLL for (size_t i = 0; i < count; i++) keep_in_range(t, rows[i]);
+        UNROLL_FOR (size_t i = 0; i < count; i++) keep_in_range(t, rows[i]);
     }
-    UNROLL for (size_t i = 0; i < count; i++) cursors[i].next += n_residues;
+    UNROLL_FOR (size_t i = 0; i < count; i++) cursors[i].next += n_residues;
 }
 
 /* Advances the first few cursors until one ends or a poll is due. Returns the rows computed. */
@@ -37,9 +37,12 @@ static NOINLINE size_t run_some(const tables *t, cursor *cursors, size_t n_activ
     size_t n_residues = STRIPES_PER_POLL / (count * t->n_stripes) + 1;
     for (size_t i = 0; i < count; i++)
         n_residues = smaller(n_residues, (size_t)(cursors[i].end - cursors[i].next));
-    if (count == TOGETHER) run_together(t, TOGETHER, cursors, n_residues);
-    else if (TOGETHER > 2 && count == 2) run_together(t, 2, cursors, n_residues);
-    else if (TOGETHER > 1) run_together(t, 1, cursors, n_residues);
+    if (count == TOGETHER)
+        run_together(t, TOGETHER, cursors, n_residues);
+    else if (TOGETHER > 2 && count == 2)
+        run_together(t, 2, cursors, n_residues);
+    else if (TOGETHER > 1)
+        run_together(t, 1, cursors, n_residues);
     return count * n_residues;
 }
 

@@ -10,8 +10,8 @@ typedef struct {
     void *(*prepare)(const hmmc_profile_spec *spec);
     hmmc_status (*score)(void *tables, const hmmc_profile_batch *batch, const hmmc_host *host,
                          double *scores);
-    hmmc_status (*align)(void *tables, const uint8_t *symbols, size_t length,
-                         const hmmc_host *host, hmmc_profile_path *path);
+    hmmc_status (*align)(void *tables, const uint8_t *symbols, size_t length, const hmmc_host *host,
+                         hmmc_profile_path *path);
 } profile_method;
 
 DECLARE_KERNEL(profile_method, profile_scaled);

@@ -158,7 +158,7 @@ INLINE void advance(const tables *t, size_t count, row *const rows[], const uint
     const number *emissions[MAX_TOGETHER], nothing = zero();
     number begin[MAX_TOGETHER], carry[MAX_TOGETHER], end[MAX_TOGETHER];
     number onward[MAX_TOGETHER], deleted[MAX_TOGETHER];
-    UNROLL for (size_t i = 0; i < count; i++) {
+    UNROLL_FOR (size_t i = 0; i < count; i++) {
         emissions[i] = t->emissions + symbols[i] * n_stripes;
         begin[i] = times(times_plus(rows[i]->after, t->again, rows[i]->before), rows[i]->leave);
         carry[i] = rows[i]->carry;
@@ -167,7 +167,7 @@ INLINE void advance(const tables *t, size_t count, row *const rows[], const uint
 
     for (size_t q = 0; q < n_stripes; q++) {
         const stripe s = stripes[q];
-        UNROLL for (size_t i = 0; i < count; i++) {
+        UNROLL_FOR (size_t i = 0; i < count; i++) {
             cell *c = rows[i]->cells + q;
             number waiting = times_plus(carry[i], s.carry_match, c->match);
             number match = times(times_plus(begin[i], s.entry, waiting), emissions[i][q]);
@@ -183,10 +183,10 @@ INLINE void advance(const tables *t, size_t count, row *const rows[], const uint
         }
     }
 
-    UNROLL for (size_t i = 0; i < count; i++) {
+    UNROLL_FOR (size_t i = 0; i < count; i++) {
         row *r = rows[i];
         number scan = rotated(deleted[i], 1 % LANES);
-        UNROLL for (int step = 0; step < SCAN_STEPS; step++) {
+        UNROLL_FOR (int step = 0; step < SCAN_STEPS; step++) {
             scan = times_plus(rotated(scan, (size_t)1 << step), t->spans[step], scan);
             end[i] = plus(rotated(end[i], LANES / 2 >> step), end[i]);
         }

@@ -126,8 +126,10 @@ static bool trace_match(tracer *tr, const row *r, size_t at)
             chain += WEIGHT(delete_delete, k);
         }
         if (best >= entered) {
-            if (is_insert) mark_insert(tr, at, source);
-            else mark_match(tr, r, at, source);
+            if (is_insert)
+                mark_insert(tr, at, source);
+            else
+                mark_match(tr, r, at, source);
             return true;
         }
     }
@@ -142,9 +144,12 @@ static bool trace_block(tracer *tr, void *records, size_t start, size_t stop)
 {
     for (size_t at = stop; at-- > start && tr->goal != NOTHING;) {
         const row *r = row_at(tr->t, records, at - start);
-        if (tr->goal == FLANK) trace_flank(tr, r, at);
-        else if (tr->goal == INSERT) trace_insert(tr, r, at);
-        else if (!trace_match(tr, r, at)) return false;
+        if (tr->goal == FLANK)
+            trace_flank(tr, r, at);
+        else if (tr->goal == INSERT)
+            trace_insert(tr, r, at);
+        else if (!trace_match(tr, r, at))
+            return false;
     }
     return true;
 }

@@ -22,5 +22,6 @@ int main()
                   hmmc_filter_update(filter, &count, &in_step);
     hmmc_model_free(model);
     const double expected = std::log(8.0 / 6) - 2;
-    return failed || std::fabs(in_batch - expected) > 1e-14 || std::fabs(in_step - expected) > 1e-14;
+    return failed || std::fabs(in_batch - expected) > 1e-14 ||
+           std::fabs(in_step - expected) > 1e-14;
 }
