@@ -12,6 +12,7 @@ from timing import best_time, figure, pin_to_one_core, table, timed
 
 import hmmc
 
+MOST_SEARCHED = 2000  # Steps, beyond which the peer's own search takes too long to time.
 TRUTH = hmmc.HMM(
     [0.5, 0.5],
     [[0.95, 0.05], [0.1, 0.9]],
@@ -36,10 +37,14 @@ def compare(length: int) -> list[str]:
         assert fit().log_likelihood > theirs.llf - 1e-3
         fast = best_time(fit, 2)
         row += [figure(1e3 * fast), figure(slow / fast)]
-    return row
+    if length > MOST_SEARCHED:
+        return [*row, "", ""]
+    searched = timed(partial(peer_fit, search_reps=20))[1]
+    return [*row, figure(1e3 * searched), figure(searched / fast)]
 
 
 if __name__ == "__main__":
     pin_to_one_core()
     header = ["Steps", "statsmodels, ms", "One start, ms", "Ratio", "Default search, ms", "Ratio"]
+    header += ["statsmodels' search, ms", "Ratio"]
     print(table(header, map(compare, map(int, sys.argv[1:] or [226, 2000, 20_000]))))

@@ -54,6 +54,9 @@ def by_elimination(chain: Floats) -> Floats:
     """The shares of a dense, irreducible chain. Overwrites it."""
     n = len(chain)
     visits = solve_balance(np.ascontiguousarray(chain).ravel(), n, n, np.zeros(n), np.eye(1, n)[0])
+    if abs(visits[1]).max() < 400:  # The usual case, and a fit's inner loop.
+        shares = np.ldexp(visits[0], visits[1].astype(np.int32))
+        return shares / shares.sum()
     return _normalised(*visits, np.zeros(n, np.intp))
 
 
