@@ -1,10 +1,13 @@
 """The Gibbs sampler, against closed forms and by simulation-based calibration."""
 
+from itertools import product
+
 import arviz
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import gammaln, softmax
 
 import hmmc
 from hmmc.bayes import Dirichlet, GammaPrior, NormalInverseWishart, gibbs
@@ -84,3 +87,20 @@ def test_zeros_stay_and_bad_priors_are_refused():
     for prior in (Dirichlet(-1), Dirichlet([1, 2, 3]), GammaPrior()):
         with pytest.raises((ValueError, TypeError), match="start"):
             gibbs("aabb", model, priors={"start": prior})
+
+
+def test_unequal_priors_against_enumeration():
+    """With the parameters integrated out, each path's weight has a closed form."""
+    x, shapes = np.array([1, 0, 7, 9, 3, 12]), np.array([2, 4])
+    paths, logs, rates = np.array(list(product([0, 1], repeat=6))), [], []
+    for path in paths:
+        moves = STICKY + np.bincount(2 * path[:-1] + path[1:], minlength=4).reshape(2, 2)
+        shape, rate = shapes + np.bincount(path, x, 2), 0.5 + np.bincount(path, minlength=2)
+        hidden = gammaln(moves).sum() - gammaln(moves.sum(axis=1)).sum()
+        logs.append(hidden + np.sum(gammaln(shape) - shape * np.log(rate)))
+        rates.append(shape / rate)
+    priors = {"transitions": Dirichlet(STICKY), "emissions": GammaPrior(shapes, 0.5)}
+    draws = gibbs(x, hmmc.Poisson(), 2, priors=priors, draws=4000, chains=1, seed=0)
+    assert_allclose(draws.state_probs[:, 1], softmax(logs) @ paths, atol=0.03)
+    means = draws.posterior["emissions.rates"].mean(axis=(0, 1))
+    assert_allclose(means, softmax(logs) @ rates, rtol=0.06)
