@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ from hmmc.logit import LogitTransitions
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Sequences, Table
 from hmmc.observations.inputs import Context, Inputs, read_inputs, refuse_unused
-from hmmc.ordering import matching_order, read_order
+from hmmc.ordering import read_order
 from hmmc.pairs import PairChain
 from hmmc.results import ExpectedCounts
 from hmmc.sampling import listed_sampler
@@ -137,7 +137,7 @@ class HMM(Model):
             raise ValueError("the transitions vary: take the matrix from transitions.at(inputs)")
         return long_run_shares(self.start, self._moves)
 
-    def reorder(self, order: Iterable[Any]) -> "HMM":
+    def reorder(self, order: Iterable[Any]) -> Self:
         """The same model, with its state `order[i]` (a number or a name) as state i."""
         order = read_order(order, self.n_states, self.states)
         return self.replace(
@@ -148,13 +148,8 @@ class HMM(Model):
             end=None if self.end is None else self.end[order],
         )
 
-    def aligned_to(self, other: "HMM") -> "HMM":
-        """This model, reordered so that each state's emissions are most like `other`'s."""
-        if not isinstance(other, HMM):
-            raise TypeError(f"aligned_to takes an HMM, not {type(other).__name__}")
-        for model in (self, other):
-            model._refuse_covariates("aligned_to")
-        return self.reorder(matching_order(self._chain, other._chain))
+    def _for_matching(self) -> Chain:
+        return Chain(self.start, self._moves, self.emissions) if self._logit else self._chain
 
     @cached_property
     def _walker(self) -> core.RowSampler:

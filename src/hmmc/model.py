@@ -1,7 +1,7 @@
 """The inference methods, shared by every kind of model that lowers itself to a chain."""
 
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from hmmc.emissions import Emissions
 from hmmc.notebook import model_html
 from hmmc.observations import Encoded, Sequences, read_sequences
 from hmmc.observations.inputs import read_inputs, refuse_unused
-from hmmc.outlook import conditional_forecast
+from hmmc.ordering import matching_order
+from hmmc.outlook import forecast_after
 from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
 from hmmc.results import Path
 from hmmc.saving.files import FilePath, write_atomically
@@ -50,6 +51,22 @@ class Model(Value):
     def _path(self, states: Array, log_prob: Any, sequences: Sequences, encoded: Encoded) -> Path:
         observed = self._chain.emissions._observed(encoded[0]), encoded[1]
         return Path(states, log_prob, self.states, sequences, observed)
+
+    def reorder(self, order: Iterable[Any]) -> Self:
+        """The same model, with its state `order[i]` (a number or a name) as state i."""
+        raise NotImplementedError
+
+    def _for_matching(self) -> Chain:
+        """The emissions, on a chain of the model's own states."""
+        raise NotImplementedError
+
+    def aligned_to(self, other: "Model") -> Self:
+        """This model, reordered so that each state's emissions are most like `other`'s."""
+        if not isinstance(other, Model):
+            raise TypeError(f"aligned_to takes a model, not {type(other).__name__}")
+        if self.emissions.is_conditional or other.emissions.is_conditional:
+            raise TypeError("aligned_to takes no model with Regression: use reorder")
+        return self.reorder(matching_order(self._for_matching(), other._for_matching()))
 
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
@@ -235,17 +252,13 @@ class Model(Value):
     ) -> Forecast:
         """The states and observations of the `horizon` steps that follow `x`.
 
-        `future_inputs` has the covariates of those steps, for a model that uses any.
+        `future_inputs` has the covariates of those steps, for a model that uses any. Many
+        sequences share one table of them, or have a list with a table for each.
         """
         chain, (sequences, encoded) = self._chain, self._read(x, lengths, groups, inputs)
         beliefs = last_beliefs(chain, sequences, encoded, threads)
         if chain.emissions.is_conditional:
-            if sequences.lengths is not None:
-                raise ValueError("with covariates or lags, forecast one sequence at a time")
-            past = np.full(chain.emissions.lags, np.nan)
-            if 0 < len(past) <= len(sequences.table):
-                past[:] = sequences.table.numbers().ravel()[::-1][: len(past)]
-            return conditional_forecast(chain, chain.folded(beliefs), past, horizon, future_inputs)
+            return forecast_after(chain, sequences, chain.folded(beliefs), horizon, future_inputs)
         refuse_unused(future_inputs, False)
         return forecast_from(self._chain, beliefs, horizon, filtered=True)
 

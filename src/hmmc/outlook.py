@@ -1,5 +1,8 @@
 """Forecasts from a model with covariates or lags."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,8 +10,9 @@ from hmmc.arrays import Floats, whole_number
 from hmmc.chain import Chain
 from hmmc.emissions import Gaussian, Regression
 from hmmc.emissions.base import by_feature
-from hmmc.observations import BadRowError
+from hmmc.observations import BadRowError, Sequences
 from hmmc.observations.inputs import read_inputs, refuse_unused
+from hmmc.observations.table import library_of
 from hmmc.pairs import PairChain
 from hmmc.prediction import Forecast
 
@@ -21,14 +25,46 @@ class RegressionForecast(Forecast):
     def __init__(self, probs: Floats, family: Regression, means: Floats) -> None:
         super().__init__(probs, family)
         self._family, self._means = family, means
-        self.mean = (probs * means).sum(axis=1)
+        self.mean = (probs * means).sum(axis=-1)
 
     def quantile(self, q: ArrayLike) -> Floats:
-        if self._family.lags and len(self.probs) > 1:
+        if self._family.lags and self.probs.shape[-2] > 1:
             raise ValueError("with lags, quantiles are exact only for a horizon of 1")
-        steps = zip(self.probs, self._means, strict=True)
+        steps = zip(self._rows, self._means.reshape(self._rows.shape), strict=True)
         each = (Forecast(p[None], Gaussian(m, self._family.variances)) for p, m in steps)
-        return np.concatenate([step.quantile(q) for step in each], axis=-1)
+        found = np.concatenate([step.quantile(q) for step in each], axis=-1)
+        return found.reshape(*found.shape[:-1], *self.probs.shape[:-1])
+
+
+def forecast_after(
+    chain: Chain, sequences: Sequences, beliefs: Floats, horizon: int, inputs: Any
+) -> Forecast:
+    """`beliefs` are those at the end of the sequence, or a row for each of many."""
+    lags, spans = chain.emissions.lags, list(pairwise(sequences.bounds.tolist()))
+    values = sequences.table.numbers().ravel() if lags else np.empty(0)
+    pasts = np.full((len(spans), lags), np.nan)
+    for past, (start, stop) in zip(pasts, spans, strict=True):
+        if stop - start >= lags:
+            past[:] = values[stop - lags : stop][::-1]
+    if sequences.lengths is None:
+        return conditional_forecast(chain, beliefs, pasts[0], horizon, inputs)
+
+    first = inputs[0] if isinstance(inputs, list | tuple) and inputs else None
+    futures = (
+        inputs if isinstance(first, np.ndarray) or library_of(first) else [inputs] * len(spans)
+    )
+    if len(futures) != len(spans):
+        raise ValueError(f"future_inputs lists {len(futures)} table(s) for {len(spans)} sequences")
+    each: list[Any] = []
+    for belief, past, future in zip(beliefs, pasts, futures, strict=True):
+        try:
+            each.append(conditional_forecast(chain, belief, past, horizon, future))
+        except ValueError as error:
+            raise ValueError(f"sequence {len(each)}: {error}") from None
+    probs, family = np.stack([own.probs for own in each]), each[0]._emissions
+    if isinstance(family, Regression):
+        return RegressionForecast(probs, family, np.stack([own._means for own in each]))
+    return Forecast(probs, family)
 
 
 def conditional_forecast(

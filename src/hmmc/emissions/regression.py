@@ -128,6 +128,8 @@ class Regression(Family):
         y = rng.normal(self.intercepts[states], np.sqrt(self.variances)[states])
         y += np.einsum("tp,tp->t", covariates, slopes[states, self.lags :])
         core.add_lags(y, states.astype(np.int64), slopes[:, : self.lags])
+        if (lost := ~np.isfinite(y)).any():
+            raise BadRowError(int(lost.argmax()), "the sample overflows, as explosive lags make it")
         return y
 
     def _log_tails(self, x: Floats) -> Tails:

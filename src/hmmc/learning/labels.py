@@ -138,6 +138,7 @@ def states_of(known: list[Any], n_states: int | None) -> tuple[int, Names]:
 
 
 def _in_rows(labels: Any, sequences: Sequences) -> Array:
+    sequences.require_same_order("labels", labels)
     is_nested = (
         sequences.lengths is not None
         and isinstance(labels, list | tuple)

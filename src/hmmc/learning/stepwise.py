@@ -61,7 +61,8 @@ class StepwiseEM:
         threads: int | None = None,
     ) -> None:
         if not isinstance(model, HMM):
-            raise TypeError(f"StepwiseEM starts from an HMM, such as a first fit, not {model!r}")
+            kind = type(model).__name__
+            raise TypeError(f"StepwiseEM starts from an HMM, such as a first fit, not {kind}")
         model._refuse_covariates("StepwiseEM")
         if not model.normalized:
             raise ValueError("StepwiseEM needs probabilities, not a model with normalized=False")

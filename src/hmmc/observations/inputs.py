@@ -60,6 +60,11 @@ class Inputs(NamedTuple):
 
 def read_inputs(inputs: Any, n_rows: int, like: Sequences | None = None) -> Inputs:
     """Any form that observations take, put in the row order of `like`."""
+    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if listed and isinstance(listed[0], str):
+        raise TypeError(f"inputs takes numbers, not names: pass a table such as x[{listed[:1]}]")
+    if like:
+        like.require_same_order("inputs", inputs)
     try:
         given = read_sequences(inputs, _Numbers())
     except ValueError as error:

@@ -144,6 +144,7 @@ def _gather_groups(sequences: Sequences, groups: Any) -> None:
     """Brings each group's rows together, in their given order. Works on runs of equal ids."""
     if isinstance(groups, str | int):
         raise TypeError(f"groups={groups!r} names a column, but x is not a DataFrame")
+    sequences.require_same_order("groups", groups)
     ids, n_rows = array_of(groups), len(sequences.table)
     if ids.shape != (n_rows,):
         raise ValueError(f"groups has shape {ids.shape}, but there are {n_rows} rows")

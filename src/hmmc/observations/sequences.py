@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hmmc.arrays import Array
 from hmmc.errors import BadObservationError
-from hmmc.observations.table import BadRowError, Table
+from hmmc.observations.table import BadRowError, Table, library_of
 
 
 class Sequences:
@@ -52,6 +52,18 @@ class Sequences:
             return [_label(*pair, columns) for pair in zip(arranged, self.index, strict=True)]
         return _label(arranged, self.index, columns)
 
+    def require_same_order(self, name: str, beside: Any) -> None:
+        """Rows are paired by position, so pandas indexes must not say that they pair otherwise."""
+        if self.index is None:
+            return
+        parts = beside if self.is_list and isinstance(beside, list | tuple) else [beside]
+        for own, part in zip(self.index if self.is_list else [self.index], parts, strict=False):
+            if own is not None and library_of(part) == "pandas" and _is_shuffled(own, part):
+                raise ValueError(
+                    f"{name} has the index of x, but in another order. Rows are paired by "
+                    "position: put them in the same order, or pass an array"
+                )
+
     def refusal(self, error: BadRowError) -> BadObservationError:
         """The error for one of our rows, naming its place in the input."""
         bounds = self.bounds
@@ -63,6 +75,13 @@ class Sequences:
         if self.lengths is not None and not self.is_list:
             place += f" (row {error.row if self.order is None else self.order[error.row]})"
         return BadObservationError(sequence, step, f"observation at {place}: {error.problem}")
+
+
+def _is_shuffled(index: Any, part: Any) -> bool:
+    other = getattr(part, "index", index)
+    if len(other) != len(index) or other.equals(index) or other.nlevels != index.nlevels:
+        return False
+    return bool(other.isin(index).all() and index.isin(other).all())
 
 
 def _label(values: Array, index: Any, columns: Sequence[Hashable] | None) -> Any:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hmmc._native import core
 from hmmc.arrays import Floats, probability_rows, require_shape
+from hmmc.emissions import ContextCategorical
 from hmmc.model import Model
 from hmmc.online.stream import Online, as_rows
 from hmmc.outlook import conditional_forecast
@@ -31,10 +32,12 @@ class OnlineFilter(core.FilterStream, Online):
         """Begins a new stream: from the model's start, or after a step with these `probs`."""
         belief = None
         if probs is not None:
-            if self._chain.n_states != self._model.n_states:
+            family = self._model.emissions
+            looks_back = family.lags or (isinstance(family, ContextCategorical) and family.order)
+            if looks_back or self._chain.n_states != self._model.n_states:
                 raise ValueError(
-                    f"the filter of a {type(self._model).__name__} knows more than probs can "
-                    "say: pickle it to resume"
+                    "this model's filter knows more than probs can say, about earlier states or "
+                    "observations: pickle it to resume"
                 )
             belief = probability_rows("probs", probs, 1)
             require_shape("probs", belief, (self._model.n_states,), "to match the model")

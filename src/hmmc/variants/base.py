@@ -11,7 +11,7 @@ from hmmc.chain import Chain, Counts
 from hmmc.emissions import Emissions, LogScores
 from hmmc.hmm import HMM, check_emissions, read_names
 from hmmc.model import Model
-from hmmc.ordering import matching_order, read_order
+from hmmc.ordering import read_order
 from hmmc.results import ExpectedCounts
 from hmmc.stationary import long_run_shares
 from hmmc.transitions import Moves
@@ -70,11 +70,10 @@ class Variant(Model):
         }
         return self.replace(**(parts | self._permuted(order)))
 
-    def aligned_to(self, other: Model) -> Self:
-        """This model, reordered so that each state's emissions are most like `other`'s."""
-        if not isinstance(other, Model):
-            raise TypeError(f"aligned_to takes a model, not {type(other).__name__}")
-        return self.reorder(matching_order(_emitting(self), _emitting(other)))
+    def _for_matching(self) -> Chain:
+        n = self.n_states
+        staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
+        return Chain(np.ones(n), staying, self.emissions)
 
     @cached_property
     def _hidden(self) -> HMM:
@@ -88,10 +87,3 @@ class Variant(Model):
         path = self._hidden._draw_states(length, rng)
         states = path if owners is None else owners[path]
         return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
-
-
-def _emitting(model: Model) -> Chain:
-    """The model's emissions, on a chain that never moves."""
-    n = model.n_states
-    staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
-    return Chain(np.ones(n), staying, model.emissions)
