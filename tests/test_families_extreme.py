@@ -8,6 +8,7 @@ from cases import assert_close
 from families import CASES, chain_of
 
 import hmmc
+from hmmc.emissions.shapes import shape_with_gap
 
 mp = pytest.importorskip("mpmath").mp.clone()
 mp.dps = 60
@@ -207,3 +208,8 @@ def test_leaps_in_the_dofs_never_lose(dof):
     for _ in range(25):
         models.append(hmmc.fit(x, models[-1], max_iter=1).model)
     assert np.diff([model.log_likelihood(x) for model in models]).min() > -1e-9
+
+
+def test_gamma_shapes_of_nearly_constant_data():
+    gaps = np.geomspace(1e-20, 1e-10, 400)
+    np.testing.assert_allclose(shape_with_gap(gaps), 0.5 / gaps, rtol=1e-9)

@@ -25,10 +25,13 @@ def shape_with_gap(gap: Floats) -> Floats:
     from scipy.special import digamma, zeta
 
     gap = np.maximum(gap, 1e-200)
-    shape = rough = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    rough = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    # For a tiny gap, rounding could step to a huge negative shape, on which zeta takes days.
+    is_tiny = gap < 1e-4
+    shape, gap = np.where(is_tiny, 1.0, rough), np.where(is_tiny, np.euler_gamma, gap)
     for _ in range(3):
         shape = shape / (1 + (np.log(shape) - digamma(shape) - gap) / (1 - shape * zeta(2, shape)))
-    return np.where(gap < 1e-4, rough, shape)
+    return np.where(is_tiny, rough, shape)
 
 
 def shape_with_mean_log(mean_log: Floats) -> Floats:
