@@ -21,6 +21,7 @@ X, U = (pd.Series(row, list("abcdefgh")) for row in np.random.default_rng(0).nor
         lambda beside: DRIVEN.log_likelihood(X, inputs=beside),
         lambda beside: DRIVEN.log_likelihood([X, X], inputs=[U, beside]),
         lambda beside: DRIVEN.log_likelihood(X, inputs=U, groups=beside > 0),
+        lambda beside: hmmc.OnlineFilter(DRIVEN).extend(X, beside),
         lambda beside: hmmc.fit(X, hmmc.Gaussian(), labels=beside > 0, seed=0).log_likelihood,
     ],
 )
@@ -71,3 +72,17 @@ def test_many_forecasts_with_covariates_are_those_of_each_alone(family, horizon)
         assert_allclose(many.mean[k], alone.mean)
         if horizon == 1 or not family.lags:
             assert_allclose(many.quantile([0.1, 0.9])[:, k], alone.quantile([0.1, 0.9]))
+
+
+@pytest.mark.parametrize("gap", [1e6, 1e9])
+def test_regressions_far_apart_keep_their_own_variances(gap):
+    noise, u = np.random.default_rng(0).normal(size=(2, 2, 40))
+    y = noise + np.array([[0], [gap]])
+    model = hmmc.fit(y.ravel(), hmmc.Regression(), 2, inputs=u.ravel(), restarts=2, seed=0).model
+    squares = [np.polyfit(u[k], noise[k], 1, full=True)[1][0] for k in range(2)]
+    assert_allclose(model.emissions.variances, np.divide(squares, 40), rtol=1e-5)
+
+
+def test_sequences_no_longer_than_the_lags_cannot_be_fitted():
+    with pytest.raises(ValueError, match="only a lag"):
+        hmmc.fit(X, hmmc.Regression(lags=2), 2, lengths=[2] * 4)

@@ -160,8 +160,8 @@ class Regression(Family):
         return self.replace(intercepts=[0], coefficients=slopes, variances=[1])
 
     def _floors(self, x: Floats, is_given: bool) -> float:
-        """By the scale of the residuals of one regression, which may be far below that of y."""
-        floor = float(variance_floors(self._points(x)[:, :1])[0])
+        """By the finer scale: that of y, or of the residuals of one regression."""
+        floor = float(variance_floors(self._points(x)).min())
         floor = max(floor, 1e-28 * float(np.nan_to_num(x[:, 0] ** 2).mean()))
         return min(floor, float(self.variances.min())) if is_given else floor
 

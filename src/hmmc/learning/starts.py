@@ -27,7 +27,8 @@ class Starts:
         rng: "np.random.Generator",
     ) -> None:
         if np.isnan(rows).all():
-            raise ValueError("every observation is missing, so there is nothing to fit")
+            lagged = " or only a lag" if origin.emissions.lags else ""
+            raise ValueError(f"every observation is missing{lagged}, so there is nothing to fit")
         self.origin, self.sample, self.rows, self.rng = origin, sample, rows, rng
         self.n_states, self.bounds, self.is_ordered = (
             sample.n_labels,

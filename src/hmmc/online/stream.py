@@ -125,6 +125,7 @@ class Online(core.Stream):
         sequences = read_sequences(chunk, self._chain.emissions)
         if sequences.lengths is not None:
             raise ValueError("that is a list of sequences: pass one array, table or flat list")
+        sequences.require_same_order("inputs", inputs)
         return sequences.table
 
     @contextmanager
