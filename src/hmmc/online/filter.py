@@ -32,7 +32,7 @@ class OnlineFilter(core.FilterStream, Online):
         """Begins a new stream: from the model's start, or after a step with these `probs`."""
         belief = None
         if probs is not None:
-            family = self._model.emissions
+            family = self._chain.emissions
             looks_back = family.lags or (isinstance(family, ContextCategorical) and family.order)
             if looks_back or self._chain.n_states != self._model.n_states:
                 raise ValueError(
