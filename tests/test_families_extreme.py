@@ -213,3 +213,10 @@ def test_leaps_in_the_dofs_never_lose(dof):
 def test_gamma_shapes_of_nearly_constant_data():
     gaps = np.geomspace(1e-20, 1e-10, 400)
     np.testing.assert_allclose(shape_with_gap(gaps), 0.5 / gaps, rtol=1e-9)
+
+
+@pytest.mark.parametrize("family", [hmmc.Gamma(), hmmc.Exponential()])
+@pytest.mark.parametrize("unit", [1e-160, 1e160])
+def test_amounts_beyond_any_scale_are_refused(family, unit):
+    with pytest.raises(ValueError, match="change the units"):
+        hmmc.fit(np.arange(1, 9) * unit, family, 2)

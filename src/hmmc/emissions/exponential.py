@@ -9,7 +9,7 @@ from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting, by_feature
 from hmmc.emissions.estimation import state_means, variance_floors
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import LARGEST, SMALLEST, Limits, ScalarFamily, Values
+from hmmc.emissions.scalar import LARGEST, SMALLEST, Limits, ScalarFamily, Values, require_scalable
 
 
 class Exponential(ScalarFamily):
@@ -45,6 +45,7 @@ class Exponential(ScalarFamily):
         return np.cbrt(x)
 
     def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
+        require_scalable(x)
         return {"rates": 1 / state_means(x, states, n_states)}
 
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:

@@ -17,6 +17,7 @@ from hmmc.emissions.scalar import (
     ScalarFamily,
     Values,
     most_precision,
+    require_scalable,
 )
 from hmmc.emissions.shapes import recentred_gap, shape_with_gap, shape_with_mean_log
 from hmmc.emissions.tails import gamma_tails, within
@@ -103,6 +104,7 @@ class Gamma(ScalarFamily):
         return np.cbrt(x)
 
     def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
+        require_scalable(x)
         positive = np.where(x > 0, x, np.nan)
         means = state_means(positive, states, n_states)
         means[means == 0] = 1

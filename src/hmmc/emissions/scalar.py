@@ -24,6 +24,16 @@ def most_precision(x: Floats) -> Floats:
     return np.minimum(1 / variance_floors(x), 1e18)
 
 
+def require_scalable(x: Floats) -> None:
+    """Refuses amounts whose scale no parameter can reach, where a fit would stop at the limit."""
+    for size in x.max(axis=0, where=x > 0, initial=0):
+        if size and not SMALLEST <= size <= LARGEST:
+            raise ValueError(
+                f"the largest observation is {size:g}, but scales run from {SMALLEST:g} to "
+                f"{LARGEST:g}: change the units"
+            )
+
+
 class ScalarFamily(Family):
     """Every parameter is (N,), or (N, D) for D independent features.
 
