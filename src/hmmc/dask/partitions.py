@@ -23,9 +23,9 @@ class Partitions(Pieces):
 
     def each(self, step: Step) -> list[Any]:
         """Lazily. The step goes as bytes, so that a model is checked in a task, not in transit."""
-        packed = dask.delayed(cloudpickle.dumps(step))
-        run = dask.delayed(_run)
-        return [run(packed, number, part) for number, part in enumerate(self.parts)]
+        # Inside the task: as a second dependency it could draw the partition to another worker.
+        run = dask.delayed(partial(_run, cloudpickle.dumps(step)))
+        return [run(number, part) for number, part in enumerate(self.parts)]
 
     def mapped(self, step: Step) -> "Partitions":
         return Partitions(list(dask.persist(*self.each(step))))

@@ -18,7 +18,7 @@ from hmmc.emissions.scalar import (
     Values,
     most_precision,
 )
-from hmmc.emissions.shapes import gamma_rest, log_gap, recentred_gap
+from hmmc.emissions.shapes import gamma_rest, log_gap, recentred_gap, trigamma
 from hmmc.emissions.tails import beta_tails
 
 MOST_NEWTON_STEPS = 60
@@ -114,10 +114,8 @@ def _fit(both: Floats, means: Floats, gaps: Floats) -> Floats:
 
 def _newton_step(both: Floats, means: Floats, gaps: Floats, free: Array) -> Floats:
     """The Hessian is a diagonal plus a constant, which inverts in closed form."""
-    from scipy.special import zeta
-
     total = both.sum(axis=0)
     slopes = _log_ratios(both, means) - gaps + log_gap(both) - log_gap(total)
-    inverses = free / zeta(2, both)
-    shared = (slopes * inverses).sum(axis=0) / (1 / zeta(2, total) - inverses.sum(axis=0))
+    inverses = free / trigamma(both)
+    shared = (slopes * inverses).sum(axis=0) / (1 / trigamma(total) - inverses.sum(axis=0))
     return (slopes + shared) * inverses

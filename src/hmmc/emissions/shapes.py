@@ -20,27 +20,34 @@ def log_gap(shape: Floats) -> Floats:
     return np.where(shape < 1e4, np.log(shape) - digamma(shape), (0.5 + 1 / (12 * shape)) / shape)
 
 
+def trigamma(x: Floats) -> Floats:
+    """NaN unless x > 0: SciPy's series takes a step for each unit below 0."""
+    from scipy.special import zeta
+
+    return zeta(2, np.where(x > 0, x, np.nan))
+
+
 def shape_with_gap(gap: Floats) -> Floats:
     """The inverse of `log_gap`: Minka's approximation, then Newton's method on 1 / shape."""
-    from scipy.special import digamma, zeta
+    from scipy.special import digamma
 
     gap = np.maximum(gap, 1e-200)
     rough = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
-    # For a tiny gap, rounding could step to a huge negative shape, on which zeta takes days.
+    # For a tiny gap, rounding could step to a negative shape.
     is_tiny = gap < 1e-4
     shape, gap = np.where(is_tiny, 1.0, rough), np.where(is_tiny, np.euler_gamma, gap)
     for _ in range(3):
-        shape = shape / (1 + (np.log(shape) - digamma(shape) - gap) / (1 - shape * zeta(2, shape)))
+        shape = shape / (1 + (np.log(shape) - digamma(shape) - gap) / (1 - shape * trigamma(shape)))
     return np.where(is_tiny, rough, shape)
 
 
 def shape_with_mean_log(mean_log: Floats) -> Floats:
     """The inverse of digamma, by Newton's method."""
-    from scipy.special import digamma, zeta
+    from scipy.special import digamma
 
     shape = np.where(mean_log > -2.22, np.exp(mean_log) + 0.5, -1 / (mean_log + np.euler_gamma))
     for _ in range(5):
-        shape -= (digamma(shape) - mean_log) / zeta(2, shape)
+        shape -= (digamma(shape) - mean_log) / trigamma(shape)
     return shape
 
 
