@@ -127,3 +127,8 @@ def test_long_data_is_raced_on_a_sample_and_finished_on_all():
     x = truth.sample(300_000, seed=0)[0].astype(np.uint8)
     expected = fit(x, truth).log_likelihood
     assert checked_fit(x, Categorical(), 2).log_likelihood == pytest.approx(expected, abs=0.05)
+
+
+def test_data_whose_variance_would_underflow_is_refused():
+    with pytest.raises(ValueError, match=r"feature 0 .* multiply"):
+        hmmc.fit(np.random.default_rng(0).normal(size=50) * 1e-160, hmmc.Gaussian(), 2)

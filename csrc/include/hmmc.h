@@ -27,7 +27,7 @@ extern "C" {
 #define HMMC_MAX_FEATURES 16777216
 #define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
 #define HMMC_MAX_ROWS 35184372088832   /* 2^45 */
-#define HMMC_MAX_BEST_PATHS 1000000
+#define HMMC_MAX_BEST_PATHS 100000
 #define HMMC_MAX_ALIGNED 1099511627776 /* frames times targets: 2^40 */
 #define HMMC_MAX_WEIGHT 1e250
 
@@ -71,6 +71,9 @@ hmmc_isa hmmc_best_isa(void);
  *   "beta"                   D alphas, then D betas
  *   "student_t"              D locations, D scales, then D degrees of freedom
  *   "von_mises"              D mean angles in radians, then D concentrations
+ *   "regression"             an intercept, K coefficients, a variance and K centres (any finite
+ *                            numbers); the features are y and then its K regressors
+ *   "logit_moves"            for a chain over pairs of states: see kernels/families/logit_moves.c
  *   "log_scores"             none: the C features are the log densities themselves */
 typedef struct {
     const char *family;

@@ -24,22 +24,21 @@ INLINE vec vminus_logs_of_two(vec x, vec k)
     return vfma(k, vsplat(-LN_2_LOW), vfma(k, vsplat(-LN_2_HIGH), x));
 }
 
-/* exp(r) for |r| <= ln 2 / 2, by a Chebyshev fit. exp(0) is exactly 1. */
+/* exp(r) for |r| <= ln 2 / 2, as 1 + r + r^2 times a Chebyshev fit. */
 INLINE vec vexp_near_zero(vec r)
 {
-    static const double fit[] = {2.5105217004720745e-08,
-                                 2.7626371065696354e-07,
-                                 2.7557255400206422e-06,
-                                 2.480150431378554e-05,
-                                 0.00019841269874820627,
-                                 0.001388888893251478,
-                                 0.008333333333326136,
-                                 0.041666666666573066,
-                                 0.1666666666666667,
-                                 0.5000000000000006,
-                                 1.0,
-                                 1.0};
-    return vpolynomial(r, fit, sizeof fit / sizeof *fit);
+    static const double fit[] = {2.5105217004720745e-08, 2.7626371065696354e-07,
+                                 2.7557255400206422e-06, 2.480150431378554e-05,
+                                 0.00019841269874820627, 0.001388888893251478,
+                                 0.008333333333326136,   0.041666666666573066,
+                                 0.1666666666666667,     0.5000000000000006};
+    /* The odd and the even powers side by side, which halves the wait. */
+    vec square = r * r, odd = vsplat(fit[0]), even = vsplat(fit[1]);
+    UNROLL_FOR (size_t i = 2; i < 10; i += 2) {
+        odd = vfma(odd, square, vsplat(fit[i]));
+        even = vfma(even, square, vsplat(fit[i + 1]));
+    }
+    return 1 + vfma(vfma(odd, r, even), square, r);
 }
 
 /* exp(x) for x <= 709. Results below 2^-1021 may be 0, and NaN gives 0. */

@@ -23,6 +23,11 @@ def variance_floors(x: Floats) -> Floats:
     gaps.sort()  # NaN goes last.
     floors = []
     for feature, count in enumerate((gaps > 0).sum(axis=1).tolist()):
+        if count and gaps.item(feature, count - 1) < 1e-145:
+            raise ValueError(
+                f"the values of feature {feature} lie within 1e-145 of each other, so their "
+                "variance is too small for a double: multiply the data by a constant"
+            )
         if count:
             size, gap = values.item(feature, count // 2), gaps.item(feature, count // 4)
             least = max(FLOOR**0.5 * gap * count, 1e-15 * abs(size))
