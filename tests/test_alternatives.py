@@ -223,7 +223,7 @@ def test_refusals(isa, method, n):
     with pytest.raises(TypeError, match="whole number"):
         call(x, 2.5)
     with pytest.raises(ValueError, match="beyond the limit"):
-        call(x, 10**6)
+        call(np.tile(x, (10, 1)), 10**5)
     x[4007] = -np.inf
     for count in (1, 4):
         with pytest.raises(hmmc.ImpossibleSequenceError) as raised:
