@@ -130,5 +130,5 @@ def test_long_data_is_raced_on_a_sample_and_finished_on_all():
 
 
 def test_data_whose_variance_would_underflow_is_refused():
-    with pytest.raises(ValueError, match=r"feature 0 .* multiply"):
+    with pytest.raises(ValueError, match=r"feature 0 .* change the units"):
         fit(np.random.default_rng(0).normal(size=50) * 1e-160, Gaussian(), 2)

@@ -26,7 +26,7 @@ def variance_floors(x: Floats) -> Floats:
         if count and gaps.item(feature, count - 1) < 1e-145:
             raise ValueError(
                 f"the values of feature {feature} lie within 1e-145 of each other, so their "
-                "variance is too small for a double: multiply the data by a constant"
+                "variance is too small for a double: change the units"
             )
         if count:
             size, gap = values.item(feature, count // 2), gaps.item(feature, count // 4)
