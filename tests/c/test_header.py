@@ -14,6 +14,7 @@ import hmmc
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "c" / "filter.c"
 MODELS = models()
+NOT_EXPORTED = ["contextual", "covariates"]
 
 
 def library(*options):
@@ -33,13 +34,15 @@ def run(folder, text=""):
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(MODELS) - {"named", "odd_symbols"}))
+@pytest.mark.parametrize("name", sorted(set(MODELS) - {"named", "odd_symbols", *NOT_EXPORTED}))
 def test_the_example_filters_as_python_does(name, tmp_path):
     model = MODELS[name]
     if name == "log_scores":
         x = np.random.default_rng(0).normal(size=(50, 3))
     elif name == "multinomial":
         x = np.random.default_rng(0).integers(4, size=(50, 3))
+    elif type(model) is not hmmc.HMM:
+        x = model.sample(50, seed=0)[0]
     else:
         x = model.replace(start=[0.5, 0.5], transitions=np.full((2, 2), 0.5)).sample(50, seed=0)[0]
     values, codes = model._read(x, None, None, None)[1]
@@ -52,10 +55,22 @@ def test_the_example_filters_as_python_does(name, tmp_path):
     assert result.returncode == 0
     assert b"skipped row 9" in result.stderr
     live, lines = hmmc.OnlineFilter(model), result.stdout.decode().splitlines()
+    owners = np.arange(model.n_states) if model._chain.owners is None else model._chain.owners
+    names = model.states or range(model.n_states)
     for line, row in zip(lines, [*x[:7], None, *x[7:]], strict=True):
-        expected = [live.update(row), *live.probs]
-        assert_close([float(cell) for cell in line.split("\t")], [live.state, *expected], 1e-13)
+        state, gain, *cells = line.split("\t")
+        # A variant is exported as its joint chain, whose states each belong to one of its own.
+        probs = np.bincount(owners, np.array(cells, float))
+        assert_close([float(gain), *probs], [live.update(row), *live.probs], 1e-13)
+        assert state == str(names[owners[np.argmax(np.array(cells, float))]])
     assert run(tmp_path, "high").returncode == 1
+
+
+@pytest.mark.parametrize("name", NOT_EXPORTED)
+def test_what_c_cannot_run_is_refused(name, tmp_path):
+    with pytest.raises(TypeError):
+        MODELS[name].save_c_header(tmp_path / "model.h")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("compiler", ["cc -std=c99 -static", "c++ -std=c++11", "clang -std=c11"])
