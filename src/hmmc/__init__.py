@@ -1,6 +1,6 @@
 """Fast, exact hidden Markov models."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hmmc._native import core as _core
 from hmmc.alignment import Alignment, align
@@ -26,16 +26,6 @@ from hmmc.emissions import (
 )
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.hmm import HMM
-from hmmc.learning import (
-    Batch,
-    Batches,
-    FitResult,
-    Selection,
-    StepwiseEM,
-    fit,
-    fit_chain,
-    select_states,
-)
 from hmmc.logit import LogitTransitions
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.prediction import Forecast
@@ -50,6 +40,18 @@ from hmmc.variants import (
     NegativeBinomialDurations,
     PoissonDurations,
 )
+
+if TYPE_CHECKING:
+    from hmmc.learning import (
+        Batch,
+        Batches,
+        FitResult,
+        Selection,
+        StepwiseEM,
+        fit,
+        fit_chain,
+        select_states,
+    )
 
 __version__ = "0.1.0"
 
@@ -115,8 +117,16 @@ def info() -> dict[str, Any]:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _IMPORTED_ON_USE:
-        raise AttributeError(f"module 'hmmc' has no attribute {name!r}")
+    """Imports fitting and the optional parts on use, so that a program that filters starts fast."""
     from importlib import import_module
 
-    return import_module(f"hmmc.{name}")
+    if name in _IMPORTED_ON_USE:
+        return import_module(f"hmmc.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'hmmc' has no attribute {name!r}")
+    globals()[name] = getattr(import_module("hmmc.learning"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -18,7 +18,7 @@ SPARSE_KINDS = frozenset(
 def built_in_classes() -> dict[str, type]:
     """All that a file may name: the public classes that are defined by their arguments."""
     package = sys.modules["hmmc"]
-    public = {name: getattr(package, name) for name in package.__all__}
+    public = {name: vars(package).get(name) for name in package.__all__}  # Imports nothing more.
     return {
         name: kind
         for name, kind in public.items()
