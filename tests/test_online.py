@@ -13,7 +13,7 @@ from cases import KINDS, arguments, assert_close, dense, random_model, random_sc
 
 import hmmc
 from hmmc import reference
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.model import Model
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]

@@ -31,7 +31,7 @@ from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterb
 from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
 from hmmc.saving.reading import load
-from hmmc.topologies import banded, left_to_right
+from hmmc.transitions import banded, left_to_right
 from hmmc.variants import (
     HSMM,
     HigherOrderHMM,

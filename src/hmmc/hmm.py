@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc._native import core
-from hmmc.alternatives import draw_paths, draw_unobserved
 from hmmc.arrays import (
     Array,
     Floats,
@@ -20,19 +19,20 @@ from hmmc.arrays import (
     state_type,
     whole_number,
 )
-from hmmc.chain import Chain
+from hmmc.chains.alternatives import draw_paths, draw_unobserved
+from hmmc.chains.chain import Chain
+from hmmc.chains.ordering import read_order
+from hmmc.chains.pairs import PairChain
 from hmmc.emissions import Emissions, LogScores, Poisson
 from hmmc.emissions.alphabet import distinct_items
 from hmmc.logit import LogitTransitions
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Sequences, Table
 from hmmc.observations.inputs import Context, Inputs, read_inputs, refuse_unused
-from hmmc.ordering import read_order
-from hmmc.pairs import PairChain
 from hmmc.results import ExpectedCounts
 from hmmc.sampling import listed_sampler
-from hmmc.stationary import long_run_shares
-from hmmc.transitions import Moves, read_moves
+from hmmc.transitions.moves import Moves, read_moves
+from hmmc.transitions.stationary import long_run_shares
 from hmmc.value import given
 
 

@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from hmmc._native import core
-from hmmc.alternatives import draw_paths, rank_paths
 from hmmc.arrays import Array, Floats, state_type, whole_number
-from hmmc.chain import Chain
+from hmmc.chains.alternatives import draw_paths, rank_paths
+from hmmc.chains.chain import Chain
+from hmmc.chains.ordering import matching_order
+from hmmc.display.notebook import model_html
 from hmmc.emissions import Emissions
-from hmmc.notebook import model_html
 from hmmc.observations import Encoded, Sequences, read_sequences
 from hmmc.observations.inputs import read_inputs, refuse_unused
-from hmmc.ordering import matching_order
-from hmmc.outlook import forecast_after
-from hmmc.prediction import Forecast, forecast_from, last_beliefs, residuals
+from hmmc.prediction.forecasts import Forecast, forecast_from, last_beliefs, residuals
+from hmmc.prediction.outlook import forecast_after
 from hmmc.results import Path
 from hmmc.saving.files import FilePath, write_atomically
 from hmmc.saving.header import header_of

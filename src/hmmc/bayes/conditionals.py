@@ -6,9 +6,9 @@ import numpy as np
 
 from hmmc.arrays import Array, Floats, require, spread_to
 from hmmc.bayes.priors import Dirichlet, GammaPrior, NormalInverseWishart
-from hmmc.conjugate import Moments, Normals, Rates, Shares, blocks_of
 from hmmc.emissions import Gaussian
 from hmmc.emissions.gaussian import check_covariances
+from hmmc.learning.conjugate import Moments, Normals, Rates, Shares, blocks_of
 
 TINY = 1e-150  # Nothing allowed is drawn as less.
 FEW_STEPS = 10  # A state with fewer says too little of its spread to scale a prior.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hmmc.alternatives import draw_paths
 from hmmc.arrays import Array, Floats, whole_number
 from hmmc.bayes.conditionals import Events, Symbols, Vectors, draw_shares, read_shares
-from hmmc.chain import Chain
+from hmmc.chains.alternatives import draw_paths
+from hmmc.chains.chain import Chain
 from hmmc.emissions import Categorical, Emissions, Gaussian, Poisson
 from hmmc.hmm import HMM
 from hmmc.learning import fit

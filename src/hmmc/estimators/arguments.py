@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from hmmc.arrays import SUM_TOLERANCE, Floats, float_array, probability_rows, spread_to
-from hmmc.conjugate import Shares
 from hmmc.emissions import LogScores
+from hmmc.learning.conjugate import Shares
 from hmmc.observations import Sequences, read_sequences
 
 LOOSE_SUM = 1.001e-5  # hmmlearn takes a sum this far from 1.

@@ -11,7 +11,6 @@ from sklearn.exceptions import NotFittedError
 
 from hmmc._native.core import MAX_DENSE_STATES
 from hmmc.arrays import Array, Floats, one_of, require_shape, whole_number
-from hmmc.conjugate import Shares
 from hmmc.emissions import Emissions, LogScores
 from hmmc.estimators.arguments import (
     column_names,
@@ -26,6 +25,7 @@ from hmmc.hmm import HMM
 from hmmc.learning import fit
 from hmmc.learning.candidate import PREFIX
 from hmmc.learning.climb import Pace
+from hmmc.learning.conjugate import Shares
 from hmmc.learning.markov import PARTS
 from hmmc.observations import Sequences, Table
 

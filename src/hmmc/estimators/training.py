@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hmmc.arrays import Floats
-from hmmc.chain import Counts
-from hmmc.conjugate import Normals, Rates, Shares
+from hmmc.chains.chain import Counts
 from hmmc.emissions import Emissions, GaussianMixture
 from hmmc.emissions.base import Setting
 from hmmc.hmm import HMM
 from hmmc.learning.candidate import PREFIX, Candidate, read_rules
 from hmmc.learning.climb import Climb, Pace
+from hmmc.learning.conjugate import Normals, Rates, Shares
 from hmmc.learning.fitting import TRIAL_ROWS
 from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
 from hmmc.learning.race import Field, race

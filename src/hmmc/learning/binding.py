@@ -3,7 +3,7 @@
 import numpy as np
 
 from hmmc._native import core
-from hmmc.chain import Chain, refuse_rows
+from hmmc.chains.chain import Chain, refuse_rows
 from hmmc.emissions import Emissions
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Encoded, Sequences

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hmmc.arrays import Array, Floats, real_number
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
 from hmmc.constraints import Constraint
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Setting

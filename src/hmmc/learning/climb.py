@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmmc.chain import Counts
+from hmmc.chains.chain import Counts
 from hmmc.constraints import Simplex
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.coordinates import Coordinates

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from hmmc.arrays import Array, Floats
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.pairs import PairChain
 from hmmc.constraints import SIMPLEX, Constraint
 from hmmc.emissions import Emissions
 from hmmc.hmm import HMM
@@ -14,7 +15,6 @@ from hmmc.learning.candidate import Candidate, Rules
 from hmmc.learning.markov import Frame, MarkovCandidate
 from hmmc.logit import LogitTransitions, log_moves, require_size
 from hmmc.observations.inputs import Inputs, require_inputs
-from hmmc.pairs import PairChain
 from hmmc.transitions import Moves
 
 LOGIT_PARTS = ("transitions.intercepts", "transitions.coefficients")

@@ -4,8 +4,8 @@ import numpy as np
 
 from hmmc.arrays import Floats
 from hmmc.constraints import LEAST, SIMPLEX
-from hmmc.stationary import MOST_ELIMINATED, by_elimination
 from hmmc.transitions import Moves
+from hmmc.transitions.stationary import MOST_ELIMINATED, by_elimination
 
 
 def require_equilibrium(moves: Moves) -> None:

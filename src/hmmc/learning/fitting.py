@@ -6,6 +6,7 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Floats, one_of, real_number, whole_number
+from hmmc.chains.pairs import Paired
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Setting
 from hmmc.hmm import HMM
@@ -30,7 +31,6 @@ from hmmc.logit import LogitTransitions
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Sequences, read_sequences
 from hmmc.observations.inputs import context_of, read_inputs, refuse_unused
-from hmmc.pairs import Paired
 from hmmc.transitions import Moves
 from hmmc.variants.base import Variant
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hmmc.arrays import Array, Floats, read_only
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
 from hmmc.constraints import SIMPLEX, Constraint, Simplex
 from hmmc.emissions import Emissions
 from hmmc.hmm import HMM, check_emissions

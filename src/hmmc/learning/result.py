@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from hmmc.arrays import Floats, read_only
+from hmmc.display.notebook import fit_html
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.climb import Climb
 from hmmc.learning.source import Source
 from hmmc.learning.summary import describe
 from hmmc.learning.uncertainty import standard_errors
-from hmmc.notebook import fit_html
 
 
 class FitResult:

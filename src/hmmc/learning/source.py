@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, float_array, require, require_shape, state_type
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
 from hmmc.emissions import Emissions
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.labels import Labelled, digit_tables, with_labels

@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from hmmc.arrays import Array, Floats
-from hmmc.chain import Counts
+from hmmc.chains.chain import Counts
 from hmmc.learning.binding import Binding
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.labels import Names, read_labels

@@ -13,7 +13,7 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Floats, real_number, whole_number
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
 from hmmc.constraints import Angle, Shared, wrapped
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Family, Setting

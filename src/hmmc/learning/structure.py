@@ -6,7 +6,7 @@ import numpy as np
 
 from hmmc._native.core import MAX_DENSE_STATES
 from hmmc.arrays import Floats
-from hmmc.transitions import Moves, read_moves
+from hmmc.transitions.moves import Moves, read_moves
 
 MOST_DENSE = 1024  # A longer left-to-right chain is given as a sparse matrix.
 

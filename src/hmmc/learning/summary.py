@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from hmmc.display.tables import MOST_SHOWN, cells_of
 from hmmc.learning.candidate import Candidate
-from hmmc.tables import MOST_SHOWN, cells_of
 
 
 def describe(model: Any, candidate: Candidate) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from hmmc.arrays import Array, Floats
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
 from hmmc.constraints import SIMPLEX, Constraint, Simplex
 from hmmc.emissions import Emissions
 from hmmc.learning.candidate import Candidate, Rules

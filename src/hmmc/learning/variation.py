@@ -15,8 +15,8 @@ from hmmc.learning.race import Field, race
 from hmmc.learning.source import Source
 from hmmc.learning.starts import Starts
 from hmmc.learning.variants import HigherOrderCandidate, candidate_of
-from hmmc.stationary import long_run_shares
-from hmmc.transitions import is_sparse
+from hmmc.transitions.moves import is_sparse
+from hmmc.transitions.stationary import long_run_shares
 from hmmc.variants import HSMM, HigherOrderHMM, Mixture
 from hmmc.variants.base import Variant
 from hmmc.variants.durations import MOST_AGES, Durations, DurationTable

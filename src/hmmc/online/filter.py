@@ -11,8 +11,8 @@ from hmmc.arrays import Floats, probability_rows, require_shape
 from hmmc.emissions import ContextCategorical
 from hmmc.model import Model
 from hmmc.online.stream import Online, as_rows
-from hmmc.outlook import conditional_forecast
-from hmmc.prediction import Forecast, forecast_from
+from hmmc.prediction.forecasts import Forecast, forecast_from
+from hmmc.prediction.outlook import conditional_forecast
 
 
 class OnlineFilter(core.FilterStream, Online):

@@ -11,7 +11,7 @@ from matplotlib.path import Path
 from hmmc.arrays import Array, Floats, one_of, real_number
 from hmmc.model import Model
 from hmmc.plot import style
-from hmmc.transitions import Moves, is_sparse, read_moves
+from hmmc.transitions.moves import Moves, is_sparse, read_moves
 
 MOST_NODES = 8  # That are drawn as a graph by default.
 MOST_LABELS = 24  # With more arrows, only their widths give their weights.

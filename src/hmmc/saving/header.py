@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hmmc.arrays import Array
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.emissions import Categorical, ContextCategorical
 from hmmc.emissions.base import Factor
 

@@ -10,7 +10,7 @@ import numpy as np
 from hmmc.emissions import Emissions
 from hmmc.saving.files import FilePath, write_atomically
 from hmmc.saving.format import MAX_BYTES, NAME, SPARSE_KINDS, VERSION, built_in_classes
-from hmmc.transitions import is_sparse
+from hmmc.transitions.moves import is_sparse
 from hmmc.value import Value
 
 

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from hmmc.arrays import Array, Floats, state_type
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.ordering import read_order
 from hmmc.emissions import Emissions, LogScores
 from hmmc.hmm import HMM, check_emissions, read_names
 from hmmc.model import Model
-from hmmc.ordering import read_order
 from hmmc.results import ExpectedCounts
-from hmmc.stationary import long_run_shares
 from hmmc.transitions import Moves
+from hmmc.transitions.stationary import long_run_shares
 
 
 class Variant(Model):

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, distributions, float_array, require_shape
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.expanded import ExpandedChain, listed_moves, require_room
 from hmmc.emissions import Emissions
-from hmmc.expanded import ExpandedChain, listed_moves, require_room
 from hmmc.observations import Sequences
 from hmmc.value import given
 from hmmc.variants.base import Variant

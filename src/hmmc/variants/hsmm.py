@@ -17,11 +17,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, probability_rows, require_shape
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.expanded import ExpandedChain, listed_moves, require_room
 from hmmc.emissions import Emissions
-from hmmc.expanded import ExpandedChain, listed_moves, require_room
-from hmmc.stationary import long_run_shares
-from hmmc.transitions import Moves, read_moves
+from hmmc.transitions.moves import Moves, read_moves
+from hmmc.transitions.stationary import long_run_shares
 from hmmc.value import given
 from hmmc.variants.base import Variant
 from hmmc.variants.durations import ByAge, Durations, DurationTable

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, probability_rows, whole_number
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.transitions import Moves
 from hmmc.value import given

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from hmmc._native import core
 from hmmc.arrays import Floats, probability_rows, require_shape, whole_number
-from hmmc.chain import Chain, Counts
+from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.ordering import read_order
 from hmmc.emissions import Categorical, Emissions
 from hmmc.hmm import read_names
 from hmmc.observations import Encoded, Sequences
-from hmmc.ordering import read_order
-from hmmc.transitions import Moves, read_moves
+from hmmc.transitions.moves import Moves, read_moves
 from hmmc.value import given
 from hmmc.variants.base import Variant
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hmmc._native import core
 from hmmc.arrays import Array, Floats
-from hmmc.chunks import Chunks
+from hmmc.chains.chunks import Chunks
 from hmmc.emissions import Emissions, LogScores
 from hmmc.errors import BadObservationError
 from hmmc.observations import BadRowError, Encoded, Sequences

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmc.tables import MOST_SHOWN, cells_of, shortened
+from hmmc.display.tables import MOST_SHOWN, cells_of, shortened
 from hmmc.value import Value
 
 MOST_PARTS = 16

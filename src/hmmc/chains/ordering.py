@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, index_array
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.observations import read_sequences
 from hmmc.transitions import Moves
 

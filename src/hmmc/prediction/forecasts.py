@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hmmc._native import core
 from hmmc.arrays import Floats, float_array, read_only, require, whole_number
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.errors import BadObservationError
 from hmmc.observations import BadRowError, Encoded, Sequences

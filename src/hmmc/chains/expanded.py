@@ -7,7 +7,7 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, state_type
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.errors import BadObservationError
 from hmmc.observations import BadRowError, Encoded, Sequences
 from hmmc.transitions import Moves

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmmc._native.core import solve_balance
 from hmmc.arrays import Array, Floats
-from hmmc.transitions import Moves
+from hmmc.transitions.moves import Moves
 
 MOST_ELIMINATED = 1024  # States of a dense chain, without first looking for a better way.
 MOST_BAND_CELLS = 2**26

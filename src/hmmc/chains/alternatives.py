@@ -6,7 +6,7 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, state_type, whole_number
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.observations import Encoded, Sequences, Table
 

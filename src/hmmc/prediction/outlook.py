@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Floats, whole_number
-from hmmc.chain import Chain
+from hmmc.chains.chain import Chain
+from hmmc.chains.pairs import PairChain
 from hmmc.emissions import Gaussian, Regression
 from hmmc.emissions.base import by_feature
 from hmmc.observations import BadRowError, Sequences
 from hmmc.observations.inputs import read_inputs, refuse_unused
 from hmmc.observations.table import library_of
-from hmmc.pairs import PairChain
-from hmmc.prediction import Forecast
+from hmmc.prediction.forecasts import Forecast
 
 MOST_STEPS = 100_000
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Array, Floats
-from hmmc.chain import Chain, Counts, observed_rows
+from hmmc.chains.chain import Chain, Counts, observed_rows
+from hmmc.chains.expanded import ExpandedChain, listed_moves
 from hmmc.emissions import ContextCategorical, Emissions, LogScores
 from hmmc.emissions.base import Factor
 from hmmc.emissions.kernels import Kernels
-from hmmc.expanded import ExpandedChain, listed_moves
 from hmmc.logit import LogitTransitions, log_moves
 from hmmc.observations import Encoded, Sequences, Table
 from hmmc.observations.inputs import Context, require_inputs

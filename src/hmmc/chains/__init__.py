@@ -1,0 +1,1 @@
+"""What the kernels run: a chain joined to its emissions, and the chains that stand for others."""

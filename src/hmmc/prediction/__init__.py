@@ -1,0 +1,5 @@
+"""What a model expects to see next."""
+
+from hmmc.prediction.forecasts import Forecast
+
+__all__ = ["Forecast"]
