@@ -7,6 +7,7 @@
 #ifndef HMMC_ONLINE_H
 #define HMMC_ONLINE_H
 
+#include "compensated.h"
 #include "model.h"
 
 /* The head of a stream's memory. The kernels keep their arrays after it. */
@@ -27,9 +28,7 @@ struct hmmc_filter {
 
 static inline void hmmc_add_log_prob(hmmc_filter *filter, double term)
 {
-    double sum = filter->log_likelihood + term, share = sum - filter->log_likelihood;
-    filter->rounding += (filter->log_likelihood - (sum - share)) + (term - share);
-    filter->log_likelihood = sum;
+    add_compensated(&filter->log_likelihood, &filter->rounding, term);
 }
 
 /* One stream of a bank is a record of doubles: its belief, and then these. */

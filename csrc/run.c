@@ -1,6 +1,7 @@
 /* hmmc_run: checks a job, has it planned and run, and gathers the results. */
 #include <math.h>
 
+#include "compensated.h"
 #include "plan.h"
 
 static bool data_fits(const hmmc_model *model, const hmmc_data *data, size_t *longest)
@@ -65,9 +66,7 @@ static void gather_log_probs(const struct plan *plan, double *log_probs)
         for (; k < plan->n_pieces && plan->pieces[k].sequence == sequence; k++) {
             double term =
                 plan->pieces[k].failed_row == NO_ROW ? plan->pieces[k].log_prob : -INFINITY;
-            double total = sum + term, share = total - sum;
-            error += (sum - (total - share)) + (term - share);
-            sum = total;
+            add_compensated(&sum, &error, term);
         }
         log_probs[sequence] = isnan(error) ? sum : sum + error;
     }

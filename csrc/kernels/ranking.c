@@ -5,6 +5,7 @@
  * offers the others as forks, which displace the worst path kept. A fork ranks after its parent, so
  * a parent outlives its forks: a path writes only its own steps, and copies the rest at the end. */
 #include "batch.h"
+#include "compensated.h"
 #include "states.h"
 
 struct path {
@@ -144,9 +145,7 @@ static struct survey survey_of(struct ways ways, const double *alpha, size_t ste
 
 INLINE void add_log(struct path *path, double term)
 {
-    double sum = path->sum + term, share = sum - path->sum;
-    path->error += (path->sum - (sum - share)) + (term - share);
-    path->sum = sum;
+    add_compensated(&path->sum, &path->error, term);
 }
 
 /* Extends a path one step back, to `row`. */
