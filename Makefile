@@ -9,7 +9,8 @@ SOURCES := setup.py pyproject.toml $(shell find csrc src/hmmc -name __pycache__ 
 C_FILES := $(shell find csrc tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: demo test lint docs bench wheel clean
-.PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64 fuzz-c
+.PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64
+.PHONY: test-c-eight-lanes fuzz-c
 
 demo: $(VENV)/has-hmmc $(VENV)/group-demo
 	$(BIN)/python examples/demo.py
@@ -40,6 +41,7 @@ STRICT := -Wall -Wextra -Werror
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_SMALL_CODE
 # Otherwise Clang 14's ASan misaligns the AVX-512 vectors that it passes on the stack.
 STATIC_FRAMES := -mllvm -asan-stack-dynamic-alloca=0
+EIGHT_LANES := -include $(CURDIR)/tests/c/eight_lanes.h -mno-avx512f -Wno-psabi
 
 c-library:
 	tests/c/build release -DHMMC_CFLAGS="$(STRICT)" -DCMAKE_INSTALL_LIBDIR=lib
@@ -63,6 +65,9 @@ test-c-width-one:
 
 test-c-arm64:
 	tests/c/build arm64 -DCMAKE_TOOLCHAIN_FILE=cmake/arm64-qemu.cmake -DHMMC_CFLAGS="$(STRICT)"
+
+test-c-eight-lanes:
+	tests/c/build eight-lanes -DHMMC_CFLAGS="$(STRICT) -O2 -DHMMC_SMALL_CODE $(EIGHT_LANES)"
 
 fuzz-c:
 	CC=clang tests/c/build fuzz -DCMAKE_C_FLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" \

@@ -39,12 +39,12 @@ class BuildKernels(build_ext):
         target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
         is_x86 = ("x86_64" in target or "amd64" in target) and "arm64" not in target
         common = [prefix + flag for flag in flags["common"]]
-        common += shlex.split(os.environ.get("HMMC_CFLAGS", ""))
+        extra = shlex.split(os.environ.get("HMMC_CFLAGS", ""))
         if not is_x86:
-            return {"baseline": common}
+            return {"baseline": common + extra}
         common.append("-DHMMC_X86_KERNELS")
-        return {"baseline": common} | {
-            isa: common + [prefix + flag for flag in flags[isa]] for isa in X86_ISAS
+        return {"baseline": common + extra} | {
+            isa: common + [prefix + flag for flag in flags[isa]] + extra for isa in X86_ISAS
         }
 
     def build_extension(self, ext: Extension) -> None:
