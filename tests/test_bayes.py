@@ -2,7 +2,6 @@
 
 from itertools import product
 
-import arviz
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -60,6 +59,8 @@ def test_one_state_has_the_closed_form():
 
 
 def test_labels_stay_put_and_arviz_reads_them():
+    import arviz  # In one test only: two workers that import it at once race on a file of its own.
+
     x = np.array([0, 0, 9, 9, 0, 1, 8])
     priors = {"emissions": GammaPrior(1, 0.3)}
     draws = gibbs(x, hmmc.Poisson(), 2, priors=priors, draws=400, warmup=20, chains=2, seed=0)
