@@ -197,12 +197,21 @@ MOST_ELIMINATED_FEATURES: int
 def all_exceed(
     matrices: NDArray[np.float64], floors: NDArray[np.float64], share: float
 ) -> bool: ...
-def least_squares(
-    moments: NDArray[np.float64],
-    is_free: NDArray[np.uint8],
-    steps: NDArray[np.float64],
-    squares: NDArray[np.float64],
+def regress(
+    sums: _Floats,
+    rows: _Floats,
+    moves_intercepts: bool,
+    moves_coefficients: bool,
+    moves_variances: bool,
+    is_tied: bool,
+    floor: float,
+    no_weight: float,
 ) -> None: ...
 def add_lags(
     y: NDArray[np.float64], states: NDArray[np.int64], coefficients: NDArray[np.float64]
 ) -> None: ...
+
+class Equilibrium:
+    def __init__(self, n: int, least: float) -> None: ...
+    def write_shares(self, moves: _Floats, out: _Floats) -> None: ...
+    def improve(self, old: _Floats, taken: _Floats, begun: _Floats, new: _Floats) -> None: ...

@@ -1,5 +1,6 @@
 """A Gaussian whose mean is linear in its own past and in covariates."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from hmmc._native import core
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape, whole_number
 from hmmc.constraints import POSITIVE, REAL, Constraint, Shared
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, averages, state_means, variance_floors
+from hmmc.emissions.estimation import NO_WEIGHT, state_means, variance_floors
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import normal_tails
@@ -88,10 +89,14 @@ class Regression(Family):
         """How many covariates it reads."""
         return int(self.coefficients[0].size) - self.lags
 
-    def _factors(self, n_columns: int) -> list[Factor]:
+    @cached_property
+    def _rows(self) -> Floats:
+        """The kernel's parameters."""
         parts = self.intercepts[:, None], by_feature(self.coefficients), self.variances[:, None]
-        rows = np.concatenate([*parts, self._centres], axis=1)
-        return [Factor("regression", rows.shape[1] // 2, rows)]
+        return np.concatenate([*parts, self._centres], axis=1)
+
+    def _factors(self, n_columns: int) -> list[Factor]:
+        return [Factor("regression", self._rows.shape[1] // 2, self._rows)]
 
     def _encode_in(self, table: Table, context: Context) -> Encoded:
         """Rows of y, its lags and the inputs; all NaN where y is missing or conditioned on."""
@@ -191,29 +196,17 @@ class Regression(Family):
         return flat._updated([sums], setting)
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
-        """Regresses the present residuals, so rounding in one step is put right in the next."""
-        n, width = self._centres.shape
-        sums, fixed = statistics[0].reshape(n, -1), setting.fixed
-        if not np.isfinite(sums).all():
-            raise ValueError("the observations or inputs are so large that their squares overflow")
-        is_free = np.full(width + 1, "coefficients" not in fixed, np.uint8)
-        is_free[0] = "intercepts" not in fixed
-        steps, squares = np.empty((n, width + 1)), np.empty(n)
-        core.least_squares(sums, is_free, steps, squares)
-        new = {}
-        if is_free[0]:
-            shift = steps[:, 0] - (steps[:, 1:] * self._centres).sum(axis=1)
-            new["intercepts"] = self.intercepts + shift
-            firsts = sums[:, np.arange(1, width + 1).cumsum()]
-            new["_centres"] = self._centres + averages(firsts, sums[:, :1], 0.0)
-        if "coefficients" not in fixed:
-            new["coefficients"] = self.coefficients + steps[:, 1:].reshape(self.coefficients.shape)
-        if "variances" not in fixed:
-            found = averages(squares, sums[:, 0], self.variances)
-            if self.tied_variance:
-                found = np.full(n, squares.sum() / (sums[:, 0].sum() + NO_WEIGHT))
-            new["variances"] = np.maximum(found, setting.floors)
-        return self._with(**new)
+        rows, fixed = self._rows.copy(), setting.fixed
+        free = "intercepts" not in fixed, "coefficients" not in fixed, "variances" not in fixed
+        core.regress(statistics[0], rows, *free, self.tied_variance, setting.floors, NO_WEIGHT)
+        size = rows.shape[1] // 2
+        return self._with(
+            intercepts=rows[:, 0],
+            coefficients=rows[:, 1:size] if self.coefficients.ndim == 2 else rows[:, 1],
+            variances=rows[:, size],
+            _centres=rows[:, size + 1 :],
+            _rows=rows,
+        )
 
     def _completed(self, table: Table, statistics: Any, setting: Setting) -> Self:
         """Forgets the centres, which a later fit that holds the intercepts must not have."""

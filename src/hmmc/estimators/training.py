@@ -20,7 +20,7 @@ from hmmc.learning.source import InMemory
 from hmmc.learning.starts import MOST_SEARCHED, Starts
 from hmmc.observations import Sequences
 
-STARTS = 8
+MOST_STARTS = 8
 
 
 class Priors(NamedTuple):
@@ -126,11 +126,11 @@ class Training:
             return {name: start.values()[name].mean(axis=1, keepdims=True).repeat(run, axis=1)}
 
         def with_given(field: Field) -> Field:
-            return (start.with_values(tied(start) | kept) for start in field[0]), field[1]
+            return field.mapped(lambda start: start.with_values(tied(start) | kept))
 
         def challengers(best: Candidate) -> Field:
             return with_given(starts.challengers(best))
 
         is_searched = 2 < n <= MOST_SEARCHED and all(name.startswith(PREFIX) for name in kept)
-        field = with_given(starts.field(STARTS if 1 < n <= MOST_SEARCHED else None))
+        field = with_given(starts.field(None, MOST_STARTS))
         return race(field, self.sample, self.source, pace, challengers if is_searched else None)

@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from hmmc._native.core import Equilibrium
 from hmmc.arrays import Floats
-from hmmc.constraints import LEAST, SIMPLEX
+from hmmc.constraints import LEAST
 from hmmc.transitions import Moves
-from hmmc.transitions.stationary import MOST_ELIMINATED, by_elimination
+from hmmc.transitions.stationary import MOST_ELIMINATED
 
 
 def require_equilibrium(moves: Moves) -> None:
     if moves.n_states > MOST_ELIMINATED:
         raise ValueError(f'start="stationary" takes at most {MOST_ELIMINATED:,} states')
-    allowed = _square(moves, moves.weights) > 0
+    allowed = _by_rows(moves, moves.weights).reshape(moves.n_states, -1) > 0
     if not allowed.all():
         from scipy.sparse.csgraph import connected_components
 
@@ -22,38 +23,23 @@ def require_equilibrium(moves: Moves) -> None:
 
 
 def equilibrium(moves: Moves) -> Floats:
-    return _shares(_square(moves, moves.weights))
+    shares = np.empty(moves.n_states)
+    Equilibrium(moves.n_states, LEAST).write_shares(_by_rows(moves, moves.weights), shares)
+    return shares
 
 
 def balanced_moves(moves: Moves, move_counts: Floats, start_counts: Floats) -> Floats:
-    """Weights that raise sum(move_counts log A) + sum(start_counts log pi(A)).
-
-    The second term's slope in A[i, j] is pi[i] h[j], where (I - A + 1 pi) h = start_counts / pi.
-    It enters as more counts, and the step is halved until the sum rises.
-    """
-    old, counts = _square(moves, moves.weights), _square(moves, move_counts)
-    allowed, shares = old > 0, _shares(old)
-
-    def value(matrix: Floats, start: Floats) -> float:
-        return float(counts[allowed] @ np.log(matrix[allowed]) + start_counts @ np.log(start))
-
-    pull = np.linalg.lstsq(np.eye(len(old)) - old + shares, start_counts / shares, rcond=None)[0]
-    new = SIMPLEX.estimate(counts + old * np.outer(shares, pull - pull.min()), old)
-    least = value(old, shares)
-    for _ in range(20):
-        if value(new, _shares(new)) >= least:
-            return new[moves.pairs()]
-        new = (new + old) / 2
-    return moves.weights
+    """Weights A that raise sum(move_counts log A) + sum(start_counts log equilibrium(A))."""
+    old, counts = _by_rows(moves, moves.weights), _by_rows(moves, move_counts)
+    new = np.empty(len(old))
+    Equilibrium(moves.n_states, LEAST).improve(old, counts, start_counts, new)
+    return new if moves.row_starts is None else new.reshape(moves.n_states, -1)[moves.pairs()]
 
 
-def _shares(matrix: Floats) -> Floats:
-    return np.maximum(by_elimination(matrix.copy()), LEAST)
-
-
-def _square(moves: Moves, values: Floats) -> Floats:
+def _by_rows(moves: Moves, values: Floats) -> Floats:
+    """One value for each of the N x N moves."""
     if moves.row_starts is None:
-        return values.reshape(moves.n_states, -1)
+        return values
     matrix = np.zeros((moves.n_states, moves.n_states))
     matrix[moves.pairs()] = values
-    return matrix
+    return matrix.ravel()

@@ -1,8 +1,12 @@
 """Many starts, of which only the promising ones are run to the end."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from heapq import nlargest
+from typing import NamedTuple
 
+import numpy as np
+
+from hmmc.constraints import SIMPLEX
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.climb import Climb, Pace
 from hmmc.learning.source import Source
@@ -11,9 +15,18 @@ FIRST_LEG = 6  # Iterations before any start is dropped.
 LAST_LEG = 20
 MOST_ROUNDS = 6
 WORTHWHILE = 0.2  # The gain that earns another round of challengers.
+PATIENCE = 30  # Iterations in which a start must show that it agrees.
+MOST_SHORT = 2  # Starts that may end at worse optima, in a search that still stops early.
+ALIKE = 0.05  # Objectives this close are taken for one optimum.
 
-# Starts, made one at a time, and how many there are.
-Field = tuple[Iterable[Candidate], int]
+
+class Field(NamedTuple):
+    starts: Iterator[Candidate]  # Made one at a time.
+    size: int
+    quorum: int = 0  # So many that agree end the search. 0 if all must race.
+
+    def mapped(self, change: Callable[[Candidate], Candidate]) -> "Field":
+        return self._replace(starts=map(change, self.starts))
 
 
 def race(
@@ -25,10 +38,16 @@ def race(
 ) -> Climb:
     """The finished climb of the best start. The heats run on `trial`: `source` or a sample.
 
-    The winner then meets its own `challengers`, for as long as one of them beats it.
+    Unless the first starts agree, the winner then meets its own `challengers`, for as long as one
+    of them beats it.
     """
-    best = _heats(field, trial, pace)
-    for _ in range(MOST_ROUNDS if challengers else 0):
+    polled, is_agreed = _poll(field, trial, pace)
+    if is_agreed:
+        polled += _other_openings(max(polled, key=_objective))
+    elif len(polled) < field.size:
+        polled.append(_heats(field._replace(size=field.size - len(polled)), trial, pace))
+    best = max(polled, key=_objective)
+    for _ in range(MOST_ROUNDS if challengers and not is_agreed else 0):
         assert challengers is not None
         rival = _heats(challengers(best.point.candidate), trial, pace)
         gain = _objective(rival) - _objective(best.advance(FIRST_LEG))
@@ -40,10 +59,50 @@ def race(
     return best.advance()
 
 
+def _poll(field: Field, source: Source, pace: Pace) -> tuple[list[Climb], bool]:
+    """Climbs from one start after another, and says whether a quorum reached the best optimum.
+
+    Each that falls short of it raises the quorum.
+    """
+    climbs: list[Climb] = []
+    near, top = ALIKE * source.unit, -np.inf
+    while field.quorum and len(climbs) < field.size:
+        climb = Climb(next(field.starts), source, pace).advance(2)
+        climbs.append(climb)
+        while not climb.is_done and len(climb.history) < PATIENCE:
+            gain = climb.history[-1] - climb.history[-2]
+            if gain < near and abs(_objective(climb) - top) < near / 2:
+                break
+            climb.advance(1)
+        if _objective(climb) > top + near and not climb.converged:
+            break
+        top = max(top, _objective(climb))
+        n_short = sum(not _objective(own) > top - near for own in climbs)
+        if n_short > MOST_SHORT:
+            break
+        if len(climbs) - n_short >= field.quorum + 2 * n_short:
+            return climbs, True
+    return climbs, False
+
+
+def _other_openings(best: Climb) -> list[Climb]:
+    """A start that is sure of one state, as a lone sequence's is, has an optimum for each."""
+    found = best.point.candidate
+    if "start" not in found.chain_constraints():
+        return []
+    start = found.chain_values()["start"]
+    others = np.flatnonzero((start > 0) & (start < 0.01) & (start.max() > 0.99)).tolist()
+    openings = (SIMPLEX.estimate(np.eye(1, len(start), k)[0], start, 1e-6) for k in others)
+    return [
+        Climb(found.with_values({"start": own}), best.source, best.pace).advance(FIRST_LEG)
+        for own in openings
+    ]
+
+
 def _heats(field: Field, source: Source, pace: Pace) -> Climb:
     """Drops the worse half, again and again, after ever longer legs."""
-    (starts, size), leg = field, FIRST_LEG
-    climbs: Iterable[Climb] = (Climb(start, source, pace).advance(leg) for start in starts)
+    size, leg = field.size, FIRST_LEG
+    climbs: Iterable[Climb] = (Climb(start, source, pace).advance(leg) for start in field.starts)
     while size > 2:
         size = (size + 1) // 2
         climbs = [climb.advance(leg) for climb in nlargest(size, climbs, key=_objective)]

@@ -12,6 +12,7 @@ from hmmc.learning.race import Field
 from hmmc.learning.source import InMemory
 
 FEW_ROWS = 2000  # Up to here an iteration costs almost nothing, and optima are many.
+MOST_POLLED = 4  # States, beyond which starts seldom agree.
 MOST_SEARCHED = 64  # States, beyond which a search by default is brief.
 
 
@@ -38,9 +39,12 @@ class Starts:
         points = origin.emissions._points(rows)
         self.partitions = Partitions(points, self.bounds, self.n_states, sample.labels, rng)
 
-    def field(self, size: int | None) -> Field:
-        size = size or self._default_size()
-        return self._candidates(islice(self.partitions.guesses(self.is_ordered), size)), size
+    def field(self, size: int | None, most: int = 32) -> Field:
+        """`size` starts that all race; by default up to `most`, or fewer if they agree."""
+        quorum = 0 if size or self.n_states > MOST_POLLED else 2 * self.n_states
+        size = size or min(self._default_size(), most)
+        starts = self._candidates(islice(self.partitions.guesses(self.is_ordered), size))
+        return Field(starts, size, quorum if quorum < size else 0)
 
     def _default_size(self) -> int:
         labels = self.sample.labels
@@ -53,8 +57,9 @@ class Starts:
     def challengers(self, best: Candidate) -> Field:
         """Most poor optima spend two states on one, and one on two: so merge, and split."""
         size = 8 if len(self.rows) > FEW_ROWS else 16 if self.rows.size > FEW_ROWS else 40
+        size = min(size, 4 * self.n_states * (self.n_states - 1))
         guesses = self.partitions.regroupings(self.sample.posterior(best))
-        return self._candidates(islice(guesses, size)), size
+        return Field(self._candidates(islice(guesses, size)), size)
 
     def _candidates(self, guesses: Iterable[Array]) -> Iterator[Candidate]:
         family, setting = self.origin.emissions, self.origin.rules.setting

@@ -120,17 +120,15 @@ class Variation:
         if not self.lifts:
             return race(field, trial, source, pace, challengers)
         if self.order == 0 and challengers:
+            field = field.mapped(self.lifted)
             return race(
-                self._all(field), trial, source, pace, lambda best: self._all(challengers(best))
+                field, trial, source, pace, lambda best: challengers(best).mapped(self.lifted)
             )
-        if self.order and field[1] > 1:
+        if self.order and field.size > 1:
             winner = race(field, trial, trial, pace, challengers).point.candidate
-            others, size = starts.field(min(field[1], MOST_LIFTED))
-            field = chain([winner], others), size + 1
-        return race(self._all(field), trial, source, pace)
-
-    def _all(self, field: Field) -> Field:
-        return map(self.lifted, field[0]), field[1]
+            others = starts.field(min(field.size, MOST_LIFTED))
+            field = Field(chain([winner], others.starts), others.size + 1)
+        return race(field.mapped(self.lifted), trial, source, pace)
 
 
 def interpolated(best: Candidate, source: Source, pseudocount: Any) -> Candidate:
