@@ -11,6 +11,18 @@ INLINE bool is_contiguous(const hmmc_data *data)
            (data->feature_stride == 1 || data->n_features == 1);
 }
 
+/* Expands `action(type, value)` for the data's type, where `value` is what `element` stands for. */
+#define FOR_TYPE_OF(data, action)                                                       \
+    switch ((data)->type) {                                                             \
+    case HMMC_FLOAT64: action(double, element) break;                                   \
+    case HMMC_FLOAT32: action(float, element) break;                                    \
+    case HMMC_INT64: action(int64_t, (double)element) break;                            \
+    case HMMC_INT32: action(int32_t, element) break;                                    \
+    case HMMC_UINT8:                                                                    \
+        if ((data)->byte_values)                                                        \
+            action(uint8_t, (data)->byte_values[element]) else action(uint8_t, element) \
+    }
+
 /* to[i * to_stride] = the element at first + i * stride. */
 INLINE void convert(const hmmc_data *data, ptrdiff_t first, ptrdiff_t stride, size_t count,
                     double *restrict to, size_t to_stride)
@@ -19,20 +31,27 @@ INLINE void convert(const hmmc_data *data, ptrdiff_t first, ptrdiff_t stride, si
     for (size_t i = 0; i < count; i++) {                                            \
         type element = ((const type *)data->values)[first + (ptrdiff_t)i * stride]; \
         to[i * to_stride] = value;                                                  \
-    }                                                                               \
-    break
-    switch (data->type) {
-    case HMMC_FLOAT64: CONVERT(double, element);
-    case HMMC_FLOAT32: CONVERT(float, element);
-    case HMMC_INT64: CONVERT(int64_t, (double)element);
-    case HMMC_INT32: CONVERT(int32_t, element);
-    case HMMC_UINT8:
-        if (data->byte_values) {
-            CONVERT(uint8_t, data->byte_values[element]);
-        }
-        CONVERT(uint8_t, element);
     }
+    FOR_TYPE_OF(data, CONVERT)
 #undef CONVERT
+}
+
+/* Lane l of out[i * out_stride] = the element at firsts[l] + offset + i * stride. */
+INLINE void pick(const hmmc_data *data, const ptrdiff_t firsts[LANES], ptrdiff_t offset,
+                 ptrdiff_t stride, size_t count, vec *restrict out, size_t out_stride)
+{
+#define PICK(type, value)                                                              \
+    for (size_t i = 0; i < count; i++) {                                               \
+        const type *row = (const type *)data->values + offset + (ptrdiff_t)i * stride; \
+        double lanes[LANES];                                                           \
+        UNROLL_FOR (size_t l = 0; l < LANES; l++) {                                    \
+            type element = row[firsts[l]];                                             \
+            lanes[l] = value;                                                          \
+        }                                                                              \
+        out[i * out_stride] = vload(lanes);                                            \
+    }
+    FOR_TYPE_OF(data, PICK)
+#undef PICK
 }
 
 /* Rows [first, first + count) end to end: in the caller's memory, or else in `staging`. */
@@ -57,11 +76,19 @@ static inline void read_lanes(const hmmc_data *data, const size_t firsts[LANES],
                               size_t count, double *staging, vec *out)
 {
     const double *runs[LANES];
-    size_t size = count * data->n_features;
-    bool in_place = is_contiguous(data) &&
-                    (data->type == HMMC_FLOAT64 || (data->type == HMMC_INT64 && LANES == 8));
+    size_t dim = data->n_features, size = count * dim;
+    if (!is_contiguous(data) || (data->type == HMMC_UINT8 && data->byte_values)) {
+        ptrdiff_t offsets[LANES];
+        for (size_t l = 0; l < LANES; l++)
+            offsets[l] = (ptrdiff_t)(firsts[l] + skipped) * data->row_stride;
+        for (size_t d = 0; d < dim; d++)
+            pick(data, offsets, (ptrdiff_t)d * data->feature_stride, data->row_stride, count,
+                 out + d, dim);
+        return;
+    }
+    bool in_place = data->type == HMMC_FLOAT64 || (data->type == HMMC_INT64 && LANES == 8);
     for (size_t l = 0; l < LANES; l++)
-        runs[l] = in_place ? (const double *)data->values + (firsts[l] + skipped) * data->n_features
+        runs[l] = in_place ? (const double *)data->values + (firsts[l] + skipped) * dim
                            : read_rows(data, firsts[l] + skipped, count, staging + l * size);
     interleave(runs, size, (ptrdiff_t)size, out);
     if (in_place && data->type == HMMC_INT64)

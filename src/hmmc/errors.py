@@ -3,6 +3,14 @@
 from typing import Any
 
 
+class BadRowError(Exception):
+    """Raised where only the row is known. `Sequences.refusal` turns it into the user's error."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row = row
+        self.problem = problem
+
+
 class _PlacedError(ValueError):
     problem = ""
 

@@ -16,7 +16,7 @@ from hmmc.dask.partitions import Partitions
 from hmmc.emissions import Emissions
 from hmmc.hmm import HMM
 from hmmc.model import Model
-from hmmc.observations.table import array_of
+from hmmc.observations.columns import array_of
 
 
 def fit(

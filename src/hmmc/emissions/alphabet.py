@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native.core import look_up_tokens
+from hmmc._native.core import sort_by_number
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.rare import RARE, classes_of, is_class
 from hmmc.observations import BadRowError, Encoded, Table
-from hmmc.observations.table import is_missing
+from hmmc.observations.columns import Coded, Column, is_missing, numbered, spelled_out
 
 UNKNOWN = -1.0
 MISSING = np.nan
@@ -37,39 +37,32 @@ def tally(table: Table, examples: Iterable[Hashable]) -> Counter[Hashable]:
 
     Bytes are counted as letters if the `examples` of symbols are text.
     """
-    column = table.column(0)
+    column = table.stored(0)
+    is_bytes = not isinstance(column, Coded) and column.dtype == np.uint8
     is_text = table.is_text or (
-        column.dtype == np.uint8 and any(isinstance(s, str) and not is_class(s) for s in examples)
+        is_bytes and any(isinstance(s, str) and not is_class(s) for s in examples)
     )
     counts: Counter[Hashable] = Counter()
     for first in range(0, len(column), BLOCK):
         block = column[first : first + BLOCK]
-        if block.dtype == np.uint8:
-            sizes = np.bincount(block)
-            counts.update({int(byte): int(sizes[byte]) for byte in np.flatnonzero(sizes)})
-            continue
-        tokens = (block.astype(str) if block.dtype.kind == "S" else block).tolist()
-        try:
-            counts.update(tokens)
-        except TypeError:
-            raise _unhashable(tokens, first) from None
+        coded = Coded(spelled_out(block), np.arange(256)) if is_bytes else _numbered(block, first)
+        for symbol, size in zip(_tokens(coded), np.bincount(coded.codes).tolist(), strict=False):
+            counts[symbol] += size
     name: Any = chr if is_text else lambda symbol: symbol
-    return Counter({name(key): count for key, count in counts.items() if not is_missing(key)})
+    return Counter(
+        {name(key): size for key, size in counts.items() if size and not is_missing(key)}
+    )
 
 
-def first_two_rows(column: Array) -> Array:
-    """The first two rows that have each symbol, in order."""
-    if column.dtype == object:
-        seen: dict[Hashable, int] = {}
-        tokens = column.tolist()
-        try:  # NaN is unequal to itself, so each would be a new symbol.
-            numbers = [-1 if is_missing(t) else seen.setdefault(t, len(seen)) for t in tokens]
-        except TypeError:
-            raise _unhashable(tokens) from None
-        column = np.array(numbers)
-    firsts = np.unique(column, return_index=True)[1]
-    others = np.delete(np.arange(len(column)), firsts)
-    return np.union1d(firsts, others[np.unique(column[others], return_index=True)[1]])
+def first_two_rows(column: Column) -> Array:
+    """The first two rows that have each symbol, in order. All that is missing is one symbol."""
+    coded = _numbered(column)
+    codes, gaps = coded.codes, np.array([is_missing(token) for token in _tokens(coded)])
+    if gaps.sum() > 1:  # NaN is unequal to itself, so each may be a value of its own.
+        codes = np.where(gaps[codes], np.int32(gaps.argmax()), codes)
+    order, sizes = sort_by_number(codes, len(gaps))
+    starts = sizes.cumsum() - sizes
+    return np.union1d(order[starts[sizes > 0]], order[starts[sizes > 1] + 1])
 
 
 def in_order(items: Iterable[Any]) -> tuple[Hashable, ...]:
@@ -93,9 +86,21 @@ def symbols_in(
     return symbols
 
 
-def _unhashable(tokens: list[Any], first_row: int = 0) -> BadRowError:
-    row = next(row for row, token in enumerate(tokens) if not isinstance(token, Hashable))
-    return BadRowError(first_row + row, f"{tokens[row]!r} cannot be a symbol")
+def _numbered(column: Column, first_row: int = 0) -> Coded:
+    try:
+        return numbered(column)
+    except TypeError:
+        for row, token in enumerate(spelled_out(column).tolist(), first_row):
+            try:
+                hash(token)
+            except TypeError:
+                raise BadRowError(row, f"{token!r} cannot be a symbol") from None
+        raise
+
+
+def _tokens(coded: Coded) -> list[Any]:
+    values = coded.values
+    return list((values.astype(str) if values.dtype.kind == "S" else values).tolist())
 
 
 class Alphabet:
@@ -136,19 +141,25 @@ class Alphabet:
         return self.look_up(list(keys))
 
     def look_up(self, tokens: list[Any]) -> Floats:
-        codes = look_up_tokens(tokens, self.codes, self.otherwise)
-        for row in np.flatnonzero(codes == UNKNOWN).tolist():
-            if is_missing(tokens[row]):
-                codes[row] = MISSING
-            elif self.has_classes:
-                known = (name for name in classes_of(tokens[row])[::-1] if name in self.codes)
-                codes[row] = self.codes[next(known)]
-        return codes
+        codes = list(map(self.codes.get, tokens))
+        if None in codes:
+            pairs = zip(tokens, codes, strict=True)
+            codes = [self._unlisted(token) if code is None else code for token, code in pairs]
+        return np.array(codes, np.float64)
+
+    def _unlisted(self, token: Any) -> float:
+        if is_missing(token):
+            return MISSING
+        if self.has_classes:
+            return next(self.codes[name] for name in classes_of(token)[::-1] if name in self.codes)
+        return self.otherwise
 
     def encode(self, table: Table) -> Encoded:
         """Indices, with NaN for a missing symbol. The kernels refuse an UNKNOWN one."""
         table.require_features(1)
-        column = table.column(0)
+        column = table.stored(0)
+        if isinstance(column, Coded):
+            return self._encode_coded(column.codes, _tokens(column))
         if column.dtype == "S1":
             column = column.view(np.uint8)
         if table.is_text and not self.is_letters:
@@ -157,25 +168,24 @@ class Alphabet:
             return column, self.byte_values
         if table.is_text or column.dtype == "U1":
             points = column if table.is_text else column.view(np.int32)
-            if points.max() < 256:
+            if points.max() < 256 and self.has_words:
                 return points.astype(np.uint8), self.byte_values
-            return self.look_up(list(map(chr, points.tolist()))), None
-        if column.dtype.kind in "biuf":
-            return self._encode_numbers(column), None
-        return self._encode_tokens(column.astype(str) if column.dtype.kind == "S" else column), None
-
-    def _encode_numbers(self, column: Array) -> Floats:
-        distinct, places = np.unique(column, return_inverse=True)
-        if not self.has_numbers and not np.isnan(distinct).all():
+            letters = numbered(points)
+            return self._encode_coded(letters.codes, list(map(chr, _tokens(letters))))
+        coded = _numbered(column)
+        is_numeric = column.dtype.kind in "biuf"
+        if is_numeric and not self.has_numbers and not np.isnan(coded.values).all():
             raise TypeError("the observations are numbers, but the symbols are text")
-        return self._encode_tokens(distinct)[places]
+        return self._encode_coded(coded.codes, _tokens(coded))
 
-    def _encode_tokens(self, column: Array) -> Floats:
-        tokens = column.tolist()
-        try:
-            return self.look_up(tokens)
-        except TypeError:
-            raise _unhashable(tokens) from None
+    def _encode_coded(self, codes: Array, tokens: list[Any]) -> Encoded:
+        """A code of -1 stands for the last token."""
+        indices = self.look_up(tokens)
+        if len(tokens) > 256 or len(codes) < 256:
+            return indices.take(codes), None
+        byte_values = np.full(256, indices[-1])
+        byte_values[: len(tokens)] = indices
+        return codes.view(np.uint8) if codes.itemsize == 1 else codes.astype(np.uint8), byte_values
 
     def problem_with(self, row: Table) -> str:
         token = row.column(0).tolist()[0]

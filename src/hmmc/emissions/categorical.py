@@ -17,7 +17,7 @@ from hmmc.emissions.base import Factor, Family, Setting, shown
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.rare import RARE, is_class, with_classes
 from hmmc.observations import Encoded, Table
-from hmmc.observations.table import as_numbers, is_missing
+from hmmc.observations.columns import as_numbers, is_missing
 from hmmc.sampling import row_sampler
 
 MOST_SYMBOLS = 2**24  # That a fit infers from the largest integer.
@@ -160,7 +160,7 @@ class Categorical(Family):
         if self.unknown != "rare" and not (self.is_template and self.symbols is None):
             return super()._telling_rows(table)
         table.require_features(1)
-        rows = first_two_rows(table.column(0))
+        rows = first_two_rows(table.stored(0))
         if self._alphabet is None or self.symbols is None or self.unknown != "rare":
             return rows
         values, byte_values = self._alphabet.encode(table)

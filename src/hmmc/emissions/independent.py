@@ -129,7 +129,7 @@ class Independent(Family):
     def _tables(self, table: Table) -> list[Table]:
         table.require_features(self._spans[-1].stop)
         return [
-            Table(table.column(span.start), table.is_text)
+            Table(table.stored(span.start), table.is_text)
             if span.stop - span.start == 1
             else table.features(span.start, span.stop)
             for span in self._spans

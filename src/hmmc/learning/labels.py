@@ -13,7 +13,8 @@ from hmmc.emissions import Emissions
 from hmmc.emissions.alphabet import in_order
 from hmmc.emissions.base import Factor
 from hmmc.observations import Sequences
-from hmmc.observations.table import array_of, column_of, is_frame, is_missing, library_of
+from hmmc.observations.columns import array_of, is_frame, is_missing, library_of
+from hmmc.observations.table import column_of
 
 MOST_IN_ONE_DIGIT = 256  # Beyond so many states, labels are written in base 4: nothing is N x N.
 Names = tuple[Hashable, ...] | None

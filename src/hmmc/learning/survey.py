@@ -12,7 +12,8 @@ from hmmc.learning.batches import Batch, Pieces
 from hmmc.learning.labels import Names, known_labels, split_labels, states_of
 from hmmc.learning.source import read_weights
 from hmmc.observations import BadRowError, Sequences, Table, read_sequences
-from hmmc.observations.table import is_frame, join_tables
+from hmmc.observations.columns import is_frame
+from hmmc.observations.table import join_tables
 
 
 class Size(NamedTuple):

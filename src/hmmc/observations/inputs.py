@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.errors import BadRowError
+from hmmc.observations.columns import is_frame, library_of
 from hmmc.observations.reading import read_sequences
 from hmmc.observations.sequences import Sequences
-from hmmc.observations.table import BadRowError, Table, is_frame, library_of
+from hmmc.observations.table import Table
 
 MOST_INPUTS = 512
 Columns = tuple[Any, ...] | None
@@ -76,7 +78,7 @@ def read_inputs(inputs: Any, n_rows: int, like: Sequences | None = None) -> Inpu
         raise ValueError("inputs is a list whose lengths are not those of the sequences")
     first = inputs[0] if given.is_list else inputs
     names = list(first.columns) if is_frame(first) else None
-    return Inputs(given.table if order is None else given.table.rows(order), names)
+    return Inputs(given.table if order is None else given.table.reordered(order), names)
 
 
 def inputs_of_step(inputs: Any) -> Inputs:

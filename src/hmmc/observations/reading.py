@@ -1,25 +1,25 @@
 """Tells one sequence from many, and where each one ends."""
 
 from collections.abc import Hashable, Sequence
-from itertools import chain
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hmmc._native.core import adds_up
-from hmmc.arrays import Array, require
-from hmmc.observations.sequences import Sequences
-from hmmc.observations.table import (
-    Table,
-    array_of,
-    column_of,
+from hmmc._native.core import adds_up, join_arrays
+from hmmc.arrays import require
+from hmmc.observations.columns import (
+    Coded,
     is_frame,
     is_missing,
-    join_tables,
     library_of,
-    table_of,
+    read_column,
+    read_lists,
 )
+from hmmc.observations.groups import find_groups
+from hmmc.observations.sequences import Sequences
+from hmmc.observations.table import Table, column_of, join_tables, table_of, table_of_column
 
 
 class Reader(Protocol):
@@ -78,13 +78,9 @@ def _holds_sequences(items: Sequence[Any], reader: Reader) -> bool:
 
 
 def _read_list(items: Sequence[Any], reader: Reader) -> Sequences:
-    kinds = set(map(type, items))
-    table = _join_alike(items, kinds)
-    if table is None:
-        for number, item in enumerate(items):
-            if isinstance(item, str) or not hasattr(item, "__len__"):
-                raise TypeError(f"sequence {number} is a {type(item).__name__}, unlike sequence 0")
-    lengths = np.fromiter(map(len, items), np.int64, len(items))
+    joined = join_arrays(items)
+    kinds: set[type] = {np.ndarray} if joined else set(map(type, items))
+    table, lengths = (Table(joined[0]), joined[1]) if joined else _join_alike(items, kinds)
     if not lengths.all():
         raise ValueError(f"sequence {np.argmin(lengths)} is empty: it needs at least one step")
     if table is None:
@@ -107,18 +103,21 @@ def _shared_columns(frames: Sequence[Any]) -> list[Hashable] | None:
     return names if any(other != names and set(other) == set(names) for other in others) else None
 
 
-def _join_alike(items: Sequence[Any], kinds: set[type]) -> Table | None:
-    """Joins the common kinds of list in one call. None if they need a closer look."""
+def _join_alike(items: Sequence[Any], kinds: set[type]) -> tuple[Table | None, NDArray[np.int64]]:
+    """The common kinds of list joined in one call, or else None, and the lengths."""
+    if not kinds <= {np.ndarray, list, bytes}:
+        for number, item in enumerate(items):
+            if isinstance(item, str) or not hasattr(item, "__len__"):
+                raise TypeError(f"sequence {number} is a {type(item).__name__}, unlike sequence 0")
+    lengths = np.fromiter(map(len, items), np.int64, len(items))
     if kinds == {bytes}:
-        return table_of(b"".join(items))
+        return table_of(b"".join(items)), lengths
     if kinds == {list}:
-        return table_of(list(chain.from_iterable(items)))
+        return table_of_column(read_lists(items, int(lengths.sum()))), lengths
     if kinds == {np.ndarray}:
-        try:
-            return table_of(np.concatenate(items, dtype=items[0].dtype, casting="no"))
-        except (TypeError, ValueError):
-            return None
-    return None
+        with suppress(TypeError, ValueError):
+            return table_of(np.concatenate(items, dtype=items[0].dtype, casting="no")), lengths
+    return None, lengths
 
 
 def _check_lengths(lengths: Any, n_rows: int) -> NDArray[np.int64]:
@@ -141,34 +140,14 @@ def _check_lengths(lengths: Any, n_rows: int) -> NDArray[np.int64]:
 
 
 def _gather_groups(sequences: Sequences, groups: Any) -> None:
-    """Brings each group's rows together, in their given order. Works on runs of equal ids."""
+    """Brings each group's rows together, in their given order."""
     if isinstance(groups, str | int):
         raise TypeError(f"groups={groups!r} names a column, but x is not a DataFrame")
     sequences.require_same_order("groups", groups)
-    ids, n_rows = array_of(groups), len(sequences.table)
-    if ids.shape != (n_rows,):
-        raise ValueError(f"groups has shape {ids.shape}, but there are {n_rows} rows")
-    try:
-        starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]]))
-    except TypeError:  # pandas.NA cannot be compared. It is refused below.
-        starts = np.arange(n_rows)
-    numbers, firsts = _number_by_appearance(ids[starts])
-    for row in starts[firsts] if ids.dtype.kind in "fOmM" else ():
-        if is_missing(ids[row]) or ids[row] != ids[row]:
-            raise ValueError(f"groups[{row}] is missing: every row needs a group")
-    sizes = np.diff(starts, append=n_rows)
-    sequences.group_ids = ids[starts[firsts]]
-    sequences.lengths = np.bincount(numbers, sizes).astype(np.int64)
-    if len(firsts) < len(starts):
-        small = numbers.astype(np.min_scalar_type(len(firsts)))  # Sorts by radix.
-        sequences.order = np.argsort(np.repeat(small, sizes), kind="stable")
-        sequences.table = sequences.table.rows(sequences.order)
-
-
-def _number_by_appearance(ids: Array) -> tuple[Array, Array]:
-    """Each id's number, and the place where each number first appears."""
-    if ids.dtype == object:
-        seen: dict[Hashable, int] = {}
-        ids = np.array([seen.setdefault(name, len(seen)) for name in ids.tolist()])
-    _, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[numbers], np.sort(firsts)
+    ids, n_rows = read_column(groups), len(sequences.table)
+    shape = (len(ids),) if isinstance(ids, Coded) else ids.shape
+    if shape != (n_rows,):
+        raise ValueError(f"groups has shape {shape}, but there are {n_rows} rows")
+    sequences.group_ids, sequences.lengths, sequences.order = find_groups(ids)
+    if sequences.order is not None:
+        sequences.table = sequences.table.reordered(sequences.order)

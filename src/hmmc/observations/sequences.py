@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc.arrays import Array
-from hmmc.errors import BadObservationError
-from hmmc.observations.table import BadRowError, Table, library_of
+from hmmc.errors import BadObservationError, BadRowError
+from hmmc.observations.columns import library_of, reordered
+from hmmc.observations.table import Table
 
 
 class Sequences:
@@ -35,13 +36,12 @@ class Sequences:
 
     def per_step(self, values: Array) -> Any:
         """Values for our rows, in the input's row order, or as a list for a list."""
-        if self.is_list:
-            return [values[start:stop] for start, stop in pairwise(self.bounds.tolist())]
-        if self.order is None:
-            return values
-        restored = np.empty_like(values)
-        restored[self.order] = values
-        return restored
+        if not self.is_list:
+            return values if self.order is None else reordered(values, self.order, undoes=True)
+        assert self.lengths is not None
+        if len(self.lengths) > 64 and np.ptp(self.lengths) == 0:
+            return list(values.reshape(len(self.lengths), -1, *values.shape[1:]))
+        return [values[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
     def indexed(self, values: Array, columns: Sequence[Hashable] | None = None) -> Any:
         """Like `per_step`, but pandas input gives pandas output."""

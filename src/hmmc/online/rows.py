@@ -8,7 +8,8 @@ import numpy as np
 from hmmc.arrays import object_array
 from hmmc.emissions import Categorical, Emissions
 from hmmc.observations import BadRowError, Table
-from hmmc.observations.table import array_of, library_of, table_of
+from hmmc.observations.columns import array_of, library_of
+from hmmc.observations.table import table_of
 
 Lookups = tuple[dict[Hashable, float] | None, ...]
 

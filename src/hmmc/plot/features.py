@@ -9,7 +9,7 @@ from hmmc.arrays import Floats, whole_number
 from hmmc.emissions import Categorical, ContextCategorical, Emissions
 from hmmc.model import Model, feature_names
 from hmmc.observations import BadRowError, Sequences, Table
-from hmmc.observations.table import as_numbers, library_of
+from hmmc.observations.columns import as_numbers, library_of
 from hmmc.plot.style import literal
 
 

@@ -12,8 +12,8 @@ from hmmc.chains.pairs import PairChain
 from hmmc.emissions import Gaussian, Regression
 from hmmc.emissions.base import by_feature
 from hmmc.observations import BadRowError, Sequences
+from hmmc.observations.columns import library_of
 from hmmc.observations.inputs import read_inputs, refuse_unused
-from hmmc.observations.table import library_of
 from hmmc.prediction.forecasts import Forecast
 
 MOST_STEPS = 100_000
