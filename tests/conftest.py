@@ -7,6 +7,15 @@ from hmmc._native import core
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rounds", type=int, default=1, help="seeds for each property test")
+
+
+def pytest_generate_tests(metafunc):
+    if "round_seed" in metafunc.fixturenames:
+        metafunc.parametrize("round_seed", range(metafunc.config.getoption("rounds")))
+
+
 @pytest.fixture(params=core.AVAILABLE_ISAS)
 def isa(request):
     """Runs a test once per instruction set. Models built inside it use that set."""
