@@ -27,7 +27,8 @@ static hmmc_factor any_factor(size_t n_columns)
     static const char *const families[] = {
         "categorical", "gaussian",   "gaussian_full", "gaussian_mixture",  "gaussian_full_mixture",
         "poisson",     "bernoulli",  "multinomial",   "negative_binomial", "exponential",
-        "gamma",       "log_normal", "beta",          "student_t",         "von_mises"};
+        "gamma",       "log_normal", "beta",          "student_t",         "von_mises",
+        "regression",  "logit_moves"};
     if (choose(4) == 0) return (hmmc_factor){"log_scores", n_columns, 0, NULL};
     size_t n_parameters = 1 + choose(14);
     return (hmmc_factor){families[choose(sizeof families / sizeof *families)], 1 + choose(3),
@@ -59,6 +60,7 @@ static hmmc_spec any_spec(void)
     spec.factors = factors;
     spec.start = numbers(n);
     spec.transitions = numbers(n_moves);
+    spec.end = choose(4) ? NULL : numbers(n);
     return spec;
 }
 
@@ -71,9 +73,10 @@ static void check_sums(const double *probs, size_t n_rows, size_t n)
     }
 }
 
-static void exercise(const hmmc_model *model, size_t n, const double *rows, size_t n_rows,
-                     size_t dim)
+static void exercise(const hmmc_model *model, const hmmc_spec *spec, const double *rows,
+                     size_t n_rows, size_t dim)
 {
+    size_t n = spec->n_states;
     /* Sums of logs near the largest double overflow, in an order that differs between calls. */
     double in_batch = NAN, *probs = doubles(n_rows * n);
     hmmc_status scored = hmmc_score(model, rows, n_rows, &in_batch), stepped = HMMC_OK;
@@ -92,18 +95,95 @@ static void exercise(const hmmc_model *model, size_t n, const double *rows, size
     if (!is_moderate) return;
     CHECK(stepped == HMMC_OK && hmmc_filter_probs(filter, probs) == HMMC_OK);
     check_sums(probs, 1, n);
-    CHECK(is_close((hmmc_filter_log_likelihood(filter) - in_batch) / magnitude, 0, 1e-9));
+    CHECK(spec->end ||
+          is_close((hmmc_filter_log_likelihood(filter) - in_batch) / magnitude, 0, 1e-9));
+}
+
+/* Any type, either order, and up to 12 sequences. Long data repeats a few values. */
+static hmmc_data any_data(size_t dim, size_t n_sequences)
+{
+    static const size_t sizes[] = {8, 4, 8, 4, 1};
+    int64_t *lengths = allocate(n_sequences, sizeof *lengths);
+    size_t n_rows = 0, period = 1 + choose(30);
+    for (size_t s = 0; s < n_sequences; s++)
+        n_rows += (size_t)(lengths[s] = !s && choose(64) == 63 ? 5000 : 1 + (int64_t)choose(9));
+    hmmc_type type = (hmmc_type)choose(5);
+    void *values = allocate(n_rows * dim, sizes[type]);
+    const double *few = numbers(period);
+    for (size_t k = 0; k < n_rows * dim; k++) {
+        double x = few[k % period];
+        int32_t whole = fabs(x) < 1e9 ? (int32_t)x : INT32_MIN;
+        if (type == HMMC_FLOAT64) ((double *)values)[k] = x;
+        if (type == HMMC_FLOAT32) ((float *)values)[k] = (float)x;
+        if (type == HMMC_INT64) ((int64_t *)values)[k] = whole;
+        if (type == HMMC_INT32) ((int32_t *)values)[k] = whole;
+        if (type == HMMC_UINT8) ((uint8_t *)values)[k] = (uint8_t)whole;
+    }
+    hmmc_data data = {values, type, n_rows, dim, (ptrdiff_t)dim, 1, NULL, n_sequences, lengths};
+    if (choose(2)) data.row_stride = 1, data.feature_stride = (ptrdiff_t)n_rows;
+    return data;
+}
+
+static void run_any_job(const hmmc_model *model, const hmmc_spec *spec, size_t dim)
+{
+    hmmc_job job = {.algorithm = (hmmc_algorithm)choose(8), .state_size = 1};
+    hmmc_data data = any_data(dim, 1 + choose(12));
+    size_t n = spec->n_states, n_statistics = 0;
+    job.log_probs = doubles(data.n_sequences);
+    if (job.algorithm >= HMMC_SAMPLE) job.n_paths = 1 + choose(9);
+    if (job.algorithm == HMMC_BEST_PATHS)
+        job.path_log_probs = doubles(job.n_paths * data.n_sequences);
+    size_t n_chosen = job.algorithm < HMMC_SMOOTH ? 0 : data.n_rows * (job.n_paths ?: 1);
+    int8_t *states = job.states = n_chosen ? allocate(n_chosen, 1) : NULL;
+    if (job.algorithm == HMMC_SCORE_PATH) states[0] = (int8_t)choose(256);
+    if (job.algorithm != HMMC_SCORE && job.algorithm <= HMMC_SMOOTH)
+        job.probs = doubles(data.n_rows * n);
+    if (job.algorithm == HMMC_SMOOTH && choose(2)) {
+        for (size_t k = 0; k < spec->n_factors; k++) n_statistics += hmmc_n_statistics(model, k);
+        job.start_counts = doubles(n), job.occupancy = doubles(n);
+        job.move_counts = doubles(spec->row_starts ? (size_t)spec->row_starts[n] : n * n);
+        job.statistics = doubles(n_statistics);
+    }
+    if (hmmc_run(model, &data, &job) != HMMC_OK || job.algorithm == HMMC_SCORE_PATH) return;
+    bool is_moderate = true;
+    for (size_t s = 0; s < data.n_sequences; s++) is_moderate &= fabs(job.log_probs[s]) < 1e300;
+    if (job.probs && is_moderate) check_sums(job.probs, data.n_rows, n);
+    for (size_t k = 0; k < n_chosen; k++) CHECK(states[k] >= -1 && states[k] < (int)n);
+}
+
+static void align_anything(void)
+{
+    size_t dim = 1 + choose(5), count = 1 + choose(20);
+    int32_t *targets = allocate(count, sizeof *targets);
+    for (size_t k = 0; k < count; k++) targets[k] = (int32_t)choose(dim + (k == 9));
+    hmmc_alignment job = {.targets = targets,
+                          .n_targets = count,
+                          .has_blank = choose(2),
+                          .blank = (int32_t)choose(dim + 1),
+                          .isa = (hmmc_isa)choose(4),
+                          .starts = allocate(count, sizeof(int64_t)),
+                          .stops = allocate(count, sizeof(int64_t)),
+                          .scores = doubles(count)};
+    hmmc_data data = any_data(dim, 1);
+    if (hmmc_align(&data, &job) != HMMC_OK) return;
+    for (size_t k = 0; k < count; k++)
+        CHECK(job.starts[k] >= (k ? job.stops[k - 1] : 0) && job.starts[k] < job.stops[k] &&
+              job.stops[k] <= (int64_t)data.n_rows);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     bytes = data, bytes_end = data + size;
-    size_t n_rows = 1 + choose(40), dim = 0;
+    size_t n_rows = 1 + choose(40), dim = 0, call = choose(8);
     hmmc_spec spec = any_spec();
     for (size_t k = 0; k < spec.n_factors; k++) dim += spec.factors[k].n_features;
     hmmc_model *model;
-    if (hmmc_model_new(&spec, &model) == HMMC_OK)
-        exercise(model, spec.n_states, numbers(n_rows * dim), n_rows, dim);
+    if (hmmc_model_new(&spec, &model) != HMMC_OK)
+        align_anything();
+    else if (call < 5)
+        run_any_job(model, &spec, dim);
+    else
+        exercise(model, &spec, numbers(n_rows * dim), n_rows, dim);
     hmmc_model_free(model);
     free_all();
     return 0;
