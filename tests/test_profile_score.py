@@ -1,8 +1,7 @@
-import _thread
 import itertools
 import math
 import pickle
-import threading
+import signal
 
 import numpy as np
 import pytest
@@ -214,10 +213,18 @@ def test_bad_parameters_are_named(peptide):
         Profile(match, moves)
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 @pytest.mark.parametrize("call", ["score", "align"])
 def test_a_long_call_can_be_interrupted(call):
     profile, sequence = random_profile(np.random.default_rng(5), 20_000), "ACGT" * 5_000_000
     profile.score("A")
+
+    def interrupt(_, frame):
+        if frame.f_globals["__name__"].startswith("hmmc."):  # A finaliser would swallow it.
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3, 0.1)
     with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.3, _thread.interrupt_main).start()
         getattr(profile, call)(sequence)
