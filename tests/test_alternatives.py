@@ -142,7 +142,7 @@ def test_hard_cases(isa, case, padding):
     posterior = np.array(reference.posterior(*arguments(model, scores)))
     model = hmmc.HMM(
         np.pad(model.start, (0, padding)),
-        sparse.block_diag([model.transitions, np.eye(padding)]),
+        sparse.block_diag([model.transitions, sparse.eye_array(padding)]),
         hmmc.LogScores(np.arange(2 + padding) % 2),
         end=None if model.end is None else np.pad(model.end, (0, padding)),
     )

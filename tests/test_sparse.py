@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from cases import assert_close, check_against_reference, normalise, random_transitions
-from scipy import sparse
+from scipy import linalg, sparse
 
 import hmmc
 
@@ -173,7 +173,7 @@ def long_run(weights, start):
 @pytest.mark.parametrize("n", [1, 2, 7, 60])
 def test_stationary_of_reducible_and_periodic_chains(kind, n):
     rng = np.random.default_rng(n)
-    weights = sparse.block_diag([random_transitions(rng, n, kind) for _ in range(3)]).toarray()
+    weights = linalg.block_diag(*[random_transitions(rng, n, kind) for _ in range(3)])
     weights[0, [n, -1]] += 0.3, 0.1
     weights, start = normalise(weights), normalise(rng.random(3 * n))
     for given in (weights, sparse.csr_array(weights)):
