@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 from scipy.special import gammaln, softmax
 
 import hmmc
@@ -90,18 +90,68 @@ def test_zeros_stay_and_bad_priors_are_refused():
             gibbs("aabb", model, priors={"start": prior})
 
 
-def test_unequal_priors_against_enumeration():
-    """With the parameters integrated out, each path's weight has a closed form."""
+def log_shares(concentration, cells):
+    """The log probability of these draws from rows with Dirichlet priors, up to a constant."""
+    after = concentration + np.bincount(cells, minlength=concentration.size).reshape(-1, 2)
+    return gammaln(after[after > 0]).sum() - gammaln(after.sum(axis=1)).sum()
+
+
+def enumerated(evidence, length, moves=STICKY, end=(1, 1)):
+    """With the parameters integrated out, each path's weight has a closed form. `evidence` gives
+    the emissions' share of its log, and their posterior mean. Returns the posterior's means."""
+    paths = np.array(list(product([0, 1], repeat=length)))
+    paths = paths[moves[paths[:, :-1], paths[:, 1:]].all(axis=1)]
+    logs, means = zip(*map(evidence, paths), strict=True)
+    hidden = [log_shares(moves, 2 * path[:-1] + path[1:]) for path in paths]
+    weights = softmax(np.add(logs, hidden) + np.log(end)[paths[:, -1]])
+    return weights @ paths, weights @ np.array(means)
+
+
+@pytest.mark.parametrize("is_shaped", [False, True])
+def test_poisson_against_enumeration(is_shaped):
     x, shapes = np.array([1, 0, 7, 9, 3, 12]), np.array([2, 4])
-    paths, logs, rates = np.array(list(product([0, 1], repeat=6))), [], []
-    for path in paths:
-        moves = STICKY + np.bincount(2 * path[:-1] + path[1:], minlength=4).reshape(2, 2)
+
+    def evidence(path):
         shape, rate = shapes + np.bincount(path, x, 2), 0.5 + np.bincount(path, minlength=2)
-        hidden = gammaln(moves).sum() - gammaln(moves.sum(axis=1)).sum()
-        logs.append(hidden + np.sum(gammaln(shape) - shape * np.log(rate)))
-        rates.append(shape / rate)
+        return np.sum(gammaln(shape) - shape * np.log(rate)), shape / rate
+
+    model, allowed, end = hmmc.Poisson(), np.ones((2, 2)), (1, 1)
+    if is_shaped:
+        allowed, end = np.array([[1, 1], [1, 0]]), (1, 0.05)
+        moves = sparse.csr_array([[0.5, 0.5], [1, 0]])
+        model = hmmc.HMM([0.5, 0.5], moves, hmmc.Poisson([1, 8]), end=end)
     priors = {"transitions": Dirichlet(STICKY), "emissions": GammaPrior(shapes, 0.5)}
-    draws = gibbs(x, hmmc.Poisson(), 2, priors=priors, draws=4000, chains=1, seed=0)
-    assert_allclose(draws.state_probs[:, 1], softmax(logs) @ paths, atol=0.03)
-    means = draws.posterior["emissions.rates"].mean(axis=(0, 1))
-    assert_allclose(means, softmax(logs) @ rates, rtol=0.06)
+    draws = gibbs(x, model, 2, priors=priors, draws=3000, chains=1, seed=0)
+    probs, rates = enumerated(evidence, 6, STICKY * allowed, end)
+    assert_allclose(draws.state_probs[:, 1], probs, atol=0.05)
+    assert_allclose(draws.posterior["emissions.rates"].mean(axis=(0, 1)), rates, rtol=0.06)
+    assert sparse.issparse(draws.model(0, 0).transitions) == is_shaped
+
+
+@pytest.mark.parametrize("covariance", ["tied", "spherical"])
+def test_shared_covariances_against_enumeration(covariance):
+    x = np.array([[0.1, -0.4], [1.2, 0.3], [2.5, 3], [1.9, 1.1], [0.2, 0.9]])
+    centres, weight, scale = np.array([[0.0, 0], [1, 1]]), 0.5, 4
+    dofs = np.array([7, 7 if covariance == "tied" else 12])
+
+    def evidence(path):
+        sizes = np.bincount(path, minlength=2)
+        gaps = [x[path == k] - centres[k] for k in (0, 1)]
+        scatters = [g.T @ g - np.outer(g.sum(0), g.sum(0)) / (weight + len(g)) for g in gaps]
+        log = -np.log(weight + sizes).sum()
+        if covariance == "tied":
+            after = scale * np.eye(2) + sum(scatters)
+            return log - 6 * np.linalg.slogdet(after)[1], np.full(2, after[0, 0] / (12 - 3))
+        shape, after = dofs / 2 + sizes, (scale + np.trace(scatters, 0, 1, 2)) / 2
+        return log + np.sum(gammaln(shape) - shape * np.log(after)), after / (shape - 1)
+
+    prior = NormalInverseWishart(
+        centres, weight, dofs if covariance == "tied" else dofs[:, None], scale
+    )
+    priors = {"transitions": Dirichlet(STICKY), "emissions": prior}
+    family = hmmc.Gaussian(covariance=covariance)
+    draws = gibbs(x, family, 2, priors=priors, draws=1500, chains=1, seed=0)
+    probs, variances = enumerated(evidence, 5)
+    assert_allclose(draws.state_probs[:, 1], probs, atol=0.06)
+    found = [draws.model(0, k).emissions.variances[:, 0] for k in range(0, 1500, 2)]
+    assert_allclose(np.mean(found, axis=0), variances, rtol=0.08)

@@ -55,7 +55,7 @@ def test_any_kind_of_model_aligns_to_any_other():
     for model in models:
         for other in models:
             assert model.reorder([1, 0]).aligned_to(other) == model
-    with pytest.raises(TypeError, match="Regression"):
+    with pytest.raises(ValueError, match="needs inputs="):
         stays.aligned_to(hmmc.HMM(START, MOVES, LAGGED))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
-from scipy.stats import norm
+from scipy.stats import norm, poisson
 
 import hmmc
 from hmmc import HMM, LogitTransitions, Regression
@@ -128,6 +128,148 @@ def test_forecasts_against_enumeration(is_driven, lags):
     assert_allclose(
         shares @ norm.cdf(level, values[:, 3], family.variances[paths[:, 3]] ** 0.5), 0.9
     )
+
+
+def two_series(is_driven=False):
+    """Two regressions with different lags, either side of a count."""
+    model, y, u = case(is_driven, 2, 12)
+    other = case(False, 1)[0].emissions
+    family = hmmc.Independent([model.emissions, hmmc.Poisson([1, 2, 5]), other])
+    return model.replace(emissions=family), np.column_stack([y, np.arange(12) % 4, y[::-1]]), u
+
+
+def scores_of(family, y, u):
+    scores = np.zeros((len(y), 3))
+    for t in range(family.lags, len(y)):
+        means = family.intercepts + family.coefficients @ [*y[:t][::-1][: family.lags], *u[t]]
+        scores[t] = norm.logpdf(y[t], means, family.variances**0.5)
+    return scores
+
+
+def test_regressions_inside_independent():
+    model, x, u = two_series()
+    first, counts, second = model.emissions.parts
+    scores = scores_of(first, x[:, 0], u) + scores_of(second, x[:, 2], u)
+    scores += poisson.logpmf(x[:, 1:2], counts.rates)
+    expected = model.replace(emissions=hmmc.LogScores()).filter(scores)
+    assert_allclose(model.filter(x, inputs=u), expected)
+    live = hmmc.OnlineFilter(model)
+    live.update(x[0], u[0])
+    live.extend(x[1:5], u[1:5])
+    assert_allclose(live.extend(x[5:], u[5:]), expected[5:])
+    means = second.intercepts + second.coefficients @ [x[-1, 2], *u[0]]
+    for found in (live.forecast(1, u[:1]), model.forecast(x, 1, inputs=u, future_inputs=u[:1])):
+        probs = expected[-1] @ model.transitions
+        assert_allclose(found.mean[0, 1:], [probs @ counts.rates, probs @ means])
+        level = found.quantile([0.1, 0.9])[1, 0, 2]
+        assert_allclose(probs @ norm.cdf(level, means, second.variances**0.5), 0.9)
+    live.update(None, u[0])
+
+
+@pytest.mark.parametrize("is_driven", [False, True])
+def test_a_product_of_regressions_is_sampled_and_fitted(is_driven):
+    truth = two_series(is_driven)[0]
+    u = np.random.default_rng(0).normal(size=(600, 2))
+    x = truth.sample(600, inputs=u, seed=0)[0]
+    assert_allclose(truth.residuals(x, inputs=u)[2:, ::2].std(axis=0), 1, atol=0.1)
+    family = hmmc.Independent([Regression(lags=2), hmmc.Poisson(), Regression(lags=1)])
+    moves = LogitTransitions() if is_driven else None
+    found = hmmc.fit(x, family, 3, inputs=u, transitions=moves, restarts=3, seed=0)
+    assert 0 < found.log_likelihood - truth.log_likelihood(x, inputs=u) < found.n_parameters
+    assert truth.reorder([1, 2, 0]).aligned_to(truth, inputs=u) == truth
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"durations": hmmc.PoissonDurations()}, {"durations": 4}, {"order": 2}, {"order": 0}],
+)
+def test_regression_in_a_variant(options):
+    plain, u = case(False, 1)[0], np.random.default_rng(0).normal(size=(60, 2))
+    y = plain.sample(60, inputs=u, seed=0)[0]
+    model = hmmc.fit(y, plain, inputs=u, max_iter=3, **options).model
+    scored, family = model.replace(emissions=hmmc.LogScores()), model.emissions
+    scores = scores_of(family, y, u)
+    assert_allclose(model.posterior(y, inputs=u), scored.posterior(scores), atol=1e-12)
+    # The second mean follows from the joint distribution of the two coming states.
+    only = np.log(np.eye(3) + 1e-300)
+    pairs = [np.vstack([scores, a, b]) for a, b in itertools.product(only, only)]
+    joint = softmax(scored.log_likelihood(pairs)).reshape(3, 3)
+    levels = family.intercepts + u[:2] @ family.coefficients[:, 1:].T
+    first = levels[0] + family.coefficients[:, 0] * y[-1]
+    second = levels[1] + family.coefficients[:, 0] * first[:, None]
+    live = hmmc.OnlineFilter(model.bounded() if "durations" in options else model)
+    live.extend(y, u)
+    for found in (model.forecast(y, 2, inputs=u, future_inputs=u[:2]), live.forecast(2, u[:2])):
+        assert_allclose(found.mean, [joint.sum(axis=1) @ first, (joint * second).sum()])
+    assert model.sample(60, inputs=u, seed=0)[0].shape == y.shape
+
+
+def driven_table():
+    logit = LogitTransitions([[0, -2], [-1, 0]], [[0, 1], [-1, 0]], "u")
+    family = Regression([0, 3], [[0.5, 1], [-0.2, 2]], [1, 0.5], lags=1, columns="u")
+    table = pd.DataFrame(
+        {"u": np.random.default_rng(0).normal(size=600), "id": np.arange(600) // 100}
+    )
+    model = HMM([0.5, 0.5], logit, family)
+    return model, table.assign(y=model.sample(600, inputs=table, seed=0)[0])
+
+
+def test_batches_with_inputs():
+    table = driven_table()[1]
+    options = {"transitions": LogitTransitions(), "groups": "id", "seed": 0, "restarts": 1}
+    whole = hmmc.fit(table[["y", "id"]], Regression(lags=1), 2, inputs=table[["u"]], **options)
+    parts = [table[:200], table[200:]]
+    own = [hmmc.Batch(part[["y", "id"]], inputs=part[["u"]]) for part in parts]
+    for data, inputs in ((hmmc.Batches(parts), ["u"]), (own, None)):
+        found = hmmc.fit(data, Regression(lags=1), 2, inputs=inputs, **options)
+        assert_allclose(found.history, whole.history)
+        assert found.model.emissions.columns == ("u",)
+    with pytest.raises(ValueError, match=r"batch 1 has .* earlier ones have .* inputs"):
+        hmmc.fit([own[0], own[1]._replace(inputs=None)], Regression(), 2, groups="id")
+
+
+def test_dask_with_inputs():
+    frames, lazy = pytest.importorskip("dask.dataframe"), pytest.importorskip("hmmc.dask")
+    model, table = driven_table()
+    spread = frames.from_pandas(table, npartitions=2)
+    x, options = table[["y", "id"]], {"groups": "id", "inputs": table[["u"]]}
+    found = lazy.posterior(spread, model, groups="id", inputs="u").compute()
+    assert_allclose(found, model.posterior(x, **options))
+    found = lazy.fit(spread, model, groups="id", inputs="u", max_iter=2)
+    assert_allclose(found.history, hmmc.fit(x, model, max_iter=2, **options).history)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-6, 0), (1, 1e7), (1e6, 0)])
+def test_the_units_of_a_driver_do_not_matter(scale, shift):
+    table = driven_table()[1]
+    options = {"transitions": LogitTransitions(), "seed": 0, "restarts": 1}
+    plain, moved = (
+        hmmc.fit(table.y, hmmc.Gaussian(), 2, inputs=u, **options).log_likelihood
+        for u in (table.u, table.u * scale + shift)
+    )
+    assert moved == pytest.approx(plain, abs=1e-3)
+
+
+def test_stepwise_regression_however_the_stream_is_cut():
+    family = Regression([0, 3], [[0.5, 0.1, 1], [-0.2, 0.3, 2]], [1, 0.5], lags=2)
+    truth = HMM([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], family)
+    u = np.random.default_rng(0).normal(size=10_000)
+    y = truth.sample(len(u), inputs=u, seed=0)[0]
+    rough = truth.replace(emissions=family.replace(coefficients=np.zeros((2, 3))))
+    whole, cut = hmmc.StepwiseEM(rough), hmmc.StepwiseEM(rough)
+    whole.extend(y, u)
+    for rows in np.split(np.arange(len(u)), [1, 2, 700]):
+        cut.extend(y[rows], u[rows])
+    assert cut.model == whole.model
+    assert_allclose(whole.model.emissions.coefficients, family.coefficients, atol=0.08)
+
+
+def test_regressions_are_aligned_by_their_slopes():
+    family = Regression([0, 0], [[1, 1e-3], [1, -1e-3]], [1, 1], lags=1)
+    model = HMM([0.5, 0.5], np.full((2, 2), 0.5), family)
+    assert model.reorder([1, 0]).aligned_to(model, inputs=np.linspace(0, 1e3)) == model
+    with pytest.raises(ValueError, match="needs inputs="):
+        model.aligned_to(model)
 
 
 def test_refusals():

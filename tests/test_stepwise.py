@@ -122,7 +122,7 @@ def test_refusals_change_nothing():
     learner.extend(x)
     clean.extend(x)
     assert learner.model == clean.model
-    with pytest.raises(TypeError, match="starts from an HMM"):
+    with pytest.raises(TypeError, match="starts from a model"):
         hmmc.StepwiseEM(hmmc.Gaussian())
     with pytest.raises(ValueError, match="memory"):
         hmmc.StepwiseEM(GUESS, memory=0)

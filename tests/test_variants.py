@@ -31,21 +31,38 @@ MODELS = {
     "poisson": SEMI.replace(durations=hmmc.PoissonDurations(MEANS, exact_to=7)),
     "binomial": SEMI.replace(durations=hmmc.NegativeBinomialDurations(MEANS, SIZES, exact_to=7)),
     "tail": SEMI.replace(durations=hmmc.PoissonDurations(MEANS, exact_to=2)),
+    "unbounded": SEMI.replace(durations=hmmc.NegativeBinomialDurations(MEANS, SIZES)),
     "order 1": of_order(1),
     "order 2": of_order(2),
     "order 3": of_order(3),
     "mixture": hmmc.Mixture(START, FAMILY),
 }
+ABSORBING = np.array([[0, 0.7, 0.3], [0, 0, 1], [0, 0, 1]])
+END, SCALES = np.array([0.5, 0, 1]), np.array([2, 0.1, 7])
+ORDER_2 = MODELS["order 2"]
+WEIGHTED = {
+    "end": SEMI.replace(end=END),
+    "unbounded end": SEMI.replace(durations=hmmc.PoissonDurations(MEANS), end=END),
+    "weights": SEMI.replace(start=SCALES, transitions=CHANGES * SCALES, normalized=False),
+    "order 2 end": ORDER_2.replace(end=END),
+    "order 2 weights": ORDER_2.replace(
+        start=ORDER_2.start * SCALES, transitions=ORDER_2.transitions * SCALES, normalized=False
+    ),
+}
+MODELS["absorbing"] = SEMI.replace(transitions=ABSORBING)
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 def table_of(durations, longest=20_000):
     if isinstance(durations, np.ndarray):
         return np.pad(durations, ((0, 0), (0, longest)))
-    extra, last = durations.means[:, None] - 1, durations.exact_to - 1
+    extra = durations.means[:, None] - 1
     law = stats.poisson(extra)
     if hasattr(durations, "sizes"):
         law = stats.nbinom(SIZES[:, None], SIZES[:, None] / (SIZES[:, None] + extra))
+    if durations.exact_to is None:
+        return law.pmf(np.arange(2000))
+    last = durations.exact_to - 1
     beyond = law.pmf(last) * (law.sf(last) / law.sf(last - 1)) ** np.arange(longest)
     return np.hstack([law.pmf(np.arange(last)), beyond])
 
@@ -59,11 +76,13 @@ def priors(model, paths):
         later = [model.transitions[tuple(steps[t - k : t + 1])] for t in range(k, len(steps))]
         return np.prod([first, *later], axis=0)
     table, found = table_of(model.durations), []
+    changes = sparse.csr_array(model.transitions).toarray()
     for path in paths.tolist():
         runs = [(state, len(list(run))) for state, run in groupby(path)]
-        prob = START[path[0]] * table[path[-1], runs[-1][1] - 1 :].sum()
+        prob = model.start[path[0]]
+        prob *= changes[path[-1], path[-1]] or table[path[-1], runs[-1][1] - 1 :].sum()
         for (state, length), (following, _) in pairwise(runs):
-            prob *= table[state, length - 1] * CHANGES[state, following]
+            prob *= table[state, length - 1] * changes[state, following]
         found.append(prob)
     return np.array(found)
 
@@ -75,13 +94,14 @@ def densities(x):
 def enumerated(model, x):
     paths = np.array(list(product(range(3), repeat=len(x))))
     joint = priors(model, paths) * densities(x)[np.arange(len(x)), paths].prod(axis=1)
+    joint *= 1 if model.end is None else model.end[paths[:, -1]]
     return paths, joint, np.einsum("p,pts->ts", joint / joint.sum(), np.eye(3)[paths])
 
 
 X = np.array([0.3, 2.5, np.nan, 1.1, 0.9, 1.2])
 
 
-@each_model
+@pytest.mark.parametrize("model", (MODELS | WEIGHTED).values(), ids=MODELS | WEIGHTED)
 @pytest.mark.parametrize("length", [1, 2, 6])
 def test_inference(model, length):
     x = X[:length]
@@ -89,7 +109,8 @@ def test_inference(model, length):
     assert_allclose(model.log_likelihood(x), np.log(joint.sum()))
     assert_allclose(model.posterior(x), posterior, atol=1e-13)
     assert_allclose(np.vstack(list(model.posterior_chunks(x, 4))), posterior, atol=1e-13)
-    assert_allclose(model.filter(np.append(x, 5))[-2], posterior[-1], atol=1e-13)
+    if model.end is None:
+        assert_allclose(model.filter(np.append(x, 5))[-2], posterior[-1], atol=1e-13)
     counts = model.expected_counts(x)
     assert_allclose([counts.start, counts.occupancy], [posterior[0], posterior.sum(axis=0)])
     assert_array_equal(model.viterbi(x).states, paths[joint.argmax()])
@@ -125,12 +146,13 @@ def test_many_sequences_and_reordering(model):
 @each_model
 def test_online(model):
     x = model.sample(1500, seed=1)[0]
-    live, decoder = hmmc.OnlineFilter(model), hmmc.OnlineViterbi(model)
+    bounded = model.bounded() if isinstance(model, hmmc.HSMM) else model
+    live, decoder = hmmc.OnlineFilter(bounded), hmmc.OnlineViterbi(bounded)
     assert_allclose(live.extend(x), model.filter(x), atol=1e-12)
     assert_allclose(live.forecast(2).probs, model.forecast(x, 2).probs, atol=1e-12)
     settled = [*map(decoder.update, x[:50]), decoder.extend(x[50:]), decoder.finish()]
     assert_array_equal(np.concatenate(settled), model.viterbi(x).states)
-    hurried, smoother = hmmc.OnlineViterbi(model, 1), hmmc.FixedLagSmoother(model, 10)
+    hurried, smoother = hmmc.OnlineViterbi(bounded, 1), hmmc.FixedLagSmoother(bounded, 10)
     assert priors(model, np.append(hurried.extend(x[:60]), hurried.finish())[None]) > 0
     assert all(smoother.update(value) is None for value in X)
     assert_allclose(smoother.finish(), model.posterior(X), atol=1e-12)
@@ -143,6 +165,44 @@ def test_states_that_share_columns_of_scores(model):
     expected = model.replace(emissions=hmmc.LogScores()).posterior(scores[:, [1, 0, 1]])
     assert_allclose(shared.posterior(scores), expected, atol=1e-13)
     assert_allclose(np.vstack(list(shared.posterior_chunks(scores, 4))), expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("model", WEIGHTED.values(), ids=WEIGHTED)
+def test_weights_are_sampled_saved_and_reordered(model, tmp_path):
+    drawn = [model.sample(2, seed=seed)[1] for seed in range(150)]
+    assert_allclose(np.eye(3)[drawn].mean(0), enumerated(model, X[[2, 2]])[2], atol=0.12)
+    assert_allclose(model.reorder([2, 0, 1]).log_likelihood(X), model.log_likelihood(X))
+    model.save(tmp_path / "model.json")
+    assert hmmc.load(tmp_path / "model.json") == model
+
+
+@pytest.mark.parametrize("sizes", [None, [0.3, 5]])
+def test_unbounded_stays_are_exact_far_beyond_the_usual(sizes):
+    """Against a table of SciPy's probabilities that is longer than the data."""
+    means, x = np.array([2.0, 4]), np.repeat([0, 9, 0.5, 9, 0], [3, 130, 1, 2, 110])
+    stays, law = hmmc.PoissonDurations(means), stats.poisson(means[:, None] - 1)
+    if sizes:
+        stays, r = hmmc.NegativeBinomialDurations(means, sizes), np.array(sizes)[:, None]
+        law = stats.nbinom(r, r / (r + means[:, None] - 1))
+    model = hmmc.HSMM([0.5, 0.5], [[0, 1], [1, 0]], hmmc.Gaussian([0, 9], [1, 1]), stays)
+    table = model.replace(durations=law.pmf(np.arange(1000)))
+    for name in ("log_likelihood", "posterior", "filter", "predicted", "residuals"):
+        assert_allclose(getattr(model, name)(x), getattr(table, name)(x), 1e-11, 1e-13)
+    for name in ("viterbi", "posterior_decode"):
+        assert_allclose(getattr(model, name)(x).log_prob, getattr(table, name)(x).log_prob, 1e-12)
+    ranks = [[path.log_prob for path in own.best_paths(x, 3)] for own in (model, table)]
+    assert_allclose(*ranks, 1e-12)
+    assert_allclose(model.forecast(x, 50).probs, table.forecast(x, 50).probs, 1e-11)
+    assert_allclose(model.expected_counts(x).transitions, table.expected_counts(x).transitions)
+
+
+def test_unbounded_stays_that_are_impossible_or_too_rare():
+    certain = hmmc.Categorical(np.eye(2))
+    model = hmmc.HSMM([1, 0], [[0, 1], [1, 0]], certain, hmmc.PoissonDurations([2, 1000]))
+    scores = model.log_likelihood([1] + [0] * 300 + [1], lengths=[1, 301])
+    assert_allclose(scores, [-np.inf, stats.poisson.logpmf(299, 1)])
+    with pytest.raises(ValueError, match="stay in state 1 so short"):
+        model.log_likelihood([0, 1, 0])
 
 
 def test_counts_of_moves():
@@ -197,13 +257,14 @@ def test_a_large_visible_chain_is_its_hmm(kind):
 
 
 REFUSED = {
-    r"transitions\[0, 0\] must be 0": lambda: SEMI.replace(transitions=np.eye(3)),
+    r"transitions\[0, 0\] must be 0": lambda: SEMI.replace(transitions=np.full((3, 3), 1 / 3)),
     "durations row 0 sums to 2": lambda: SEMI.replace(durations=2 * TABLE),
     "durations has 2 states": lambda: SEMI.replace(durations=TABLE[:2]),
     "has no parameters": lambda: SEMI.replace(durations=hmmc.PoissonDurations(exact_to=5)),
     "must be above 1": lambda: hmmc.PoissonDurations([0.5, 2], exact_to=5),
     "first 2 state": lambda: MODELS["order 2"].replace(start=START),
     "row 0, 0 sums to 3": lambda: MODELS["order 2"].replace(transitions=np.ones((3, 3, 3))),
+    r"model.bounded\(\)": lambda: hmmc.OnlineFilter(MODELS["unbounded"]),
     "at least 1 here": lambda: hmmc.OnlineViterbi(SEMI, max_lag=0),
 }
 

@@ -23,6 +23,10 @@ CASES = {
         SEMI.replace(durations=hmmc.NegativeBinomialDurations([3, 8], [0.7, 4], exact_to=15)),
         {"durations": hmmc.NegativeBinomialDurations(exact_to=15)},
     ),
+    "unbounded": (
+        SEMI.replace(durations=hmmc.PoissonDurations([3, 8])),
+        {"durations": hmmc.PoissonDurations()},
+    ),
     "order 2": (hmmc.HigherOrderHMM([[0.1, 0.2], [0.3, 0.4]], RUNS, FAMILY), {"order": 2}),
     "mixture": (hmmc.Mixture([0.3, 0.7], FAMILY), {"order": 0}),
 }
@@ -62,8 +66,63 @@ def test_fixed_parts_masks_and_labels():
     # Stays in "a" of 1, 2, and at least 2 steps: the Kaplan-Meier estimate.
     model = hmmc.fit(x[:7], hmmc.Gaussian(), labels=list("abaabaa"), durations=2, tol=1e-12).model
     assert_allclose(model.durations, [[1 / 3, 2 / 3], [1, 0]], atol=1e-6)
-    with pytest.raises(ValueError, match="state 0 has no other state"):
-        hmmc.fit(x, hmmc.Gaussian(), 1, durations=5)
+
+
+def test_stays_longer_than_the_table_are_named_as_the_cause():
+    levels = np.repeat([0, 1, 0, 1], 40)
+    x = np.random.default_rng(0).normal(1e9 * levels)
+    for labels in (None, levels):
+        with pytest.raises(ValueError, match="ends every stay within 5 step"):
+            hmmc.fit(x, hmmc.Gaussian(), 2, labels=labels, durations=5, seed=0)
+
+
+def test_left_to_right_stays_end_in_a_state_that_is_never_left():
+    rng = np.random.default_rng(0)
+    stays = 1 + rng.poisson([4, 9, 30], (20, 3))
+    x = [rng.normal(np.repeat([0, 20, 10], own)) for own in stays]
+    options = {"transitions": "left-right", "durations": hmmc.PoissonDurations()}
+    result = hmmc.fit(x, hmmc.Gaussian(), 3, seed=0, **options)
+    assert_allclose(result.model.transitions, [[0, 1, 0], [0, 0, 1], [0, 0, 1]])
+    assert_allclose(result.model.expected_stay(), [*stays.mean(axis=0)[:2], np.inf], 1e-4)
+    assert result.n_parameters == 8
+    errors = result.standard_errors()["durations.means"]
+    assert_allclose(errors[:2], np.sqrt((stays.mean(axis=0)[:2] - 1) / 20), 0.01)
+
+
+@pytest.mark.parametrize("options", [{"durations": 3}, {"order": 2}, {"order": 2, "ring": True}])
+def test_a_stationary_start(options):
+    x = list(np.random.default_rng(0).poisson([1, 1, 9, 30, 9, 1, 30, 30], (15, 8)))
+    if "ring" in options:
+        options = {"order": 2, "transitions": 1 - np.eye(3, k=2)}
+    result = hmmc.fit(x, hmmc.Poisson(), 3, start="stationary", restarts=1, tol=1e-9, **options)
+    start, moves = result.model.start, result.model.transitions
+    assert_allclose((start[..., None] * moves).sum(axis=0), start, atol=1e-12)
+    space = hmmc.learning.coordinates.Coordinates(result._best)
+    for shift in np.vstack([np.eye(len(space.vector)), -np.eye(len(space.vector))]):
+        moved = space.at(space.vector + 0.003 * shift).model()
+        assert moved.log_likelihood(x).sum() < result.log_likelihood + 1e-6
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_stepwise(name):
+    truth = CASES[name][0]
+    x = truth.sample(12_000, seed=0)[0]
+    rough = truth.replace(emissions=hmmc.Gaussian([-1.0, 2], [2.0, 2]))
+    learner = hmmc.StepwiseEM(rough)
+    if name == "unbounded":
+        for batch in x.reshape(40, -1):
+            learner.learn(batch)
+    else:
+        learner.extend(x)
+    assert type(learner.model) is type(truth)
+    assert learner.model.log_likelihood(x) > truth.log_likelihood(x) - 40
+
+
+def test_batches_that_need_different_ages_add_up():
+    truth = CASES["unbounded"][0]
+    x = [truth.sample(length, seed=0)[0] for length in (3, 200, 9)]
+    whole, parts = (hmmc.fit(data, truth).model for data in (x, hmmc.Batches(x)))
+    assert_allclose(parts.durations.means, whole.durations.means)
 
 
 def test_labelled_fits_interpolate_unless_given_a_pseudocount():
@@ -106,7 +165,7 @@ def test_a_mixture_agrees_with_scikit_learn():
 
 def test_muskox(data_dir):
     steps = np.genfromtxt(data_dir / "muskox.csv", delimiter=",", skip_header=1, usecols=4)[:1000]
-    stays = hmmc.NegativeBinomialDurations(exact_to=30)
+    stays = hmmc.NegativeBinomialDurations()
     model = hmmc.fit(steps, hmmc.Gamma(), 3, durations=stays, seed=0).model
     assert_allclose(model.emissions.mean(), [4.4, 55.5, 306.5], rtol=0.05)
     assert_allclose(model.expected_stay(), [3.5, 3.7, 6.5], rtol=0.1)

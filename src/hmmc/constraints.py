@@ -179,6 +179,33 @@ class Shared(Constraint):
         return np.broadcast_to(self.kind.unpack(vector, self.first(like)), like.shape).copy()
 
 
+class Entries(Constraint):
+    """Another kind, of which only what `free` picks from the leading axes varies."""
+
+    def __init__(self, kind: Constraint, free: NDArray[np.bool_]) -> None:
+        self.kind, self.free, self.reach = kind, free, kind.reach
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return self.kind.pack(value[self.free], like[self.free])
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        value = like.copy()
+        value[self.free] = self.kind.unpack(vector, like[self.free])
+        return value
+
+    def count(self, value: Floats) -> int:
+        return self.kind.count(value[self.free])
+
+    def movable(self, value: Floats) -> NDArray[np.bool_]:
+        return self.kind.movable(value[self.free])
+
+    def log_prior(self, value: Floats) -> float:
+        return self.kind.log_prior(value[self.free])
+
+    def on_edge(self, value: Floats) -> NDArray[np.bool_]:
+        return self.kind.on_edge(value)
+
+
 def wrapped(angles: Floats) -> Floats:
     return (angles + np.pi) % (2 * np.pi) - np.pi
 

@@ -40,3 +40,7 @@ class BadObservationError(_PlacedError):
     """An observation is infinite, or outside the support of the emissions."""
 
     problem = "the observation is not one that these emissions accept"
+
+
+class ImpreciseError(ValueError):
+    """Every possible path is so unlikely that a double cannot tell them apart."""

@@ -1,6 +1,6 @@
 """The hidden Markov model."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -71,14 +71,7 @@ class HMM(Model):
             transitions = logit.replace(columns=None).at([[0] * logit.n_inputs])[0]
         moves = read_moves(transitions, normalized)
         n = moves.n_states
-        if normalized:
-            start = probability_rows("start", start, 1)
-        else:
-            start = _weights("start", start, core.MAX_WEIGHT)
-        require_shape("start", start, (n,), "to match transitions")
-        last = None if end is None else _weights("end", end, 1)
-        if last is not None:
-            require_shape("end", last, (n,), "to match transitions")
+        start, last = read_start(start, n, normalized), read_end(end, n)
         names = read_names(states, n)
         check_emissions(emissions, n)
         self._set(start=start, emissions=emissions, states=names, end=last, n_states=n)
@@ -126,13 +119,13 @@ class HMM(Model):
         """The expected number of starts in, moves between and steps in the states, given `x`."""
         counts = self._chain.count(*self._read(x, lengths, groups, inputs), threads)
         total = float(counts.log_likelihoods.sum())
-        moves = counts.moves.sum(axis=0) if self._logit else counts.moves
-        return ExpectedCounts(counts.start, self._moves.matrix(moves), counts.occupancy, total)
+        return ExpectedCounts(
+            counts.start, self._moves.matrix(counts.moves), counts.occupancy, total
+        )
 
     def stationary(self) -> Floats:
         """The long-run share of each state. If that depends on the first state, from `start`."""
-        if not self.normalized:
-            raise ValueError("a model with normalized=False has no stationary distribution")
+        require_normalized(self.normalized)
         if self._logit:
             raise ValueError("the transitions vary: take the matrix from transitions.at(inputs)")
         return long_run_shares(self.start, self._moves)
@@ -171,18 +164,7 @@ class HMM(Model):
 
         Each path of this length is drawn in proportion to its weight, `end` included.
         """
-        rng = np.random.default_rng(seed)
-        refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
-        length = whole_number("length", length, 1)
-        found = None if inputs is None else read_inputs(inputs, length)
-        try:
-            states = (
-                self._drive(length, rng, found) if self._logit else self._draw_states(length, rng)
-            )
-            drawn = self.emissions._sample_in(states, rng, found)
-        except BadRowError as error:
-            raise ValueError(f"step {error.row}: {error.problem}") from None
-        return drawn, states.astype(state_type(self.n_states))
+        return sample_of(self, self._drive if self._logit else self._walk, length, seed, inputs)
 
     def _drive(self, length: int, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
         """A path from the posterior, given the inputs and no observation."""
@@ -192,8 +174,7 @@ class HMM(Model):
         encoded = blind.emissions._encode_in(nothing, Context(inputs, np.arange(length)))
         return draw_paths(blind, Sequences(nothing), encoded, None, 1, rng)[0].astype(np.int32)
 
-    def _draw_states(self, length: int, rng: "np.random.Generator") -> Array:
-        length = whole_number("length", length, 1)
+    def _walk(self, length: int, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
         states = np.empty(length, np.int32)
         if self.normalized and self.end is None:
             self._walker.walk(self.n_states, rng.random(length), states)
@@ -202,10 +183,50 @@ class HMM(Model):
         return states
 
 
-def _weights(name: str, value: ArrayLike, most: float) -> Floats:
-    weights = float_array(name, value, 1)
+def sample_of(
+    model: Model,
+    draw_states: Callable[[int, "np.random.Generator", Inputs | None], Array],
+    length: int,
+    seed: Any,
+    inputs: Any,
+) -> tuple[Array, Array]:
+    rng = np.random.default_rng(seed)
+    refuse_unused(inputs, model._chain.emissions.n_inputs > 0)
+    length = whole_number("length", length, 1)
+    found = None if inputs is None else read_inputs(inputs, length)
+    try:
+        states = draw_states(length, rng, found)
+        drawn = model.emissions._sample_in(states, rng, found)
+    except BadRowError as error:
+        raise ValueError(f"step {error.row}: {error.problem}") from None
+    return drawn, states.astype(state_type(model.n_states))
+
+
+def read_start(start: ArrayLike, n_states: int, normalized: bool) -> Floats:
+    first = probability_rows("start", start, 1) if normalized else read_weights("start", start, 1)
+    require_shape("start", first, (n_states,), "to match transitions")
+    return first
+
+
+def read_end(end: ArrayLike | None, n_states: int) -> Floats | None:
+    if end is None:
+        return None
+    last = read_weights("end", end, 1, most=1)
+    require_shape("end", last, (n_states,), "to match transitions")
+    return last
+
+
+def read_weights(
+    name: str, value: ArrayLike, *n_axes: int, most: float = core.MAX_WEIGHT
+) -> Floats:
+    weights = float_array(name, value, *n_axes)
     require(name, weights, (weights >= 0) & (weights <= most), f"must be from 0 to {most:g}")
     return weights
+
+
+def require_normalized(normalized: bool) -> None:
+    if not normalized:
+        raise ValueError("a model with normalized=False has no stationary distribution")
 
 
 def read_names(states: Iterable[Any] | None, n: int) -> tuple[Hashable, ...] | None:

@@ -44,10 +44,6 @@ class Model(Value):
     def _repr_html_(self) -> str:
         return model_html(self)
 
-    def _refuse_covariates(self, method: str) -> None:
-        if self._chain.emissions.is_conditional:
-            raise TypeError(f"{method} takes no model with Regression or LogitTransitions")
-
     def _path(self, states: Array, log_prob: Any, sequences: Sequences, encoded: Encoded) -> Path:
         observed = self._chain.emissions._observed(encoded[0]), encoded[1]
         return Path(states, log_prob, self.states, sequences, observed)
@@ -60,13 +56,14 @@ class Model(Value):
         """The emissions, on a chain of the model's own states."""
         raise NotImplementedError
 
-    def aligned_to(self, other: "Model") -> Self:
-        """This model, reordered so that each state's emissions are most like `other`'s."""
+    def aligned_to(self, other: "Model", *, inputs: Any = None) -> Self:
+        """This model, reordered so that each state's emissions are most like `other`'s.
+
+        Emissions that read covariates are compared at typical rows of them, given as `inputs`.
+        """
         if not isinstance(other, Model):
             raise TypeError(f"aligned_to takes a model, not {type(other).__name__}")
-        if self.emissions.is_conditional or other.emissions.is_conditional:
-            raise TypeError("aligned_to takes no model with Regression: use reorder")
-        return self.reorder(matching_order(self._for_matching(), other._for_matching()))
+        return self.reorder(matching_order(self._for_matching(), other._for_matching(), inputs))
 
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
@@ -74,8 +71,8 @@ class Model(Value):
 
     def save_c_header(self, path: FilePath, name: str = "model") -> None:
         """Writes C constants, and a function `<name>_new` that builds the model through hmmc.h."""
-        self._refuse_covariates("save_c_header")
-        write_atomically(path, header_of(self._chain, self.n_states, self.states, name))
+        chain = self._chain.for_streams("save_c_header")
+        write_atomically(path, header_of(chain, self.n_states, self.states, name))
 
     def log_likelihood(
         self,
@@ -255,12 +252,13 @@ class Model(Value):
         `future_inputs` has the covariates of those steps, for a model that uses any. Many
         sequences share one table of them, or have a list with a table for each.
         """
-        chain, (sequences, encoded) = self._chain, self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        chain = self._chain.for_forecast(sequences, encoded, threads, horizon)
         beliefs = last_beliefs(chain, sequences, encoded, threads)
         if chain.emissions.is_conditional:
-            return forecast_after(chain, sequences, chain.folded(beliefs), horizon, future_inputs)
+            return forecast_after(chain, sequences, beliefs, horizon, future_inputs)
         refuse_unused(future_inputs, False)
-        return forecast_from(self._chain, beliefs, horizon, filtered=True)
+        return forecast_from(chain, beliefs, horizon, filtered=True)
 
     def residuals(
         self,

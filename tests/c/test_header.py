@@ -14,7 +14,7 @@ import hmmc
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "c" / "filter.c"
 MODELS = models()
-NOT_EXPORTED = ["contextual", "covariates"]
+NOT_EXPORTED = ["contextual"]
 
 
 def library(*options):
@@ -34,7 +34,9 @@ def run(folder, text=""):
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(MODELS) - {"named", "odd_symbols", *NOT_EXPORTED}))
+@pytest.mark.parametrize(
+    "name", sorted(set(MODELS) - {"named", "odd_symbols", "covariates", *NOT_EXPORTED})
+)
 def test_the_example_filters_as_python_does(name, tmp_path):
     model = MODELS[name]
     if name == "log_scores":
@@ -64,6 +66,21 @@ def test_the_example_filters_as_python_does(name, tmp_path):
         assert_close([float(gain), *probs], [live.update(row), *live.probs], 1e-13)
         assert state == str(names[owners[np.argmax(np.array(cells, float))]])
     assert run(tmp_path, "high").returncode == 1
+
+
+def test_covariates_are_features_of_the_row(tmp_path):
+    logit = hmmc.LogitTransitions([[0, -2], [-1, 0]], [[0, 1], [-1, 0]])
+    family = hmmc.Regression([0, 3], [[0.5, 1], [-0.2, 2]], [1, 0.5], lags=1)
+    model, u = hmmc.HMM([0.4, 0.6], logit, family), np.linspace(-1, 1, 20)
+    y = model.sample(20, inputs=u, seed=0)[0]
+    model.save_c_header(tmp_path / "model.h")
+    assert '"x[0] at lag 1",' in (tmp_path / "model.h").read_text()
+    build("cc -std=c11", EXAMPLE, tmp_path)
+    rows = [[np.nan] * 4, *np.column_stack([u[1:], y[1:], y[:-1], u[1:]]).tolist()]
+    lines = run(tmp_path, "\n".join(", ".join(map(str, row)) for row in rows)).stdout.splitlines()
+    cells = np.array([line.split(b"\t")[1:] for line in lines], float)
+    assert_close(cells[:, 0].sum(), model.log_likelihood(y, inputs=u), 1e-12)
+    assert_close(cells[:, 1:].reshape(20, 2, 2).sum(axis=2), model.filter(y, inputs=u), 1e-12)
 
 
 @pytest.mark.parametrize("name", NOT_EXPORTED)

@@ -7,7 +7,7 @@ from cpython.buffer cimport (
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memset
 
-from hmmc.errors import BadObservationError, ImpossibleSequenceError
+from hmmc.errors import BadObservationError, ImpossibleSequenceError, ImpreciseError
 
 SCORE, PREDICT, FILTER = HMMC_SCORE, HMMC_PREDICT, HMMC_FILTER
 SMOOTH, VITERBI, SCORE_PATH = HMMC_SMOOTH, HMMC_VITERBI, HMMC_SCORE_PATH
@@ -24,7 +24,7 @@ cdef int check_status(hmmc_status status) except -1:
     if status == HMMC_TOO_LARGE:
         raise ValueError("the model is beyond hmmc's limits of size")
     if status == HMMC_IMPRECISE:
-        raise ValueError(
+        raise ImpreciseError(
             "every possible path goes through a log score more than 1e15 below the best, where a "
             "double cannot tell paths apart. Use -inf to rule a state out, and NaN for a gap"
         )

@@ -65,9 +65,14 @@ class Events:
 
 class Vectors:
     def __init__(self, prior: Any, family: Gaussian, x: Floats, occupancy: Floats) -> None:
-        if family.covariance not in ("full", "diag"):
-            raise ValueError(f'gibbs takes covariance="full" or "diag", not {family.covariance!r}')
         self.prior = _normals(_of_kind("emissions", prior, NormalInverseWishart), family, occupancy)
+        # The axes, of states and of features, along which a covariance is shared.
+        self.shared = {"tied": (0,), "spherical": (1,)}.get(family.covariance, ())
+        for name, values in (("dofs", self.prior.dofs), ("scale", self.prior.scale)):
+            if np.ptp(values, axis=self.shared).any():
+                raise ValueError(
+                    f"{name} must be the same wherever a {family.covariance} covariance is"
+                )
         self.x = x.reshape(len(x), *self.prior.mean.shape[1:])
         gaps = np.isnan(self.x)
         self.seen = np.asarray(~gaps.all(axis=2))
@@ -97,19 +102,30 @@ class Vectors:
     def draw(self, family: Any, states: Array, rng: "np.random.Generator") -> Any:
         prior, moments = self.prior, self._moments(self._completed(family, states, rng), states)
         means, scatter = prior.absorbed(moments)
+        scale = prior.scale.max(self.shared, keepdims=True) + scatter.sum(
+            self.shared, keepdims=True
+        )
+        dofs = prior.dofs.max(self.shared, keepdims=True) + moments.sizes.sum(
+            self.shared, keepdims=True
+        )
         # Bartlett's triangle is the root of a standard Wishart matrix.
         index = np.arange(means.shape[-1])
-        triangle = np.tril(rng.standard_normal(scatter.shape), -1)
-        squares = rng.chisquare((prior.dofs + moments.sizes)[..., None] - index)
+        triangle = np.tril(rng.standard_normal(scale.shape), -1)
+        squares = rng.chisquare(dofs[..., None] - index)
         triangle[..., index, index] = np.sqrt(np.maximum(squares, 1e-12))
-        roots = np.linalg.cholesky(prior.scale + scatter) @ np.linalg.inv(triangle).swapaxes(2, 3)
+        roots = np.linalg.cholesky(scale) @ np.linalg.inv(triangle).swapaxes(2, 3)
+        roots = np.broadcast_to(roots, scatter.shape)
         noise = (roots @ rng.standard_normal((*means.shape, 1)))[..., 0]
         means = means + noise / np.sqrt(prior.weight + moments.sizes)[..., None]
         *_, name = family.parameters
         return family._shaped(means=means, **{name: roots @ roots.swapaxes(2, 3)})
 
     def log_prior(self, family: Any) -> float:
-        return self.prior.log_density(family)
+        """A spherical variance's own prior counts once, so each feature bears a share of it."""
+        prior, count = self.prior, self.prior.mean.shape[1]
+        if self.shared == (1,):
+            prior = prior._replace(dofs=(prior.dofs + 2) / count - 2, scale=prior.scale / count)
+        return prior.log_density(family)
 
 
 def _normals(prior: NormalInverseWishart, family: Gaussian, occupancy: Floats) -> Normals:

@@ -24,8 +24,9 @@ class NormalInverseWishart:
     """covariance ~ InverseWishart(dofs, scale), and mean ~ Normal(mean, covariance / weight).
 
     A lone or diagonal variance is inverse gamma (dofs / 2, scale / 2). For full covariances,
-    `scale` is a matrix, one for each state, or a number that multiplies the identity. What is
-    left out is weak, and is scaled by a maximum likelihood fit.
+    `scale` is a matrix, one for each state, or a number that multiplies the identity. A tied or
+    spherical covariance has one `dofs` and `scale`. What is left out is weak, and is scaled by a
+    maximum likelihood fit.
     """
 
     mean: Any = None

@@ -14,6 +14,7 @@ from hmmc.emissions import Categorical, Emissions, Gaussian, Poisson
 from hmmc.hmm import HMM
 from hmmc.learning import fit
 from hmmc.learning.source import InMemory
+from hmmc.model import Model
 from hmmc.observations import Sequences, read_sequences
 from hmmc.transitions import Moves
 
@@ -42,6 +43,8 @@ class Draws:
         parts = {k.removeprefix("emissions."): v[chain, draw] for k, v in self.posterior.items()}
         own: Any = self.fitted.emissions
         hidden = {name: parts.pop(name) for name in PARTS[:2]}
+        moves = self.fitted._moves
+        hidden["transitions"] = moves.matrix(hidden["transitions"][moves.pairs()])
         return self.fitted.replace(**hidden, emissions=own.replace(**parts))
 
     def to_xarray(self) -> Any:
@@ -79,12 +82,13 @@ class Sweeps:
         self.family: Any = CONDITIONALS[type(fitted.emissions)](
             priors.get("emissions"), fitted.emissions, x, self.pivot.sum(axis=0)
         )
+        self.end, self.last = fitted.end, np.ones(self.n) if fitted.end is None else fitted.end
         self.kinds = self._kinds()
 
     def _kinds(self) -> Array:
         """A number for each state, shared by those that the priors cannot tell apart."""
         kinds, square = np.arange(self.n), self.moves.concentration
-        rows = (self.start.concentration, *self.family.prior)
+        rows = (self.last, self.start.concentration, *self.family.prior)
         for j in range(self.n):
             for i in np.unique(kinds[:j]):
                 swap = self._swap(i, j)
@@ -111,7 +115,7 @@ class Sweeps:
         path = np.argsort(order)[path]
         start = draw_shares(self.start, path[bounds[:-1]], rng)
         moves = draw_shares(self.moves, np.delete(path[:-1] * n + path[1:], bounds[1:-1] - 1), rng)
-        chain = Chain(start, Moves(n, moves.ravel()), emissions._reordered(order))
+        chain = Chain(start, Moves(n, moves.ravel()), emissions._reordered(order), self.end)
         return HMM._of(chain, None, True), path
 
     def _matching(self, path: Array) -> Array:
@@ -125,7 +129,10 @@ class Sweeps:
 
     def _maybe_swapped(self, model: HMM) -> HMM:
         """A Metropolis swap of two labels, which only the priors can object to."""
-        other = model.reorder(self._swap(*self.rng.choice(self.n, 2, replace=False)))
+        i, j = self.rng.choice(self.n, 2, replace=False)
+        if self.last[i] != self.last[j]:
+            return model
+        other = model.reorder(self._swap(i, j))
         gain = self._log_prior(other) - self._log_prior(model)
         return other if gain > -self.rng.standard_exponential() else model
 
@@ -156,8 +163,8 @@ def gibbs(
     """Draws from the posterior of a model's parameters. The arguments of `fit` mean the same here.
 
     Args:
-        model: A `Categorical`, `Poisson` or `Gaussian` template, or an `HMM` of one, whose zeros
-            and names are kept.
+        model: A `Categorical`, `Poisson` or `Gaussian` template, or an `HMM` of one, whose zeros,
+            `end` and names are kept.
         priors: By "start", "transitions" and "emissions". Any that is left out is weak.
         draws: How many each chain keeps, after dropping `warmup`.
         chains: Each starts from the maximum likelihood fit.
@@ -166,24 +173,25 @@ def gibbs(
     warmup, priors = whole_number("warmup", warmup, 0), priors or {}
     if not isinstance(priors, Mapping) or not priors.keys() <= set(PARTS):
         raise ValueError(f"priors must be a dict with any of the keys {PARTS}, not {priors!r}")
+    if isinstance(model, Model) and not (
+        isinstance(model, HMM) and model.normalized and not model._logit
+    ):
+        raise TypeError("gibbs takes a plain HMM: no variant, LogitTransitions or normalized=False")
     family = model.emissions if isinstance(model, HMM) else model
     if type(family) not in CONDITIONALS or getattr(family, "unknown", None) == "rare":
         raise TypeError("gibbs takes Poisson, Gaussian or Categorical (without rare symbols)")
-    if isinstance(model, HMM) and (
-        model.end is not None or not isinstance(model.transitions, np.ndarray)
-    ):
-        raise ValueError("gibbs takes transitions as a dense array, and no end weights")
     whole_number("n_states", getattr(model, "n_states", None) or n_states, 1, MOST_STATES)
     sequences, rng = read_sequences(x, family, lengths, groups), np.random.default_rng(seed)
     fitted = fit(sequences, model, n_states, seed=rng, threads=threads).model
-    like = _values(fitted)
+    first = fitted.replace(transitions=fitted._moves.square(fitted._moves.weights))
+    like = _values(first)
     if shape[0] * shape[1] * sum(value.size for value in like.values()) > MOST_NUMBERS:
         raise ValueError(f"the draws would hold over {MOST_NUMBERS:,} numbers: ask for fewer")
-    sweeps = Sweeps(sequences, fitted, priors, threads, rng)
+    sweeps = Sweeps(sequences, first, priors, threads, rng)
     posterior = {name: np.empty(shape + value.shape) for name, value in like.items()}
     visits, steps = np.zeros(sweeps.pivot.shape), np.arange(len(sweeps.pivot))
     for chain in range(chains):
-        current = fitted
+        current = first
         for draw in range(-warmup, draws):
             current, path = sweeps.after(current)
             if draw >= 0:

@@ -31,7 +31,6 @@ class Counts(NamedTuple):
     occupancy: Floats
     statistics: list[Floats]  # One array for each of the emissions' factors.
     log_likelihoods: Floats  # One for each sequence.
-    inputs: Floats | None = None  # What drove each step, if `moves` has a row for each.
 
     def plus(self, other: "Counts", keep: float = 1.0) -> "Counts":
         """`keep` times these counts, and all of `other`'s, whose `log_likelihoods` it takes."""
@@ -78,6 +77,16 @@ class Chain:
     @property
     def decoder(self) -> "Chain":
         """The chain to find best paths on: it has one path for each of the model's own."""
+        return self
+
+    def for_forecast(
+        self, sequences: Sequences, encoded: Encoded, threads: int | None, horizon: int
+    ) -> "Chain":
+        """The chain whose beliefs hold all that matters of this data and the steps after it."""
+        return self
+
+    def for_streams(self, who: str) -> "Chain":
+        """Itself, unless its states depend on the data. `who` needs them not to."""
         return self
 
     def folded(self, probs: Floats) -> Floats:

@@ -8,11 +8,15 @@ import numpy as np
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, index_array
 from hmmc.chains.chain import Chain
-from hmmc.observations import read_sequences
+from hmmc.emissions import Emissions
+from hmmc.observations import BadRowError, Sequences, read_sequences
+from hmmc.observations.inputs import Inputs, read_inputs
 from hmmc.transitions import Moves
 
 MOST_MATCHED = 1024
-DRAWS = 2**15  # Over all states, but at least 16 from each.
+DRAWS = 2**15  # Over all states ...
+STAY = 16  # ... which take turns of this many.
+RUN = 256
 
 
 def read_order(order: Iterable[Any], n_states: int, names: tuple[Hashable, ...] | None) -> Array:
@@ -29,7 +33,7 @@ def read_order(order: Iterable[Any], n_states: int, names: tuple[Hashable, ...] 
     return places
 
 
-def matching_order(own: Chain, other: Chain) -> Array:
+def matching_order(own: Chain, other: Chain, inputs: Any) -> Array:
     """For each state of `other`, the state of `own` that pairs with it in the closest matching.
 
     Closeness is the likelihood of seeded draws from the other's states, so it suits any families
@@ -42,18 +46,46 @@ def matching_order(own: Chain, other: Chain) -> Array:
         raise ValueError(f"this model has {n} states, but the other has {other.n_states}")
     if n > MOST_MATCHED:
         raise ValueError(f"aligned_to takes at most {MOST_MATCHED:,} states")
-    each = max(DRAWS // n, 16)
-    draws = other.emissions.sample(np.repeat(np.arange(n), each), np.random.default_rng(0))
-    # Each draw is a sequence of one step, scored along a given path: one state at a time.
-    sequences = read_sequences(draws, own.emissions, np.ones(n * each, np.int64))
+    each = max(DRAWS // n // STAY, 1) * STAY
+    states = np.tile(np.arange(n).repeat(STAY), each // STAY)
     chain = Chain(np.ones(n), own.moves, own.emissions)
+    sequences = _draws(other.emissions, states, own.emissions, inputs)
     encoded = chain.encode(sequences)
-    paths = (np.full(n * each, state, np.int32) for state in range(n))
+    # Each encoded row is then a sequence of one step, scored in one state at a time.
+    sequences.lengths = np.ones(len(states), np.int64)
+    paths = (np.full(len(states), state, np.int32) for state in range(n))
     scores = np.array([chain.run(core.SCORE_PATH, sequences, encoded, 1, None, p) for p in paths])
     scores = np.maximum(scores, scores[np.isfinite(scores)].min(initial=0) - 10)
-    costs = -scores.reshape(n, n, each).mean(axis=2).T
+    costs = -scores.reshape(n, -1, n, STAY).mean(axis=(1, 3)).T
     costs += 1e-6 * np.abs(_staying(other.moves)[:, None] - _staying(own.moves))
     return linear_sum_assignment(costs)[1]
+
+
+def _draws(family: Emissions, states: Array, reader: Emissions, inputs: Any) -> Sequences:
+    """Observations in these states. With lags they come in runs, too short to explode."""
+    rng, size = np.random.default_rng(0), len(states)
+    if not (family.is_conditional or reader.is_conditional):
+        return read_sequences(family.sample(states, rng), reader, np.ones(size, np.int64))
+    found, runs = None, [slice(first, first + RUN) for first in range(0, size, RUN)]
+    if family.n_inputs or reader.n_inputs:
+        if inputs is None:
+            raise ValueError(
+                "aligned_to needs inputs=: typical rows of the Regression's covariates"
+            )
+        found = read_inputs(inputs, len(inputs))
+        found = found._replace(table=found.table.rows(rng.integers(len(inputs), size=size)))
+    try:
+        draws = [
+            family._sample_in(
+                states[run], rng, found and Inputs(found.table.rows(run), found.names)
+            )
+            for run in runs
+        ]
+    except BadRowError as error:
+        raise ValueError(f"aligned_to cannot draw an observation: {error.problem}") from None
+    sequences = read_sequences(np.concatenate(draws), reader, list(map(len, draws)))
+    sequences.inputs = found
+    return sequences
 
 
 def _staying(moves: Moves) -> Floats:

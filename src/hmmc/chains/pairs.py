@@ -14,6 +14,7 @@ from hmmc._native import core
 from hmmc.arrays import Array, Floats
 from hmmc.chains.chain import Chain, Counts, observed_rows
 from hmmc.chains.expanded import ExpandedChain, listed_moves
+from hmmc.chains.logit_sums import Units, logit_sums
 from hmmc.emissions import ContextCategorical, Emissions, LogScores
 from hmmc.emissions.base import Factor
 from hmmc.emissions.kernels import Kernels
@@ -83,14 +84,19 @@ class Paired(Emissions):
 
 
 class PairChain(ExpandedChain):
-    """Its counts are in the model's own states, with the moves of each step: (T, from, to)."""
+    """Its counts are in the model's own states. With `units`, `logit_sums` follow the moves'."""
 
     emissions: Paired
 
     def __init__(
-        self, start: Floats, logit: LogitTransitions, emissions: Emissions, end: Floats | None
+        self,
+        start: Floats,
+        logit: LogitTransitions,
+        emissions: Emissions,
+        end: Floats | None,
+        units: Units | None = None,
     ) -> None:
-        n = len(start)
+        n, self.units = len(start), units
         sources, following = np.divmod(np.arange(n**3), n)
         moves = listed_moves(n * n, sources, following * n + sources // n, np.ones(n**3))
         last = None if end is None else end.repeat(n)
@@ -145,9 +151,12 @@ class PairChain(ExpandedChain):
         probs = np.einsum("tij->ti", pairs)
         pairs[bounds[:-1]] = 0
         start, sums = probs[bounds[:-1]].sum(axis=0), self._sums(x, probs) if statistics else []
-        drivers = x[:, : self.emissions.n_inputs]
-        totals = np.atleast_1d(log_probs)
-        return Counts(start, pairs.swapaxes(1, 2), probs.sum(axis=0), sums, totals, drivers)
+        taken = np.ascontiguousarray(pairs.T)
+        moves = taken.sum(axis=2).ravel()
+        if self.units is not None:
+            inputs = x[:, : self.emissions.n_inputs]
+            moves = np.append(moves, logit_sums(self.emissions.rows, inputs, taken, self.units))
+        return Counts(start, moves, probs.sum(axis=0), sums, np.atleast_1d(log_probs))
 
     def _sums(self, x: Floats, probs: Floats) -> list[Floats]:
         family = self.emissions.inner

@@ -14,14 +14,14 @@ from hmmc.arrays import object_array, state_type
 from hmmc.dask.grouping import Grouped, frame_of, unless_empty
 from hmmc.dask.partitions import Partitions
 from hmmc.emissions import Emissions
-from hmmc.hmm import HMM
+from hmmc.learning.survey import names_columns, split_inputs
 from hmmc.model import Model
 from hmmc.observations.columns import array_of
 
 
 def fit(
     collection: Any,
-    model: HMM | Emissions,
+    model: Model | Emissions,
     n_states: int | None = None,
     *,
     groups: Hashable = None,
@@ -31,7 +31,7 @@ def fit(
     """`hmmc.fit`, with the same result, on data that stays on the workers.
 
     `threads` is for each task. `options` are those of `hmmc.fit`, except `lengths` and `weights`;
-    `labels` names a column.
+    `labels` and `inputs` name columns.
     """
     for name in ("lengths", "weights"):
         if options.get(name) is not None:
@@ -44,10 +44,15 @@ def fit(
 
 
 def log_likelihood(
-    collection: Any, model: Model, *, groups: Hashable = None, threads: int | None = 1
+    collection: Any,
+    model: Model,
+    *,
+    groups: Hashable = None,
+    inputs: Any = None,
+    threads: int | None = 1,
 ) -> Any:
     """Each sequence's log likelihood, lazily: a bag of floats, or a Series indexed by group."""
-    score = partial(_checked(model).log_likelihood, groups=groups, threads=threads)
+    score = _method("log_likelihood", model, groups, inputs, threads)
     if _is_bag(collection, groups):
         return _mapped_bag(collection, score)
     grouped = Grouped(collection, groups)
@@ -57,10 +62,15 @@ def log_likelihood(
 
 
 def viterbi(
-    collection: Any, model: Model, *, groups: Hashable = None, threads: int | None = 1
+    collection: Any,
+    model: Model,
+    *,
+    groups: Hashable = None,
+    inputs: Any = None,
+    threads: int | None = 1,
 ) -> Any:
     """The `labels` of the likeliest paths, lazily: a bag, or a Series with the frame's rows."""
-    decode = partial(_labels, _checked(model), groups, threads)
+    decode = partial(_labels, _method("viterbi", model, groups, inputs, threads))
     if _is_bag(collection, groups):
         return _mapped_bag(collection, decode)
     names = model.states
@@ -70,20 +80,36 @@ def viterbi(
 
 
 def posterior(
-    collection: Any, model: Model, *, groups: Hashable = None, threads: int | None = 1
+    collection: Any,
+    model: Model,
+    *,
+    groups: Hashable = None,
+    inputs: Any = None,
+    threads: int | None = 1,
 ) -> Any:
     """P(state) at each step, lazily: a bag of (T, N), or a DataFrame with the frame's rows."""
-    smooth = partial(_checked(model).posterior, groups=groups, threads=threads)
+    smooth = _method("posterior", model, groups, inputs, threads)
     if _is_bag(collection, groups):
         return _mapped_bag(collection, smooth)
     meta = pd.DataFrame(np.empty((0, model.n_states)), collection._meta.index, model.states)
     return Grouped(collection, groups).per_row(smooth, meta)
 
 
-def _checked(model: Model) -> Model:
+def _method(
+    name: str, model: Model, groups: Hashable, inputs: Any, threads: int | None
+) -> Callable[[Any], Any]:
     if not isinstance(model, Model):
         raise TypeError(f"the second argument must be a model such as hmmc.HMM, not {model!r}")
-    return model
+    if inputs is not None and (groups is None or not names_columns(inputs)):
+        raise TypeError("inputs= names the columns of a Dask DataFrame that hold the covariates")
+    return partial(_called, name, model, groups, inputs, threads)
+
+
+def _called(
+    name: str, model: Model, groups: Hashable, inputs: Any, threads: int | None, x: Any
+) -> Any:
+    x, inputs = split_inputs(x, inputs, model.emissions)
+    return getattr(model, name)(x, groups=groups, inputs=inputs, threads=threads)
 
 
 def _is_bag(collection: Any, groups: Hashable) -> bool:
@@ -129,5 +155,5 @@ def _by_group(score: Callable[[Any], Any], groups: Hashable, part: Any) -> Any:
     return pd.Series(score(part), ids, name="log_likelihood")
 
 
-def _labels(model: Model, groups: Hashable, threads: int | None, x: Any) -> Any:
-    return model.viterbi(x, groups=groups, threads=threads).labels
+def _labels(decode: Callable[[Any], Any], x: Any) -> Any:
+    return decode(x).labels

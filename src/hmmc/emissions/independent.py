@@ -14,6 +14,7 @@ from hmmc.emissions.base import Emissions, Factor, Family, Setting
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.log_scores import LogScores
 from hmmc.observations import BadRowError, Encoded, Table
+from hmmc.observations.inputs import Context, Inputs
 
 
 class Independent(Family):
@@ -29,7 +30,7 @@ class Independent(Family):
     """
 
     parts: Any  # A tuple, or a read-only mapping.
-    _spans: list[slice]  # Each part's columns.
+    _spans: list[slice]  # Each part's columns of the observations.
 
     def __init__(self, parts: Sequence[Emissions] | Mapping[Any, Emissions]) -> None:
         if not isinstance(parts, Mapping | list | tuple):
@@ -44,8 +45,6 @@ class Independent(Family):
         for key, part in self._keyed.items():
             if not isinstance(part, Emissions) or isinstance(part, Independent | LogScores):
                 raise TypeError(f"parts[{key!r}] must be a family of densities, not {part!r}")
-            if part.is_conditional:
-                raise TypeError(f"parts[{key!r}] is a Regression, which must stand alone")
             if not hasattr(part, "n_states"):
                 raise TypeError(f"{type(part).__name__} must have an attribute n_states")
         sizes = {key: part.n_states for key, part in self._keyed.items()}
@@ -57,11 +56,14 @@ class Independent(Family):
         if len(set(names)) < len(names):
             raise ValueError(f"a column is read twice: {names}")
         widths = [self._width_of(*item) for item in self._keyed.items()]
-        self._set(_spans=[slice(*ends) for ends in pairwise(accumulate(widths, initial=0))])
+        self._set(_spans=_spans_of(widths))
+        self._set(is_conditional=any(part.is_conditional for part in self._families))
+        self._set(lags=max(part.lags for part in self._families))
 
     def _width_of(self, key: Hashable, part: Emissions) -> int:
         factors = None if part.is_template else part._factors(part.n_states or 1)
         own = factors[0].n_features if factors else getattr(part, "n_features", None)
+        own = 1 if part.is_conditional else own
         if self.column_names is None:
             return own or 1
         width = len(_names_in(key))
@@ -77,9 +79,22 @@ class Independent(Family):
     def _families(self) -> list[Emissions]:
         return list(self._keyed.values())
 
+    @property
+    def _encoded_spans(self) -> list[slice]:
+        """A regression's lags and inputs follow its own column."""
+        if not self.is_conditional:
+            return self._spans
+        parts = zip(self._families, self._spans, strict=True)
+        return _spans_of([own.stop - own.start + part.lags + part.n_inputs for part, own in parts])
+
+    @property
+    def n_inputs(self) -> int:  # type: ignore[override]
+        """The most covariates that a part reads."""
+        return max(part.n_inputs for part in self._families)
+
     def _each(self) -> Iterator[tuple[str, Emissions, slice]]:
-        """Each part, with the prefix of its parameters' names and its columns."""
-        for (key, part), span in zip(self._keyed.items(), self._spans, strict=True):
+        """Each part, with the prefix of its parameters' names and its encoded columns."""
+        for (key, part), span in zip(self._keyed.items(), self._encoded_spans, strict=True):
             yield f"{','.join(map(str, _names_in(key)))}.", part, span
 
     def __getitem__(self, key: Any) -> Any:
@@ -147,6 +162,23 @@ class Independent(Family):
             self._check_support(table, values)  # No kernel will see whole rows.
         return values, None
 
+    def _encode_in(self, table: Table, context: Context) -> Encoded:
+        if not self.is_conditional:
+            return self._encode(table)
+        columns, past = [], context.past
+        for part, own in zip(self._families, self._tables(table), strict=True):
+            columns.append(
+                _encoded_rows(part, own, context._replace(past=past if part.lags else None))
+            )
+            past = past if past is None or not part.lags else past[:, 1:]
+        values = np.hstack(columns)
+        if not all(isinstance(part, Family) for part in self._families):
+            self._check_support(table, values)
+        return values, None
+
+    def _for_inputs(self, inputs: Inputs | None) -> Self:
+        return self._of([part._for_inputs(inputs) for part in self._families])
+
     def _check_support(self, table: Table, values: Array) -> None:
         refused = [
             kernels.first_refused(x)
@@ -160,7 +192,7 @@ class Independent(Family):
     def _problem_with(self, row: Table) -> str:
         each = zip(self._keyed.items(), self._kernels, self._tables(row), strict=True)
         for (key, part), kernels, own in each:
-            if kernels and not kernels.accepts(_encoded_rows(part, own)):
+            if kernels and not (part.is_conditional or kernels.accepts(_encoded_rows(part, own))):
                 place = "part" if self.column_names is None else "column"
                 return f"in {place} {key!r}, {part._problem_with(own)}"
         return "it is not finite"
@@ -175,7 +207,7 @@ class Independent(Family):
 
     def log_density(self, x: Floats) -> Floats:
         x = np.asarray(x, np.float64)
-        Table(x).require_features(self._spans[-1].stop)
+        Table(x).require_features(self._encoded_spans[-1].stop)
         total = np.zeros((len(x), self.n_states or 1))
         for part, _, own in self._split(x):
             seen = ~np.isnan(own).all(axis=1)
@@ -203,7 +235,10 @@ class Independent(Family):
 
     def sample(self, states: Array, rng: "np.random.Generator") -> Array:
         """(T, D): of objects, if some are not numbers."""
-        draws = [np.asarray(part.sample(states, rng)) for part in self._families]
+        return self._sample_in(states, rng, None)
+
+    def _sample_in(self, states: Array, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+        draws = [np.asarray(part._sample_in(states, rng, inputs)) for part in self._families]
         is_numeric = all(own.dtype.kind in "biuf" for own in draws)
         return np.column_stack(draws if is_numeric else [own.astype(object) for own in draws])
 
@@ -347,8 +382,12 @@ def _squeezed(x: Floats) -> Floats:
     return x[:, 0] if x.shape[1] == 1 else x
 
 
-def _encoded_rows(part: Emissions, table: Table) -> Floats:
-    values, byte_values = part._encode(table)
+def _spans_of(widths: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+
+def _encoded_rows(part: Emissions, table: Table, context: Context | None = None) -> Floats:
+    values, byte_values = part._encode_in(table, context) if context else part._encode(table)
     values = values if byte_values is None else byte_values[values]
     return np.ascontiguousarray(values, np.float64).reshape(len(table), -1)
 

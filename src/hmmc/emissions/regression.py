@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape, whole_number
 from hmmc.constraints import POSITIVE, REAL, Constraint, Shared
-from hmmc.emissions.base import Factor, Family, Setting, by_feature
+from hmmc.emissions.base import Emissions, Factor, Family, Setting, by_feature
 from hmmc.emissions.estimation import NO_WEIGHT, state_means, variance_floors
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Tails
@@ -84,10 +84,16 @@ class Regression(Family):
         self._set(columns=read_columns(columns, width - lags))
         self._set(_centres=np.zeros((len(levels), width)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In the midst of a fit, statistics from another process must have the same centres."""
+        if self.is_template or not self._centres.any():
+            return super().__reduce__()
+        return *super().__reduce__(), {"_centres": self._centres}
+
     @property
     def n_inputs(self) -> int:  # type: ignore[override]
         """How many covariates it reads."""
-        return int(self.coefficients[0].size) - self.lags
+        return 0 if self.is_template else int(self.coefficients[0].size) - self.lags
 
     @cached_property
     def _rows(self) -> Floats:
@@ -108,7 +114,7 @@ class Regression(Family):
         for lag in range(min(self.lags + 1, len(y))):
             rows[lag:, lag] = y[: len(y) - lag]
         if context.past is not None:
-            rows[:, 1 : 1 + self.lags] = context.past
+            rows[:, 1 : 1 + self.lags] = context.past[:, 0, : self.lags]
         scored = ~np.isnan(y) & (context.steps >= self.lags)
         gaps = scored & np.isnan(rows[:, 1 : 1 + self.lags]).any(axis=1)
         if gaps.any():
@@ -158,7 +164,7 @@ class Regression(Family):
 
     def _bound(self, table: Table) -> Self:
         if not self.is_template:
-            return self
+            return self.replace()  # Without centres, which held intercepts do not allow.
         slopes = np.zeros(
             (1, self.lags + (self._width if self.columns is None else len(self.columns)))
         )
@@ -208,9 +214,34 @@ class Regression(Family):
             _rows=rows,
         )
 
+    def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
+        """The new terms (1, regressors, residual) are linear in the old."""
+        n, size = len(self.intercepts), self._rows.shape[1] // 2 + 1
+        rows, columns = np.tril_indices(size)
+        sums, change = np.empty((n, size, size)), np.tile(np.eye(size), (n, 1, 1))
+        sums[:, rows, columns] = sums[:, columns, rows] = statistics[0].reshape(n, -1)
+        slopes = by_feature(self.coefficients - new.coefficients)
+        change[:, 1:-1, 0], change[:, -1, 1:-1] = self._centres - new._centres, slopes
+        change[:, -1, 0] = self.intercepts - new.intercepts + (slopes * self._centres).sum(axis=1)
+        return [(change @ sums @ change.swapaxes(1, 2))[:, rows, columns].ravel()]
+
+    def _reordered(self, order: Array) -> Self:
+        return super()._reordered(order).replace()
+
     def _completed(self, table: Table, statistics: Any, setting: Setting) -> Self:
-        """Forgets the centres, which a later fit that holds the intercepts must not have."""
         return self.replace()
 
     def _moments(self) -> tuple[Floats, Floats]:
         return self.intercepts, self.variances
+
+
+def lagged_values(family: Emissions, table: Table) -> Floats:
+    """(T, L): the features of `table` whose earlier values `family` reads."""
+    parts = family._parts(1)
+    table.require_features(parts[-1][1].stop)
+    own = [Table(table.column(span.start)).numbers() for part, span in parts if part.lags]
+    return np.column_stack([np.empty((len(table), 0)), *own])
+
+
+def count_lagged(family: Emissions) -> int:
+    return sum(bool(part.lags) for part, _ in family._parts(1))

@@ -11,13 +11,14 @@ Step = Callable[[int, Any], Any]  # Takes a piece's number and the piece.
 
 
 class Batch(NamedTuple):
-    """A batch with its own `lengths`, `groups`, `labels` or `weights`, which are as for `fit`."""
+    """A batch with its own `lengths`, `groups`, `labels`, `weights` or `inputs`, as for `fit`."""
 
     x: Any
     lengths: Any = None
     groups: Any = None
     labels: Any = None
     weights: Any = None
+    inputs: Any = None
 
 
 class Pieces(ABC):

@@ -1,12 +1,13 @@
 """`hmmc.fit`: reads the request, and sets candidates to climb on a source."""
 
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from hmmc._native import core
 from hmmc.arrays import Floats, one_of, real_number, whole_number
-from hmmc.chains.pairs import Paired
+from hmmc.chains.logit_sums import Units
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Setting
 from hmmc.hmm import HMM
@@ -17,7 +18,7 @@ from hmmc.learning.climb import Climb, Pace
 from hmmc.learning.driven import LOGIT_PARTS, DrivenCandidate, bound_logit
 from hmmc.learning.equilibrium import require_equilibrium
 from hmmc.learning.labels import read_labels, split_labels
-from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
+from hmmc.learning.markov import Frame, MarkovCandidate
 from hmmc.learning.progress import Progress
 from hmmc.learning.result import FitResult
 from hmmc.learning.source import BestPaths, InMemory, Source, read_weights
@@ -26,11 +27,11 @@ from hmmc.learning.starts import MOST_SEARCHED, Starts
 from hmmc.learning.structure import even_chain, restricted, size_of_mask
 from hmmc.learning.survey import Survey
 from hmmc.learning.variants import candidate_of
-from hmmc.learning.variation import Variation, interpolated
+from hmmc.learning.variation import Variation, interpolated, require_fixed_weights
 from hmmc.logit import LogitTransitions
 from hmmc.model import Model
-from hmmc.observations import BadRowError, Sequences, read_sequences
-from hmmc.observations.inputs import context_of, read_inputs, refuse_unused
+from hmmc.observations import Sequences, read_sequences
+from hmmc.observations.inputs import read_inputs, refuse_unused
 from hmmc.transitions import Moves
 from hmmc.variants.base import Variant
 
@@ -75,6 +76,7 @@ def fit(
             with parameters, to start from: its zeros, state order and names are kept.
         n_states: Needed unless the model, the labels or a mask gives it.
         labels: Each step's state, laid out like `x`, or the name of a column. None is unknown.
+        inputs: The covariates. For batches, the names of their columns, or each `Batch`'s own.
         weights: One for each sequence. A weight of 2 counts it twice.
         restarts: How many starts to race, from a template. By default 8, or 32 for short data.
         max_iter: The most iterations for any one start.
@@ -87,7 +89,7 @@ def fit(
             dict with any of the keys "start", "transitions" and "emissions".
         transitions: "left-right", or an (N, N) mask of the allowed moves, dense or sparse.
         durations: To fit an `HSMM`: the longest stay in a table, a template such as
-            `PoissonDurations(exact_to=50)`, or durations to start from.
+            `PoissonDurations()`, or durations to start from.
         order: 2 or more to fit a `HigherOrderHMM`, or 0 for a `Mixture`.
         start: "free", or "stationary" for the stationary distribution of the transitions.
         order_by: Sort the states by the "mean" or "variance" of the first feature. By default by
@@ -113,8 +115,8 @@ def fit(
 
     pieces, survey = pieces_in(x), None
     if logit or family.is_conditional:
-        if pieces is not None or variation.lifts or isinstance(model, Variant):
-            raise ValueError("Regression and LogitTransitions fit a plain HMM to data in memory")
+        if logit and variation.lifts:
+            raise ValueError("LogitTransitions cannot be combined with durations= or order=")
         if logit and start != "free":
             raise ValueError("LogitTransitions vary, so they have no stationary start")
         if logit and not logit.is_template and n_states is None:
@@ -126,10 +128,11 @@ def fit(
         sequences = read_sequences(x, family, lengths, groups)
         if inputs is not None:
             sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
-            family = family._for_inputs(sequences.inputs)
     else:
-        survey = Survey(pieces, family, groups, labels, lengths=lengths, weights=weights)
+        survey = Survey(pieces, family, groups, labels, inputs, lengths=lengths, weights=weights)
         sequences, labels = survey.digest, survey.labels
+    if sequences.inputs is not None:
+        family = family._for_inputs(sequences.inputs)
     n_states = _number_of_states(model, n_states, transitions)
     names = model.states if isinstance(model, Model) else None
     if survey:
@@ -143,29 +146,23 @@ def fit(
     logit = logit and bound_logit(logit, n_states, sequences.inputs)
     if not isinstance(model, Variant):
         first, moves, frame = _hidden_chain(model, n_states, variation.mask(transitions))
-        frame = Frame(names, frame.end, frame.normalized, start == "stationary")
+        frame = Frame(names, frame.end, frame.normalized, variation.is_stationary)
         if frame.is_stationary:
             require_equilibrium(moves)
 
     uses_labels = labels is not None or method != "em"
-    binding = Binding(family, sequences, family if logit else model, n_states, threads, uses_labels)
+    binding = Binding(family, sequences, model, n_states, threads, uses_labels, logit)
     emissions, kind = binding.emissions, InMemory if method == "em" else BestPaths
+    refuse_unused(sequences.inputs, bool(logit or emissions.n_inputs))
     source: InMemory | Spread
     if survey:
         source = Spread(survey, binding, kind, n_states, names)
     else:
-        encoded = binding.encode(sequences)
-        binding.check(sequences, encoded)
-        refuse_unused(inputs, bool(logit or emissions.n_inputs))
-        is_flat = encoded[0].ndim == 1
-        if logit:
-            try:
-                encoded = Paired(emissions, logit).joined(encoded, context_of(sequences))
-            except BadRowError as error:
-                raise sequences.refusal(error) from None
+        encoded, is_flat = binding.encode(sequences)
         weights = read_weights(weights, sequences)
         source = kind(sequences, encoded, threads, weights, labels, n_states)
         source.is_flat = is_flat
+        binding.check(source)
     size = min(max(TRIAL_ROWS, 200 * n_states), MOST_TRIAL_ROWS)
     if is_template:
         sample = source.sample(size)
@@ -174,25 +171,26 @@ def fit(
             source = sample
     else:
         rows = (source.sample(size) if source.is_weighted else source).spaced_rows(FLOOR_ROWS)
-    if logit:
-        rows = rows[:, logit.n_inputs :]
+    drivers, rows = rows[:, : binding.n_drivers], rows[:, binding.n_drivers :]
     setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=source.is_flat)
     rules = read_rules(
         variation.parts + LOGIT_PARTS * bool(logit), emissions, fixed, pseudocount, setting
     )
+    _check_request(model, rules.fixed, is_template, variation.is_stationary)
     origin: Candidate
     if isinstance(model, Variant):
-        origin = candidate_of(model, rules)
+        origin = candidate_of(model, rules, variation.is_stationary)
     else:
         origin = MarkovCandidate(first, moves, emissions, frame, rules)
-        _check_request(origin, is_template)
         if logit:
-            origin = DrivenCandidate(first, logit, emissions, frame, rules)
+            is_centred = LOGIT_PARTS[0] not in rules.fixed
+            units = Units.of(drivers, source.extremes(logit.n_inputs), is_centred)
+            origin = DrivenCandidate(first, logit, emissions, frame, rules, units)
 
     is_anonymous = is_template and labels is None and transitions is None
     is_anonymous &= not (logit and (logit.intercepts.any() or logit.coefficients.any()))
     is_anonymous &= not variation.tells_states_apart
-    try:
+    with closing(bar), variation.blaming_durations():
         if is_template:
             rng = np.random.default_rng(seed)
             starts = Starts(origin, sample, rows, transitions is not None, rng)
@@ -203,8 +201,6 @@ def fit(
         else:
             origin = variation.lifted(origin) if variation.lifts else origin
             climb = Climb(origin, source, pace).advance()
-    finally:
-        bar.close()
     best = climb.point.candidate
     if labels is not None:
         best = interpolated(best, source, pseudocount)
@@ -251,15 +247,15 @@ def _hidden_chain(
     return *chain, Frame(model.states, model.end, model.normalized)
 
 
-def _check_request(origin: MarkovCandidate, is_template: bool) -> None:
-    fixed = origin.rules.fixed
+def _check_request(
+    model: Any, fixed: frozenset[str], is_template: bool, is_stationary: bool
+) -> None:
     if is_template and any(name.startswith("emissions") for name in fixed):
         raise ValueError(
             "fixed names emissions, but a template has no values to hold: give it some"
         )
-    if not origin.frame.normalized and not fixed >= set(PARTS):
-        raise ValueError('a model with normalized=False needs fixed=["start", "transitions"]')
-    if origin.frame.is_stationary and "start" in fixed:
+    require_fixed_weights(model, fixed)
+    if is_stationary and "start" in fixed:
         raise ValueError('start="stationary" follows from the transitions, so it cannot be fixed')
 
 

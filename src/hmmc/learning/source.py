@@ -75,6 +75,11 @@ class InMemory(Source):
     def spaced_rows(self, most: int) -> Floats:
         return self.floats(slice(None, None, 1 + self.n_rows // most))
 
+    def extremes(self, width: int) -> Floats:
+        """(2, width): the least and the greatest of the first columns, ignoring NaN."""
+        columns = self.encoded[0][:, :width]
+        return np.array([np.fmin.reduce(columns), np.fmax.reduce(columns)])
+
     def _joined(self, labels: Array) -> Encoded:
         return with_labels(self.floats(slice(None)), labels, self.n_labels), None
 

@@ -62,8 +62,10 @@ class Recipe(NamedTuple):
         sequences, labels, weights = read
         if labels is not None:
             labels = read_labels(labels, sequences, self.n_states, self.names, False)[0]
-        encoded, threads = self.binding.encode(sequences), self.binding.threads
-        return Part(self.kind(sequences, encoded, threads, weights, labels, self.n_states))
+        (encoded, is_flat), threads = self.binding.encode(sequences), self.binding.threads
+        source = self.kind(sequences, encoded, threads, weights, labels, self.n_states)
+        source.is_flat = is_flat
+        return Part(source)
 
 
 class Spread(Source):
@@ -113,12 +115,15 @@ class Spread(Source):
         step = partial(_spaced, self._offsets("n_rows")[0], 1 + self.n_rows // most)
         return np.concatenate(self._total(step))
 
+    def extremes(self, width: int) -> Floats:
+        return self._total(partial(_called, methodcaller("extremes", width)), _join_extremes)
+
     def sample(self, size: int) -> InMemory:
         """The very rows that `InMemory.sample` takes."""
         offsets, n_counted = self._offsets("n_counted")
         pieces = self._total(partial(_sampled, offsets, spread_windows(n_counted, size)))
         rows = np.concatenate([piece.floats(slice(None)) for piece in pieces])
-        rows = rows[:, 0] if self.is_flat else rows
+        rows = rows[:, 0] if self.is_flat and rows.shape[1] == 1 else rows
         lengths = [np.diff(piece.sequences.bounds) for piece in pieces]
         sequences = Sequences(Table(rows))
         sequences.lengths = np.concatenate(lengths)
@@ -127,7 +132,7 @@ class Spread(Source):
             for piece, own in zip(pieces, lengths, strict=True)
         ]
         labels = [piece.labels for piece in pieces if piece.labels is not None]
-        return self.recipe.kind(
+        sample = self.recipe.kind(
             sequences,
             (rows, None),
             self.recipe.binding.threads,
@@ -135,6 +140,8 @@ class Spread(Source):
             np.concatenate(labels) if labels else None,
             self.recipe.n_states,
         )
+        sample.is_flat = self.is_flat
+        return sample
 
 
 def _signed(step: Callable[[int, InMemory], T], number: int, part: Part) -> tuple[int, int, T]:
@@ -148,12 +155,16 @@ def _join_signed(
 
 
 def _checked(binding: Binding, number: int, source: InMemory) -> bool:
-    binding.check(source.sequences, source.encoded)
+    binding.check(source)
     return source.is_flat
 
 
-def _called(method: Callable[[InMemory], float], number: int, source: InMemory) -> float:
+def _called(method: Callable[[InMemory], T], number: int, source: InMemory) -> T:
     return method(source)
+
+
+def _join_extremes(a: Floats, b: Floats) -> Floats:
+    return np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])])
 
 
 def _counted(candidate: Candidate, number: int, source: InMemory) -> tuple[float, Counts]:

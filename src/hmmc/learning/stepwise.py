@@ -14,14 +14,21 @@ import numpy as np
 from hmmc._native import core
 from hmmc.arrays import Floats, real_number, whole_number
 from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.pairs import PairChain
 from hmmc.constraints import Angle, Shared, wrapped
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Family, Setting
+from hmmc.emissions.regression import lagged_values
 from hmmc.hmm import HMM
-from hmmc.learning.candidate import read_rules
-from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
+from hmmc.learning.candidate import Candidate, read_rules
+from hmmc.learning.markov import Frame, MarkovCandidate
 from hmmc.learning.source import InMemory
-from hmmc.observations import Sequences, Table
+from hmmc.learning.variants import candidate_of
+from hmmc.learning.variation import Variation, require_fixed_weights
+from hmmc.observations import BadRowError, Encoded, Sequences, Table, read_sequences
+from hmmc.observations.inputs import Context, read_inputs, refuse_unused
+from hmmc.variants.ages import AgeChain
+from hmmc.variants.base import Variant
 
 GROWTH = 0.6  # By default the memory is this power of the number of batches.
 INERTIA = 10.0  # The weight, in steps, with which a state's emissions hold to their last values.
@@ -29,7 +36,7 @@ FLOOR_ROWS, PROBE_ROWS = 1024, 16
 
 
 class _Learned(NamedTuple):
-    candidate: MarkovCandidate
+    candidate: Candidate
     counts: Counts | None = None
     n_batches: int = 0
     n_steps: int = 0
@@ -50,9 +57,11 @@ class StepwiseEM:
         fixed: As for `fit`; so too `pseudocount` and `threads`.
     """
 
+    _past: Floats | None = None  # The stream's last rows of the features that have lags.
+
     def __init__(
         self,
-        model: HMM,
+        model: HMM | Variant,
         *,
         memory: float | None = None,
         batch_size: int = 256,
@@ -60,27 +69,37 @@ class StepwiseEM:
         pseudocount: Any = None,
         threads: int | None = None,
     ) -> None:
-        if not isinstance(model, HMM):
+        if not isinstance(model, HMM | Variant):
             kind = type(model).__name__
-            raise TypeError(f"StepwiseEM starts from an HMM, such as a first fit, not {kind}")
-        model._refuse_covariates("StepwiseEM")
-        if not model.normalized:
-            raise ValueError("StepwiseEM needs probabilities, not a model with normalized=False")
+            raise TypeError(f"StepwiseEM starts from a model, such as a first fit, not {kind}")
+        if isinstance(model._chain, PairChain):
+            raise TypeError(
+                "StepwiseEM takes no LogitTransitions, whose sums hold only for the parameters "
+                "that they were gathered under. Use fit, with Batches"
+            )
         if memory is not None and real_number("memory", memory, 1e100) < 1:
             raise ValueError(f"memory must be at least 1 step, not {memory}")
         self._first, self._memory, self._threads = model, memory, threads
         self._batch_size = whole_number("batch_size", batch_size, 1)
-        rules = read_rules(PARTS, model.emissions, fixed, pseudocount, Setting())
-        self._requests = list(rules.fixed), dict(rules.pseudocounts)
-        frame = Frame(model.states, model.end)
-        self._learned = _Learned(
-            MarkovCandidate(model.start, model._moves, model.emissions, frame, rules)
-        )
+        self._requests = fixed, pseudocount
+        candidate = self._candidate(model.emissions, Setting())
+        self._requests = list(candidate.rules.fixed), dict(candidate.rules.pseudocounts)
+        self._learned = _Learned(candidate)
         self._waiting: list[Floats] = []
         self._n_waiting = 0
 
+    def _candidate(self, emissions: Emissions, setting: Setting) -> Candidate:
+        model = self._first
+        parts = Variation(model, None, None, None, "free").parts
+        rules = read_rules(parts, emissions, *self._requests, setting)
+        require_fixed_weights(model, rules.fixed)
+        if isinstance(model, Variant):
+            return candidate_of(model, rules).replaced(emissions, {})
+        frame = Frame(model.states, model.end, model.normalized)
+        return MarkovCandidate(model.start, model._moves, emissions, frame, rules)
+
     @property
-    def model(self) -> HMM:
+    def model(self) -> Any:
         """The model as of the last update."""
         return self._learned.candidate.model()
 
@@ -94,18 +113,44 @@ class StepwiseEM:
         """Of those steps, each batch under the model from before it was seen."""
         return self._learned.log_likelihood
 
-    def learn(self, x: Any, *, lengths: Any = None, groups: Any = None) -> None:
+    def learn(self, x: Any, *, lengths: Any = None, groups: Any = None, inputs: Any = None) -> None:
         """One update from a batch of whole sequences, which are independent of all others."""
-        source = InMemory(*self._first._read(x, lengths, groups, None), self._threads)
+        source = InMemory(*self._first._read(x, lengths, groups, inputs), self._threads)
         learned = self._prepared(self._learned, source)
         self._learned = self._updated(learned, source, *source.count(learned.candidate))
 
-    def extend(self, chunk: Any) -> None:
+    def extend(self, chunk: Any, inputs: Any = None) -> None:
         """The next steps of one endless sequence. How it is cut into chunks changes nothing."""
-        source = InMemory(*self._first._read(chunk, None, None, None), self._threads)
+        chain = self._first._chain.for_streams("StepwiseEM.extend")
+        source = InMemory(*self._read_on(chunk, inputs), self._threads)
         if source.sequences.lengths is not None:
             raise ValueError("a chunk continues one sequence: pass many sequences to learn")
-        self._first._chain.run(core.SCORE, source.sequences, source.encoded, self._threads)
+        chain.run(core.SCORE, source.sequences, source.encoded, self._threads)
+        self._take(source)
+        if lags := chain.emissions.lags:
+            values = lagged_values(chain.emissions, source.sequences.table)
+            known = values if self._past is None else np.vstack([self._past, values])
+            self._past = known[-lags:].copy()
+
+    def _read_on(self, chunk: Any, inputs: Any) -> tuple[Sequences, Encoded]:
+        """A chunk, whose first lags are the stream's last values."""
+        family = self._first.emissions
+        if self._past is None:
+            return self._first._read(chunk, None, None, inputs)
+        sequences, lags = read_sequences(chunk, family), family.lags
+        refuse_unused(inputs, family.n_inputs > 0)
+        table, past = sequences.table, self._past
+        found = None if inputs is None else read_inputs(inputs, len(table), sequences)
+        try:
+            unknown = np.full((lags - len(past), past.shape[1]), np.nan)
+            values = np.vstack([unknown, past, lagged_values(family, table)[:-1]])
+            windows = np.lib.stride_tricks.sliding_window_view(values, lags, axis=0)[..., ::-1]
+            context = Context(found, len(past) + np.arange(len(table)), windows)
+            return sequences, family._encode_in(table, context)
+        except BadRowError as error:
+            raise sequences.refusal(error) from None
+
+    def _take(self, source: InMemory) -> None:
         rows, size, learned = source.floats(slice(None)), self._batch_size, self._learned
         if self._n_waiting + len(rows) < size:
             self._waiting.append(rows.copy())
@@ -126,8 +171,9 @@ class StepwiseEM:
         source = InMemory(Sequences(Table(values)), (values, None), self._threads)
         learned = self._prepared(learned, source)
         now = learned.candidate
-        start = now.start if learned.belief is None else learned.belief
-        chain, data = Chain(start, now.moves, now.emissions), (source.sequences, source.encoded)
+        own, data = now.chain(now.emissions), (source.sequences, source.encoded)
+        start = own.start if learned.belief is None else learned.belief
+        chain = Chain(start, own.moves, now.emissions, None, own.owners)
         counts = chain.count(*data, self._threads, None, now.rules.learns_emissions)
         beliefs = np.empty((len(rows), len(start)))
         log_prob = chain.run(core.FILTER, *data, self._threads, beliefs)
@@ -143,9 +189,7 @@ class StepwiseEM:
         now = learned.candidate
         emissions = now.emissions._bound(source.sequences.table)
         floors = emissions._floors(source.spaced_rows(FLOOR_ROWS), True)
-        setting = Setting(floors=floors, is_flat=source.is_flat)
-        rules = read_rules(PARTS, emissions, *self._requests, setting)
-        return _Learned(MarkovCandidate(now.start, now.moves, emissions, now.frame, rules))
+        return _Learned(self._candidate(emissions, Setting(floors=floors, is_flat=source.is_flat)))
 
     def _updated(
         self, old: _Learned, source: InMemory, log_prob: float, new: Counts, is_led: bool = False
@@ -156,22 +200,32 @@ class StepwiseEM:
         counts = new if old.counts is None else old.counts.plus(new, exp(-size / memory))
         emissions = now.emissions
         if now.rules.learns_emissions:
-            emissions = _damped(now.emissions, counts, now.rules.setting)
+            emissions = _damped(
+                now.emissions,
+                counts.statistics,
+                self._first._chain.folded(counts.occupancy),
+                now.rules.setting,
+            )
             statistics = _carried(counts.statistics, now.emissions, emissions, source)
             counts = counts._replace(statistics=statistics)
         after = now.replaced(emissions, self._chain_updated(now, counts))
         total = old.log_likelihood + log_prob
         return _Learned(after, counts, n_batches, n_steps, total, old.belief)
 
-    def _chain_updated(self, now: MarkovCandidate, counts: Counts) -> Mapping[str, Floats]:
-        """The first model counts as one step from each state, so no move is forgotten for good."""
-        start, moves = counts.start + self._first.start, counts.moves + self._first._moves.weights
-        return now.chain_updated(counts._replace(start=start, moves=moves))
+    def _chain_updated(self, now: Candidate, counts: Counts) -> Mapping[str, Floats]:
+        """The first model counts as one visit to each state, so no move is forgotten for good."""
+        chain = self._first._chain
+        moves = chain.moves.weights
+        if isinstance(chain, AgeChain):
+            lasting = np.append(np.ones(chain.n_own), chain.hazards.goes_on.cumprod(axis=1).T)
+            moves = moves * lasting[chain.moves.pairs()[0]]
+        visit = Counts(chain.start, moves, chain.start, [], counts.log_likelihoods)
+        return now.chain_updated(counts._replace(statistics=[]).plus(visit))
 
 
-def _damped(old: Emissions, counts: Counts, setting: Setting) -> Emissions:
+def _damped(old: Emissions, sums: list[Floats], occupancy: Floats, setting: Setting) -> Emissions:
     """The M-step, cut short for a state that has seen little. The fixed points are the same."""
-    new, weights = old._updated(counts.statistics, setting), counts.occupancy.clip(0)
+    new, weights = old._updated(sums, setting), occupancy.clip(0)
     befores, afters, values = old.parameters, new.parameters, {}
     for name, kind in old._constraints().items():
         before, change = befores[name], afters[name] - befores[name]

@@ -13,6 +13,7 @@ from hmmc.learning.labels import Names, known_labels, split_labels, states_of
 from hmmc.learning.source import read_weights
 from hmmc.observations import BadRowError, Sequences, Table, read_sequences
 from hmmc.observations.columns import is_frame
+from hmmc.observations.inputs import Inputs, read_inputs
 from hmmc.observations.table import join_tables
 
 
@@ -32,14 +33,16 @@ class Findings(NamedTuple):
     labels: dict[Hashable, None] | None
     is_weighted: bool
     group_ids: set[Hashable]
+    inputs: Inputs | None  # One row of them.
 
 
 class Reading(NamedTuple):
-    """How a batch is read. `groups` and `labels` name columns."""
+    """How a batch is read. `groups`, `labels` and `inputs` name columns."""
 
     family: Emissions
     groups: Any
     labels: Any
+    inputs: Any
 
     def read(self, item: Any) -> tuple[Sequences, Any, Floats | None] | None:
         """Its sequences, labels and weights, or None if it is empty."""
@@ -52,26 +55,57 @@ class Reading(NamedTuple):
             raise TypeError(f"labels={self.labels!r} names a column, but x is not a DataFrame")
         x, labels = split_labels(batch.x, self.labels if batch.labels is None else batch.labels)
         groups = self.groups if batch.groups is None else batch.groups
+        x, inputs = split_inputs(
+            x, self.inputs if batch.inputs is None else batch.inputs, self.family
+        )
         sequences = read_sequences(x, self.family, batch.lengths, groups)
+        if inputs is not None:
+            sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
         return sequences, labels, read_weights(batch.weights, sequences)
+
+
+def names_columns(inputs: Any) -> bool:
+    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return bool(listed) and all(isinstance(name, str) for name in listed)
+
+
+def split_inputs(x: Any, inputs: Any, family: Emissions) -> tuple[Any, Any]:
+    """Takes the inputs out of a table, if they are named as its columns."""
+    if not names_columns(inputs):
+        return x, inputs
+    names = [inputs] if isinstance(inputs, str) else list(inputs)
+    if not is_frame(x):
+        raise TypeError(f"inputs={inputs!r} names columns, but x is not a DataFrame")
+    if absent := [name for name in names if name not in x.columns]:
+        raise ValueError(f"inputs names {absent[0]!r}, but the columns are {list(x.columns)}")
+    rest = [name for name in x.columns if name not in names]
+    return x if family.column_names else x[rest], x[names]
 
 
 class Survey:
     def __init__(
-        self, pieces: Pieces, family: Emissions, groups: Any, labels: Any, **others: Any
+        self,
+        pieces: Pieces,
+        family: Emissions,
+        groups: Any,
+        labels: Any,
+        inputs: Any,
+        **others: Any,
     ) -> None:
         is_name = {"groups": isinstance(groups, str | int), "labels": isinstance(labels, str)}
-        for name, value in {"groups": groups, "labels": labels, **others}.items():
+        is_name["inputs"] = names_columns(inputs)
+        for name, value in {"groups": groups, "labels": labels, "inputs": inputs, **others}.items():
             if value is not None and not is_name.get(name):
                 raise TypeError(
                     f"{name}= cannot describe all batches at once: give each its own, "
                     f"as hmmc.Batch(x, {name}=...)"
                 )
-        self.pieces, self.reading = pieces, Reading(family, groups, labels)
+        self.pieces, self.reading = pieces, Reading(family, groups, labels, inputs)
         found = pieces.folded(partial(_examined, self.reading), partial(_joined, family))
         if found is None:
             raise ValueError("there are no observations in any batch")
         self.digest, self.sizes = Sequences(found.digest), found.sizes
+        self.digest.inputs = found.inputs
         self.labels, self.is_weighted = found.labels, found.is_weighted
 
     def states(self, n_states: int | None, names: Names, is_open: bool) -> tuple[int | None, Names]:
@@ -94,13 +128,16 @@ def _examined(reading: Reading, number: int, item: Any) -> Findings | None:
     except BadRowError as error:
         raise sequences.refusal(error) from None
     ids = None if reading.groups is None else sequences.group_ids
+    inputs = sequences.inputs
     return Findings(
         digest,
-        _form_of(item.x if isinstance(item, Batch) else item, table, reading),
+        _form_of(item.x if isinstance(item, Batch) else item, table, reading)
+        + _form_of_inputs(inputs),
         {number: size},
         None if labels is None else dict.fromkeys(known_labels(labels, sequences)),
         weights is not None,
         set(() if ids is None else ids.tolist()),
+        inputs and Inputs(inputs.table.rows(np.zeros(1, np.int64)), inputs.names),
     )
 
 
@@ -109,6 +146,16 @@ def _form_of(x: Any, table: Table, reading: Reading) -> str:
     if is_frame(first) and reading.family.column_names is None:
         return f"the columns {list(first.columns)}"
     return "text" if table.is_text else f"{table.n_features} feature(s) a step"
+
+
+def _form_of_inputs(inputs: Inputs | None) -> str:
+    if inputs is None:
+        return ""
+    return (
+        f" and the inputs {inputs.names}"
+        if inputs.names
+        else f" and {inputs.table.n_features} input(s)"
+    )
 
 
 def _joined(family: Emissions, first: Findings, second: Findings) -> Findings:

@@ -1,16 +1,23 @@
 """The variants as candidates. Each holds a model, and supplies the M-step of its hidden chain."""
 
 from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from hmmc.arrays import Array, Floats
 from hmmc.chains.chain import Chain, Counts
-from hmmc.constraints import SIMPLEX, Constraint, Simplex
+from hmmc.chains.expanded import listed_moves
+from hmmc.constraints import SIMPLEX, Constraint, Entries, Simplex
 from hmmc.emissions import Emissions
 from hmmc.learning.candidate import Candidate, Rules
+from hmmc.learning.equilibrium import balanced_moves, equilibrium, require_equilibrium
+from hmmc.transitions import Moves
+from hmmc.transitions.stationary import MOST_ELIMINATED, long_run_shares
 from hmmc.variants import HSMM, HigherOrderHMM, MarkovChain, Mixture
+from hmmc.variants.ages import split_moves
 from hmmc.variants.base import Variant
 from hmmc.variants.higher_order import conditionals
 
@@ -18,8 +25,28 @@ Kind = TypeVar("Kind", bound=Variant)
 
 
 class VariantCandidate(Candidate, Generic[Kind]):
+    is_stationary = False  # Whether the start follows from the transitions.
+
     def __init__(self, own: Kind, rules: Rules) -> None:
         self.own, self.emissions, self.rules = own, own.emissions, rules
+
+    def _holding(self, own: Kind) -> Self:
+        new = copy(self)
+        new.own, new.emissions = own, own.emissions
+        return new
+
+    def made_stationary(self) -> Self:
+        """A copy whose start is tied to its transitions."""
+        new = copy(self)
+        new.is_stationary = True
+        return new.replaced(self.emissions, {"transitions": self.chain_values()["transitions"]})
+
+    def equilibrium_of(self, transitions: Floats) -> Floats:
+        raise NotImplementedError
+
+    def balanced(self, move_counts: Floats, start_counts: Floats) -> Floats:
+        """The M-step for transitions that the start is tied to."""
+        raise NotImplementedError
 
     def chain(self, emissions: Emissions) -> Chain:
         return self.own._chain if emissions is self.emissions else self.own._lowered(emissions)
@@ -28,18 +55,24 @@ class VariantCandidate(Candidate, Generic[Kind]):
         return self.own
 
     def reordered(self, order: Array) -> Self:
-        return type(self)(self.own.reorder(order), self.rules)
+        new = type(self)(self.own.reorder(order), self.rules)
+        return new.made_stationary() if self.is_stationary else new
 
     def kinds(self) -> dict[str, Constraint]:
         return dict.fromkeys(self.chain_values(), SIMPLEX)
 
     def chain_constraints(self) -> dict[str, Constraint]:
-        fixed, kinds = self.rules.fixed, self.kinds()
+        fixed = self.rules.fixed | {"start"} if self.is_stationary else self.rules.fixed
+        kinds = self.kinds()
         return {name: kinds[name] for name in kinds if fixed.isdisjoint((name, name.split(".")[0]))}
 
     def estimated(self, **counts: Floats) -> dict[str, Floats]:
         """The M-step for parts that are distributions."""
         old, extra = self.chain_values(), self.rules.pseudocounts
+        if self.is_stationary and "transitions" not in self.rules.fixed:
+            moves = counts["transitions"].ravel() + extra.get("transitions", 0.0)
+            new = self.balanced(moves, counts["start"].ravel())
+            return {"transitions": new.reshape(old["transitions"].shape)}
         return {
             name: kind.estimate(
                 np.ascontiguousarray(counts[name]).reshape(old[name].shape),
@@ -54,7 +87,9 @@ class VariantCandidate(Candidate, Generic[Kind]):
         return {name: self.shaped(name, parts[name]) for name in parts} | {"emissions": emissions}
 
     def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
-        return type(self)(self.own.replace(**self.arguments(emissions, parts)), self.rules)
+        if self.is_stationary and "transitions" in parts:
+            parts = {**parts, "start": self.equilibrium_of(parts["transitions"].ravel())}
+        return self._holding(self.own.replace(**self.arguments(emissions, parts)))
 
     def following(
         self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"
@@ -70,6 +105,9 @@ class MixtureCandidate(VariantCandidate[Mixture]):
     def chain_updated(self, counts: Counts) -> dict[str, Floats]:
         return self.estimated(weights=counts.occupancy)
 
+    def made_stationary(self) -> Self:
+        return self
+
 
 class MovesCandidate(VariantCandidate[Any]):
     """For a model with `start`, and `transitions` that are dense or sparse."""
@@ -84,6 +122,16 @@ class MovesCandidate(VariantCandidate[Any]):
 
     def shaped(self, name: str, values: Floats) -> Any:
         return self.own._moves.matrix(values) if name == "transitions" else values
+
+    def made_stationary(self) -> Self:
+        require_equilibrium(self.own._moves)
+        return super().made_stationary()
+
+    def equilibrium_of(self, transitions: Floats) -> Floats:
+        return equilibrium(self.own._moves._replace(weights=transitions))
+
+    def balanced(self, move_counts: Floats, start_counts: Floats) -> Floats:
+        return balanced_moves(self.own._moves, move_counts, start_counts)
 
 
 class VisibleCandidate(MovesCandidate):
@@ -104,16 +152,23 @@ class SemiMarkovCandidate(MovesCandidate):
         return super().chain_values() | self.own._stays._parts
 
     def kinds(self) -> dict[str, Constraint]:
-        return super().kinds() | self.own._stays._kinds()
+        """The durations of a state that is never left play no part."""
+        kinds, is_left = self.own._stays._kinds(), self.own._chain.is_left
+        if not is_left.all():
+            kinds = {name: Entries(kind, is_left) for name, kind in kinds.items()}
+        return super().kinds() | (kinds if is_left.any() else {})
 
     def chain_updated(self, counts: Counts) -> dict[str, Floats]:
         chain, rules = self.own._chain, self.rules
-        changes, by_age = chain.split(counts)
+        changes, by_age = split_moves(chain.changes, counts)
         parts = self.estimated(start=chain.folded(counts.start), transitions=changes)
         if "durations" in rules.fixed:
             return parts
         extra = rules.pseudocounts.get("durations", 0.0)
-        return parts | self.own._stays._updated(by_age, rules.fixed, extra)
+        new, old = self.own._stays._updated(by_age, rules.fixed, extra), self.own._stays._parts
+        for name, value in new.items():
+            value[~chain.is_left] = old[name][~chain.is_left]
+        return parts | new
 
     def arguments(self, emissions: Emissions, parts: Mapping[str, Floats]) -> dict[str, Any]:
         others = {name: parts[name] for name in ("start", "transitions") if name in parts}
@@ -126,6 +181,39 @@ class HigherOrderCandidate(VariantCandidate[HigherOrderHMM]):
 
     def shaped(self, name: str, values: Floats) -> Any:
         return values.reshape(self.own.start.shape) if name == "start" else values
+
+    @cached_property
+    def _recurring(self) -> tuple[Array, Array, Moves]:
+        """The runs of k states that recur, the entries of `transitions` that join them, and those
+        as moves. All candidates of a climb share them, since they share their zeros."""
+        n, size, allowed = self.own.n_states, self.own.start.size, self.own.transitions > 0
+        if size > MOST_ELIMINATED:
+            raise ValueError(
+                f'start="stationary" takes at most {MOST_ELIMINATED:,} runs of {self.own.order} '
+                f"states, not {size:,}"
+            )
+        entries = np.flatnonzero(allowed)
+        even = (allowed / allowed.sum(axis=-1, keepdims=True)).ravel()[entries]
+        whole = listed_moves(size, entries // n, entries % size, even)
+        recurs = long_run_shares(np.full(size, 1 / size), whole) > 0
+        entries, places = entries[recurs[entries // n]], recurs.cumsum() - 1
+        pairs = places[entries // n], places[entries % size]
+        moves = listed_moves(int(recurs.sum()), *pairs, np.ones(len(entries)))
+        require_equilibrium(moves)
+        return recurs, entries, moves
+
+    def equilibrium_of(self, transitions: Floats) -> Floats:
+        recurs, entries, moves = self._recurring
+        start = np.zeros(len(recurs))
+        start[recurs] = equilibrium(moves._replace(weights=transitions[entries]))
+        return start
+
+    def balanced(self, move_counts: Floats, start_counts: Floats) -> Floats:
+        recurs, entries, moves = self._recurring
+        new = self.own.transitions.flatten()
+        old = moves._replace(weights=new[entries])
+        new[entries] = balanced_moves(old, move_counts[entries], start_counts[recurs])
+        return new
 
     def chain_updated(self, counts: Counts) -> dict[str, Floats]:
         """A sequence of fewer than k steps is shared among the ways that it could have gone on."""
@@ -155,7 +243,13 @@ def _blended(counts: Floats, lower: Floats) -> Floats:
     return np.asarray((counts + variety * lower) / (counts.sum(axis=-1, keepdims=True) + variety))
 
 
-def candidate_of(model: Variant, rules: Rules) -> Candidate:
+def candidate_of(model: Variant, rules: Rules, is_stationary: bool = False) -> Candidate:
+    if is_stationary:
+        return _free_candidate(model, rules).made_stationary()
+    return _free_candidate(model, rules)
+
+
+def _free_candidate(model: Variant, rules: Rules) -> VariantCandidate[Any]:
     if isinstance(model, HSMM):
         return SemiMarkovCandidate(model, rules)
     if isinstance(model, HigherOrderHMM):

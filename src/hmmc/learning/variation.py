@@ -1,6 +1,7 @@
 """How a fit departs from the plain HMM, whose starts it lifts to the variant that was asked for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from hmmc.arrays import Floats, whole_number
 from hmmc.constraints import SIMPLEX, Simplex
+from hmmc.errors import ImpossibleSequenceError, ImpreciseError
 from hmmc.learning.candidate import Candidate
 from hmmc.learning.climb import Climb, Pace
 from hmmc.learning.markov import PARTS, MarkovCandidate
@@ -44,11 +46,14 @@ class Variation:
                     "order= and transitions="
                 )
             self.stays, self.order = getattr(model, "_stays", None), 1 - isinstance(model, Mixture)
-        if start != "free" and (self.lifts or isinstance(model, Variant)):
-            raise ValueError('start="stationary" is for a plain HMM only')
-        is_weighted = getattr(model, "end", None) is not None or not getattr(model, "normalized", 1)
-        if self.lifts and is_weighted:
-            raise ValueError("durations= and order= take no model with end= or normalized=False")
+        self.is_stationary = start != "free"
+        if self.lifts and not getattr(model, "normalized", True):
+            raise ValueError(
+                "durations= and order= start from probabilities: build the HSMM or HigherOrderHMM "
+                "with normalized=False, and fit that"
+            )
+        if self.order == 0 and getattr(model, "end", None) is not None:
+            raise ValueError("order=0 is a mixture, which has no last step for end= to weigh")
         if self.order == 0 and transitions is not None:
             raise ValueError("order=0 is a mixture, which has no transitions")
         self.parts: tuple[str, ...] = PARTS if self.order else ("weights",)
@@ -71,40 +76,54 @@ class Variation:
 
     def lifted(self, plain: Candidate) -> Candidate:
         assert isinstance(plain, MarkovCandidate)
+        return candidate_of(self._like(plain), plain.rules, self.is_stationary)
+
+    def _like(self, plain: MarkovCandidate) -> Variant:
         moves, n, rules = plain.moves, plain.moves.n_states, plain.rules
         shared: dict[str, Any] = {"emissions": plain.emissions, "states": plain.frame.states}
         start, weights, rows = plain.start, moves.weights, Simplex(moves.row_starts)
         if self.order == 0:
             shares = long_run_shares(start, moves) + BLUR
             shares = np.ones(n) if "weights" in rules.fixed else shares
-            return candidate_of(Mixture(shares / shares.sum(), **shared), rules)
+            return Mixture(shares / shares.sum(), **shared)
 
         def normalised(values: Floats, name: str = "transitions") -> Floats:
             kind = SIMPLEX if name == "start" else rows
             values = values if name == "start" else plain._in_rows(values)
             return kind.estimate(values, values, 0.0 if name in rules.fixed else BLUR).ravel()
 
-        start = normalised(start, "start")
+        start, shared["end"] = normalised(start, "start"), plain.frame.end
         if self.stays is None:
             require_order(n, self.order)
-            square = np.zeros((n, n))
-            square[moves.pairs()] = normalised(weights)
+            square = moves.square(normalised(weights))
             for _ in range(self.order - 1):
                 start = start[..., None] * square
             table = np.broadcast_to(square, (n,) * (self.order + 1))
-            return candidate_of(HigherOrderHMM(start, table, **shared), rules)
+            return HigherOrderHMM(start, table, **shared)
 
         if not self.stays._parts and any(name.startswith("durations") for name in rules.fixed):
             raise ValueError("fixed names durations, but a template has no values to hold")
-        changes = weights * np.not_equal(*moves.pairs())
-        leaving = moves.row_sums(changes)
-        if not leaving.all():
-            raise ValueError(
-                f"state {np.argmin(leaving)} has no other state to move to, which durations need"
-            )
+        sources, targets = moves.pairs()
+        leaving = moves.row_sums(weights * (sources != targets))
+        changes = weights * ((sources != targets) | (leaving == 0)[sources])
         stays = self.stays._started(1 / leaving.clip(0.25 / self.stays.n_ages, 0.9))
-        changes = normalised(changes / leaving[moves.pairs()[0]])
-        return candidate_of(HSMM(start, moves.matrix(changes), durations=stays, **shared), rules)
+        changes = normalised(changes / moves.row_sums(changes)[sources])
+        return HSMM(start, moves.matrix(changes), durations=stays, **shared)
+
+    @contextmanager
+    def blaming_durations(self) -> Iterator[None]:
+        """Says why a start has no path, or none that a double can weigh."""
+        try:
+            yield
+        except (ImpossibleSequenceError, ImpreciseError) as error:
+            if not isinstance(self.stays, DurationTable) or not self.lifts:
+                raise
+            cause = f"durations= ends every stay within {self.stays.n_ages} step(s)"
+            cure = "If stays last longer, raise it or use NegativeBinomialDurations()"
+            if isinstance(error, ImpreciseError):
+                raise ValueError(f"{cause}, and no such path comes near the data. {cure}") from None
+            error.args = (f"{error}. {cause}. {cure}",)
+            raise
 
     def race(
         self,
@@ -129,6 +148,11 @@ class Variation:
             others = starts.field(min(field.size, MOST_LIFTED))
             field = Field(chain([winner], others.starts), others.size + 1)
         return race(field.mapped(self.lifted), trial, source, pace)
+
+
+def require_fixed_weights(model: Any, fixed: frozenset[str]) -> None:
+    if not getattr(model, "normalized", True) and not fixed >= set(PARTS):
+        raise ValueError('a model with normalized=False needs fixed=["start", "transitions"]')
 
 
 def interpolated(best: Candidate, source: Source, pseudocount: Any) -> Candidate:

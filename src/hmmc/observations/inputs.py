@@ -117,7 +117,7 @@ class Context(NamedTuple):
 
     inputs: Inputs | None
     steps: Array  # How many steps come before each in its sequence.
-    past: Floats | None = None  # (T, lags), latest first; None if they are the rows above.
+    past: Floats | None = None  # (T, lagged features, lags), latest first; None if the rows above.
 
 
 def context_of(sequences: Sequences) -> Context:

@@ -11,8 +11,11 @@ class Contexts:
     """Keeps them from before and after the last call. A stream's count of steps tells whether that
     call was refused, or the stream has begun anew since."""
 
-    def __init__(self, order: int, n_streams: int) -> None:
-        self.before, self.after = np.full((2, n_streams, order), np.nan)
+    width = 1  # Values a step, which lie side by side.
+
+    def __init__(self, order: int, n_streams: int, width: int = 1) -> None:
+        self.width = width
+        self.before, self.after = np.full((2, n_streams, order * width), np.nan)
         self.n_steps_after = np.zeros(n_streams, np.int64)
 
     def encode(
@@ -23,12 +26,12 @@ class Contexts:
         codes = family._codes(joined.ravel(), np.arange(0, joined.size, joined.shape[1]))
         return codes.reshape(joined.shape)[:, family.order :].ravel()
 
-    def lags_of(self, table: Table, streams: Array, n_steps: Array) -> Floats:
-        """(T, order): the values before each row, the latest first."""
-        table.require_features(1)
-        joined, order = self._joined(table.numbers(), streams, n_steps), self.before.shape[1]
+    def lags_of(self, values: Floats, streams: Array, n_steps: Array) -> Floats:
+        """(T, width, order): the values before each row of (T, width), the latest first."""
+        joined = self._joined(values, streams, n_steps).reshape(len(streams), -1, self.width)
+        order = self.before.shape[1] // self.width
         windows = np.lib.stride_tricks.sliding_window_view(joined[:, :-1], order, axis=1)
-        return windows[..., ::-1].reshape(-1, order)
+        return windows[..., ::-1].reshape(-1, self.width, order)
 
     def past(self, streams: Array, n_steps: Array) -> Floats:
         """A row for each stream, the latest last."""
@@ -43,5 +46,5 @@ class Contexts:
         past = self.past(streams, n_steps)
         joined = np.hstack([past, new])
         self.before[streams], self.after[streams] = past, joined[:, -order:]
-        self.n_steps_after[streams] = n_steps + new.shape[1]
+        self.n_steps_after[streams] = n_steps + new.shape[1] // self.width
         return joined

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from hmmc._native import core
 from hmmc.arrays import Floats, probability_rows, require_shape
+from hmmc.chains.pairs import PairChain
 from hmmc.emissions import ContextCategorical
+from hmmc.emissions.regression import count_lagged
 from hmmc.model import Model
 from hmmc.online.stream import Online, as_rows
 from hmmc.prediction.forecasts import Forecast, forecast_from
@@ -86,18 +88,20 @@ class OnlineFilter(core.FilterStream, Online):
     def forecast(self, horizon: int, future_inputs: Any = None) -> Forecast:
         """The states and observations of the next `horizon` steps."""
         self._check_inputs(future_inputs)
-        if self._chain.emissions.is_conditional:
-            past = np.full(self._chain.emissions.lags, np.nan)
-            if self._contexts:
-                past = self._contexts.past(*self._streams_in_call()[1:])[0, ::-1]
-            filtered = not self._save()[1]
-            return conditional_forecast(
-                self._chain, self.probs, past, horizon, future_inputs, filtered
-            )
-        mantissas, exponents = self._prediction().reshape(2, -1)
-        levels = exponents - max(exponents.max(), -np.finfo(float).max)
-        with np.errstate(under="ignore"):
-            return forecast_from(self._chain, mantissas * np.exp2(levels), horizon)
+        chain = self._chain
+        if isinstance(chain, PairChain):
+            belief, filtered = self.probs, not self._save()[1]
+        else:
+            mantissas, exponents = self._prediction().reshape(2, -1)
+            levels = exponents - max(exponents.max(), -np.finfo(float).max)
+            with np.errstate(under="ignore"):
+                belief, filtered = mantissas * np.exp2(levels), False
+        if not chain.emissions.is_conditional:
+            return forecast_from(chain, belief, horizon)
+        past = np.full((chain.emissions.lags, count_lagged(self._model.emissions)), np.nan)
+        if self._contexts:
+            past = self._contexts.past(*self._streams_in_call()[1:]).reshape(past.shape)
+        return conditional_forecast(chain, belief, past, horizon, future_inputs, filtered)
 
     def with_model(self, model: Model) -> "OnlineFilter":
         """A filter that goes on from this one's belief and counts, with the same states."""
@@ -110,7 +114,7 @@ class OnlineFilter(core.FilterStream, Online):
                 f"the new model needs the same states as the old one: it has {model.n_states} "
                 f"({theirs.n_states} in its chain), not {self._model.n_states} ({ours.n_states})"
             )
-        if ours.emissions.lags != theirs.emissions.lags:
+        if _lags_of(self._model) != _lags_of(model):
             raise ValueError("the new model needs the same lags as the old one")
         if self._contexts is not None:
             names = () if ours.emissions.lags else ("order", "_plain")
@@ -127,3 +131,7 @@ class OnlineFilter(core.FilterStream, Online):
 
     def __setstate__(self, state: Any) -> None:
         self._restore(*state)
+
+
+def _lags_of(model: Model) -> list[tuple[int, int]]:
+    return [(span.start, part.lags) for part, span in model.emissions._parts(1) if part.lags]

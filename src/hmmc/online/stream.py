@@ -10,6 +10,7 @@ import numpy as np
 from hmmc._native import core
 from hmmc.arrays import Array, Floats
 from hmmc.emissions import ContextCategorical
+from hmmc.emissions.regression import lagged_values
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Encoded, Table, read_sequences
@@ -27,7 +28,8 @@ class Online(core.Stream):
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be one such as hmmc.HMM, not {type(model).__name__}")
-        chain = model._chain.decoder if isinstance(self, core.PathStream) else model._chain
+        chain = model._chain.for_streams(type(self).__name__)
+        chain = chain.decoder if isinstance(self, core.PathStream) else chain
         is_plain = chain.has_kernel and not chain.emissions.is_conditional
         lookups = lookups_of(chain.emissions, chain.n_features) if is_plain else None
         names = chain.emissions.column_names
@@ -75,7 +77,7 @@ class Online(core.Stream):
         family = self._model.emissions
         if x is None:
             factors = None if family.is_conditional else family._factors(self._model.n_states)
-            width = sum(factor.n_features for factor in factors or ())
+            width = family._parts(sum(factor.n_features for factor in factors or ()))[-1][1].stop
             x = [None] * width if width > 1 else None
         return table_of_row(x, family)
 
@@ -84,8 +86,9 @@ class Online(core.Stream):
             inputs = read_inputs(inputs, len(table))
         (n_streams, streams, n_steps), past = self._streams_in_call(), None
         if lags := self._chain.emissions.lags:
-            self._contexts = self._contexts or Contexts(lags, n_streams)
-            past = self._contexts.lags_of(table, streams, n_steps)
+            values = lagged_values(self._model.emissions, table)
+            self._contexts = self._contexts or Contexts(lags, n_streams, values.shape[1])
+            past = self._contexts.lags_of(values, streams, n_steps)
         steps = (n_steps[:, None] + np.arange(len(table) // len(streams))).ravel()
         return Context(inputs, steps, past)
 

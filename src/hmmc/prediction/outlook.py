@@ -1,19 +1,22 @@
 """Forecasts from a model with covariates or lags."""
 
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc.arrays import Floats, whole_number
+from hmmc.arrays import Array, Floats, whole_number
 from hmmc.chains.chain import Chain
 from hmmc.chains.pairs import PairChain
-from hmmc.emissions import Gaussian, Regression
+from hmmc.emissions import Emissions, Gaussian, Regression
 from hmmc.emissions.base import by_feature
+from hmmc.emissions.regression import lagged_values
 from hmmc.observations import BadRowError, Sequences
 from hmmc.observations.columns import library_of
-from hmmc.observations.inputs import read_inputs, refuse_unused
+from hmmc.observations.inputs import Inputs, read_inputs, refuse_unused
 from hmmc.prediction.forecasts import Forecast
 
 MOST_STEPS = 100_000
@@ -36,16 +39,37 @@ class RegressionForecast(Forecast):
         return found.reshape(*found.shape[:-1], *self.probs.shape[:-1])
 
 
+class ProductForecast(Forecast):
+    """Of `Independent`, from the forecast of each part."""
+
+    def __init__(self, probs: Floats, family: Emissions, parts: list[Forecast]) -> None:
+        super().__init__(probs, family)
+        self._parts = parts
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._side_by_side([part.mean for part in self._parts], ())
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        return self._side_by_side([part.quantile(q) for part in self._parts], np.shape(q))
+
+    def _side_by_side(self, each: list[Floats], leading: tuple[int, ...]) -> Floats:
+        shape = *leading, *self.probs.shape[:-1], -1
+        return np.concatenate([values.reshape(shape) for values in each], axis=-1)
+
+
 def forecast_after(
     chain: Chain, sequences: Sequences, beliefs: Floats, horizon: int, inputs: Any
 ) -> Forecast:
-    """`beliefs` are those at the end of the sequence, or a row for each of many."""
-    lags, spans = chain.emissions.lags, list(pairwise(sequences.bounds.tolist()))
-    values = sequences.table.numbers().ravel() if lags else np.empty(0)
-    pasts = np.full((len(spans), lags), np.nan)
+    """`beliefs` are the chain's at the end of the sequence, or a row for each of many."""
+    family, spans = _family_of(chain), list(pairwise(sequences.bounds.tolist()))
+    beliefs = chain.folded(beliefs) if isinstance(chain, PairChain) else beliefs
+    lags = family.lags
+    values = lagged_values(family, sequences.table) if lags else np.empty((0, 0))
+    pasts = np.full((len(spans), lags, values.shape[1]), np.nan)
     for past, (start, stop) in zip(pasts, spans, strict=True):
-        if stop - start >= lags:
-            past[:] = values[stop - lags : stop][::-1]
+        known = min(stop - start, lags)
+        past[lags - known :] = values[stop - known : stop]
     if sequences.lengths is None:
         return conditional_forecast(chain, beliefs, pasts[0], horizon, inputs)
 
@@ -55,55 +79,91 @@ def forecast_after(
     )
     if len(futures) != len(spans):
         raise ValueError(f"future_inputs lists {len(futures)} table(s) for {len(spans)} sequences")
-    each: list[Any] = []
+    each: list[Floats] = []
     for belief, past, future in zip(beliefs, pasts, futures, strict=True):
         try:
-            each.append(conditional_forecast(chain, belief, past, horizon, future))
+            each.append(_outlook(chain, belief, past, horizon, future, True))
         except ValueError as error:
             raise ValueError(f"sequence {len(each)}: {error}") from None
-    probs, family = np.stack([own.probs for own in each]), each[0]._emissions
-    if isinstance(family, Regression):
-        return RegressionForecast(probs, family, np.stack([own._means for own in each]))
-    return Forecast(probs, family)
+    return _forecast_of(family, np.stack(each, axis=1))
 
 
 def conditional_forecast(
     chain: Chain, belief: Floats, past: Floats, horizon: int, inputs: object, filtered: bool = True
 ) -> Forecast:
-    """`belief` is over the model's own states, and `past` has its last values, the latest first."""
+    """`belief` is over the chain's states, or for a chain of pairs over the model's own. `past`
+    has the last rows of the lagged features."""
+    return _forecast_of(_family_of(chain), _outlook(chain, belief, past, horizon, inputs, filtered))
+
+
+def _family_of(chain: Chain) -> Emissions:
+    return chain.emissions.inner if isinstance(chain, PairChain) else chain.emissions
+
+
+def _forecast_of(family: Emissions, outlook: Floats) -> Forecast:
+    probs, means = outlook[0], iter(outlook[1:])
+    if not family.is_conditional:
+        return Forecast(probs, family)
+    parts = [
+        RegressionForecast(probs, part, next(means))
+        if isinstance(part, Regression)
+        else Forecast(probs, part)
+        for part, _ in family._parts(1)
+    ]
+    return parts[0] if isinstance(family, Regression) else ProductForecast(probs, family, parts)
+
+
+def _outlook(
+    chain: Chain, belief: Floats, past: Floats, horizon: int, inputs: object, filtered: bool
+) -> Floats:
+    """(1 + regressions, horizon, N): the states' probabilities, then each regression's means."""
     horizon = whole_number("horizon", horizon, 1, MOST_STEPS)
     refuse_unused(inputs, chain.emissions.n_inputs > 0)
     if inputs is None and chain.emissions.n_inputs:
         raise ValueError("this forecast needs future_inputs=: a row for each coming step")
-    if np.isnan(past).any():
-        raise ValueError(f"a forecast needs the last {len(past)} value(s) to be observed")
     future = None if inputs is None else read_inputs(inputs, horizon)
+    owners: Array = np.arange(len(belief))
+    folded: Callable[[Floats], Floats] = chain.folded
     if isinstance(chain, PairChain):
-        family, matrices = chain.emissions.inner, list(chain.emissions.logit.at(inputs))
+        matrices, folded = list(chain.emissions.logit.at(inputs)), np.asarray
     else:
-        family, matrices = chain.emissions, [chain.moves.matrix(chain.moves.weights)] * horizon
+        matrices = [chain.moves.matrix(chain.moves.weights)] * horizon
+        owners = owners if chain.owners is None else chain.owners
 
-    n = len(belief)
-    levels, slopes = np.zeros((horizon, n)), np.zeros((n, 0))
-    if isinstance(family, Regression):
-        slopes, effects = np.hsplit(by_feature(family.coefficients), [family.lags])
-        try:
-            covariates = family._covariates(future, np.ones(horizon, bool))
-        except BadRowError as error:
-            raise ValueError(f"coming step {error.row}: {error.problem}") from None
-        levels = family.intercepts + covariates @ effects.T
-
-    # Column 0 is each state's probability. The others are E[lag; state], which move with it.
-    carried = belief[:, None] * np.append(1.0, past)
-    probs, means = np.empty((horizon, n)), np.empty((horizon, n))
+    parts = [part for part, _ in _family_of(chain)._parts(1) if isinstance(part, Regression)]
+    histories = iter(past.T)
+    terms = [_terms(part, future, horizon) for part in parts]
+    # Each state's probability, and for each regression E[lag; state], which moves with it.
+    carried = [np.outer(belief, _lags(part, histories)) for part in parts]
+    outlook = np.empty((1 + len(parts), horizon, chain.n_own))
     for step, matrix in enumerate(matrices):
-        carried = matrix.T @ carried if step or filtered else carried
-        if not (total := carried[:, 0].sum()):
+        if step or filtered:
+            belief, carried = matrix.T @ belief, [matrix.T @ lags for lags in carried]
+        if not (total := belief.sum()):
             raise ValueError(f"no path goes on for {step + 1} more step(s)")
-        carried = carried / total
-        probs[step], lags = carried[:, 0], carried[:, 1:]
-        means[step] = levels[step] + (slopes * lags).sum(axis=1) / probs[step].clip(1e-300)
-        carried = np.column_stack([probs[step], probs[step] * means[step], lags])[:, :-1]
-    if isinstance(family, Regression):
-        return RegressionForecast(probs, family, means)
-    return Forecast(probs, family)
+        belief = belief / total
+        outlook[0, step] = probs = folded(belief)
+        for k, (levels, slopes) in enumerate(terms):
+            lags = carried[k] / total
+            weighted = belief * levels[step, owners] + (slopes[owners] * lags).sum(axis=1)
+            outlook[1 + k, step] = folded(weighted) / probs.clip(1e-300)
+            carried[k] = np.column_stack([weighted, lags])[:, :-1]
+    return outlook
+
+
+def _lags(part: Regression, histories: Iterator[Floats]) -> Floats:
+    """Its last values, the latest first."""
+    lags = next(histories)[::-1][: part.lags] if part.lags else np.empty(0)
+    if np.isnan(lags).any():
+        raise ValueError(f"a forecast needs the last {part.lags} value(s) to be observed")
+    return lags
+
+
+def _terms(part: Regression, future: Inputs | None, horizon: int) -> tuple[Floats, Floats]:
+    """(horizon, N): its means without the lags; and (N, lags): their coefficients."""
+    slopes, effects = np.hsplit(by_feature(part.coefficients), [part.lags])
+    try:
+        covariates = part._covariates(future, np.ones(horizon, bool))
+    except BadRowError as error:
+        raise ValueError(f"coming step {error.row}: {error.problem}") from None
+    return part.intercepts + covariates @ effects.T, slopes

@@ -9,6 +9,7 @@ import numpy as np
 
 from hmmc.arrays import Array
 from hmmc.chains.chain import Chain
+from hmmc.chains.pairs import Paired
 from hmmc.emissions import Categorical, ContextCategorical
 from hmmc.emissions.base import Factor
 
@@ -57,12 +58,24 @@ def _labels(chain: Chain, states: Sequence[Hashable], name: str) -> Iterator[str
     """Functions rather than arrays, which compilers report if they go unused."""
     owners = range(chain.n_states) if chain.owners is None else chain.owners.tolist()
     yield _texts(f"{name}_state_name", [states[owner] for owner in owners])
-    if chain.emissions.column_names is not None:
-        yield _texts(f"{name}_feature_name", chain.emissions.column_names)
-    for part, span in chain.emissions._parts(chain.n_features):
+    family, names = chain.emissions, []
+    if isinstance(family, Paired):
+        names = _input_names(family.logit, "transitions'")
+        family = family.inner
+    for part, span in family._parts(1 if family.is_conditional else chain.n_features - len(names)):
         if isinstance(part, Categorical) and part.symbols is not None:
-            suffix = "" if part is chain.emissions else f"_of_feature_{span.start}"
+            suffix = "" if part is chain.emissions else f"_of_feature_{len(names)}"
             yield _texts(f"{name}_symbol{suffix}", part.symbols)
+        own = (family.column_names or [f"x[{k}]" for k in range(span.stop)])[span]
+        names += [*own, *(f"{own[0]} at lag {lag + 1}" for lag in range(part.lags))]
+        names += _input_names(part, f"{own[0]}'s")
+    if family.column_names is not None or chain.emissions.is_conditional:
+        yield _texts(f"{name}_feature_name", names)
+
+
+def _input_names(reader: Any, whose: str) -> list[Any]:
+    columns = (reader.n_inputs and reader.columns) or range(reader.n_inputs)
+    return [f"{whose} input {column}" for column in columns]
 
 
 def _texts(function: str, items: Iterable[Any]) -> str:

@@ -32,6 +32,14 @@ class Moves(NamedTuple):
             return values.reshape(self.n_states, -1).sum(axis=1)
         return np.bincount(self.pairs()[0], values, self.n_states).astype(np.float64)
 
+    def square(self, values: Floats) -> Floats:
+        """One value a move, as an (N, N) array."""
+        if self.row_starts is None:
+            return values.reshape(self.n_states, -1)
+        matrix = np.zeros((self.n_states, self.n_states))
+        matrix[self.pairs()] = values
+        return matrix
+
     def permuted(self, order: Array) -> Any:
         """The matrix of weights, with state `order[i]` as state i."""
         matrix = self.matrix(self.weights)

@@ -6,25 +6,34 @@ from typing import Any, Self
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats, state_type
+from hmmc.arrays import Array, Floats
+from hmmc.chains.alternatives import draw_unobserved
 from hmmc.chains.chain import Chain, Counts
 from hmmc.chains.ordering import read_order
 from hmmc.emissions import Emissions, LogScores
-from hmmc.hmm import HMM, check_emissions, read_names
+from hmmc.hmm import HMM, check_emissions, read_names, require_normalized, sample_of
 from hmmc.model import Model
+from hmmc.observations.inputs import Inputs
 from hmmc.results import ExpectedCounts
 from hmmc.transitions import Moves
 from hmmc.transitions.stationary import long_run_shares
+from hmmc.value import given
 
 
 class Variant(Model):
+    end: Floats | None = None
+    normalized = True
+
     def _set_parts(self, n_states: int, emissions: Emissions, states: Iterable[Any] | None) -> None:
         """Call it last in the constructor."""
         check_emissions(emissions, n_states)
-        if emissions.is_conditional:
-            raise TypeError(f"Regression needs a plain HMM, not a {type(self).__name__}")
         self._set(n_states=n_states, emissions=emissions, states=read_names(states, n_states))
         self._set(_chain=self._lowered(emissions))
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        """Those arguments of the constructor, and then the optional ones that were given."""
+        own = {name: getattr(self, name) for name in (*names, "states", "end")}
+        return given(**own, normalized=None if self.normalized else False)
 
     def _lowered(self, emissions: Emissions) -> Chain:
         """Its chain, with its own emissions or others."""
@@ -59,15 +68,18 @@ class Variant(Model):
 
     def stationary(self) -> Floats:
         """The long-run share of steps in each state; from `start`, if that matters."""
+        require_normalized(self.normalized)
         return self._chain.folded(long_run_shares(self._chain.start, self._chain.moves))
 
     def reorder(self, order: Iterable[Any]) -> Self:
         """The same model, with its state `order[i]` (a number or a name) as state i."""
         order = read_order(order, self.n_states, self.states)
-        parts = {
+        parts: dict[str, Any] = {
             "emissions": self.emissions._reordered(order),
             "states": self.states and [self.states[state] for state in order],
         }
+        if self.end is not None:
+            parts["end"] = self.end[order]
         return self.replace(**(parts | self._permuted(order)))
 
     def _for_matching(self) -> Chain:
@@ -76,14 +88,29 @@ class Variant(Model):
         return Chain(np.ones(n), staying, self.emissions)
 
     @cached_property
-    def _hidden(self) -> HMM:
-        chain = self._chain
+    def _walked(self) -> Chain | None:
+        """A chain whose walks are the model's own to rounding, if it has one."""
+        return self._chain
+
+    @cached_property
+    def _hidden(self) -> HMM | None:
+        chain = self._walked
+        if chain is None or self.end is not None or not self.normalized:
+            return None
         unseen = LogScores(np.zeros(chain.n_states))
         return HMM._of(Chain(chain.start, chain.moves, unseen), None, True)
 
-    def sample(self, length: int, *, seed: Any = None) -> tuple[Array, Array]:
+    @cached_property
+    def _unobserved(self) -> Chain:
+        return self._lowered(LogScores(np.zeros(self.n_states)))
+
+    def _walk(self, length: int, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+        hidden, chain = self._hidden, self._walked
+        if hidden is None or chain is None:
+            return draw_unobserved(self._unobserved, length, rng)
+        path = hidden._walk(length, rng, inputs)
+        return path if chain.owners is None else chain.owners[path]
+
+    def sample(self, length: int, *, seed: Any = None, inputs: Any = None) -> tuple[Array, Array]:
         """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`."""
-        rng, owners = np.random.default_rng(seed), self._chain.owners
-        path = self._hidden._draw_states(length, rng)
-        states = path if owners is None else owners[path]
-        return self.emissions.sample(states, rng), states.astype(state_type(self.n_states))
+        return sample_of(self, self._walk, length, seed, inputs)

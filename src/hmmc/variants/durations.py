@@ -128,15 +128,16 @@ class AboveOne(Positive):
 
 
 class DurationFamily(Durations):
-    """A stay is 1 plus a count from some family, up to the age `exact_to`."""
+    """A stay is 1 plus a count from some family: up to the age `exact_to`, if there is one."""
 
     constraints: ClassVar[Mapping[str, Constraint]]
     means: Floats
-    exact_to: int
+    exact_to: int | None
 
-    def _set_checked(self, exact_to: int, **parameters: ArrayLike | None) -> None:
-        exact_to = whole_number("exact_to", exact_to, 1, MOST_AGES)
-        self._set(exact_to=exact_to, n_ages=exact_to, **dict.fromkeys(parameters))
+    def _set_checked(self, exact_to: int | None, **parameters: ArrayLike | None) -> None:
+        if exact_to is not None:
+            exact_to = whole_number("exact_to", exact_to, 1, MOST_AGES)
+        self._set(exact_to=exact_to, n_ages=exact_to or MOST_AGES, **dict.fromkeys(parameters))
         if given(**parameters) and len(given(**parameters)) < len(parameters):
             raise TypeError(f"give both {' and '.join(parameters)}, or neither for a template")
         for name, value in given(**parameters).items():
@@ -165,10 +166,9 @@ class DurationFamily(Durations):
         """For rows of the mean count and any size: log P(0), and log P(k + 1) / P(k) by k."""
         raise NotImplementedError
 
-    def _log_hazards(self, values: Floats) -> ByAge:
+    def _log_hazards(self, values: Floats, n: int) -> ByAge:
         """What lies past the last age is found by subtraction, or summed if it is too small for
         that, in which case its terms soon vanish."""
-        n = self.n_ages
         first, ratios = self._log_terms(values, np.arange(12.0 * n + 64))
         terms, later = np.hsplit(np.hstack([first, ratios]).cumsum(axis=1), [n])
         top = later.max(axis=1, keepdims=True)
@@ -186,7 +186,34 @@ class DurationFamily(Durations):
 
     @cached_property
     def _hazards(self) -> ByAge:
-        return ByAge(*np.exp(self._log_hazards(self._values)).clip(RAREST, 1))
+        return ByAge(*np.exp(self._log_hazards(self._values, self.n_ages)).clip(RAREST, 1))
+
+    def _bounding(self, n_ages: int) -> ByAge:
+        """Hazards whose last age gives each longer stay at least its true probability.
+
+        The ratio of a length's probability to the one before is monotone, so it is largest there
+        or in the limit.
+        """
+        ends, goes_on = np.exp(self._log_hazards(self._values, n_ages)).clip(RAREST, 1)
+        ratios = self._log_terms(self._values, np.array([n_ages - 1, 1e100]))[1]
+        goes_on[:, -1] = np.exp(ratios.max(axis=1))
+        return ByAge(ends, goes_on)
+
+    def _ages_for(self, share: float, states: Array) -> int:
+        """An age that at most this share of any of these states' stays reach, or MOST_AGES + 1."""
+        values, n = self._values[states], 32
+        while True:
+            first, ratios = self._log_terms(values, np.append(np.arange(n - 1.0), 1e100))
+            terms = np.hstack([first, ratios[:, :-1]]).cumsum(axis=1)
+            slowest = np.exp(np.maximum(ratios, ratios[:, -1:]))
+            slowest[:, -1] = slowest[:, -2]
+            is_rare = (np.exp(terms) < share * (1 - slowest)).all(axis=0)
+            if is_rare.any() or n > MOST_AGES:
+                return min(int(np.append(is_rare, True).argmax()) + 2, MOST_AGES + 1)
+            n *= 4
+
+    def _mean(self) -> Floats:
+        return self.means if self.exact_to is None else super()._mean()
 
     def _updated(
         self, counts: ByAge, fixed: frozenset[str], pseudocount: float
@@ -198,9 +225,8 @@ class DurationFamily(Durations):
             trials = np.tile(values, (len(shifts), 1, 1))
             moved = (values[:, column] * np.exp(shifts)).clip(LEAST_VALUE, MOST_VALUE)
             trials[..., column] = np.where(shifts == 0, values[:, column], moved)
-            logs = np.reshape(
-                self._log_hazards(np.concatenate(trials)), (2, -1, *counts.ends.shape)
-            )
+            hazards = self._log_hazards(np.concatenate(trials), counts.ends.shape[1])
+            logs = np.reshape(hazards, (2, -1, *counts.ends.shape))
             return trials, np.einsum("ktna,kna->tn", logs.clip(np.log(RAREST)), counts)
 
         for column, name in enumerate(self._parts):
@@ -225,14 +251,13 @@ class PoissonDurations(DurationFamily):
 
     Args:
         means: (N,): the mean stay in each state, above 1.
-        exact_to: Stays of up to this many steps have exactly the family's probabilities. An older
-            stay keeps the chance of ending that it had at this age, so none is impossible. A step
-            costs time in proportion to it.
+        exact_to: By default every stay is exact. With it, an older stay keeps the chance of ending
+            that it had at this age, so a step has a fixed cost, in proportion to it.
     """
 
     constraints: ClassVar = {"means": AboveOne()}
 
-    def __init__(self, means: ArrayLike | None = None, *, exact_to: int) -> None:
+    def __init__(self, means: ArrayLike | None = None, *, exact_to: int | None = None) -> None:
         self._set_checked(exact_to, means=means)
 
     @staticmethod
@@ -253,7 +278,11 @@ class NegativeBinomialDurations(DurationFamily):
     sizes: Floats
 
     def __init__(
-        self, means: ArrayLike | None = None, sizes: ArrayLike | None = None, *, exact_to: int
+        self,
+        means: ArrayLike | None = None,
+        sizes: ArrayLike | None = None,
+        *,
+        exact_to: int | None = None,
     ) -> None:
         self._set_checked(exact_to, means=means, sizes=sizes)
 

@@ -14,15 +14,17 @@ from hmmc.arrays import Array, Floats, distributions, float_array, require_shape
 from hmmc.chains.chain import Chain, Counts
 from hmmc.chains.expanded import ExpandedChain, listed_moves, require_room
 from hmmc.emissions import Emissions
+from hmmc.hmm import read_end, read_weights
 from hmmc.observations import Sequences
-from hmmc.value import given
 from hmmc.variants.base import Variant
 
 MOST_ORDER = 20
 
 
 class HistoryChain(ExpandedChain):
-    def __init__(self, start: Floats, transitions: Floats, emissions: Emissions) -> None:
+    def __init__(
+        self, start: Floats, transitions: Floats, emissions: Emissions, end: Floats | None
+    ) -> None:
         n, self.order = len(start), start.ndim
         first, *later = conditionals(start)
         sizes = n ** np.arange(1, self.order + 1)
@@ -38,7 +40,8 @@ class HistoryChain(ExpandedChain):
         count = int(self.firsts[-1])
         moves = listed_moves(count, np.arange(count).repeat(n), np.vstack(targets).ravel(), weights)
         owners = np.concatenate([np.arange(n, dtype=np.int32).repeat(size // n) for size in sizes])
-        super().__init__(np.pad(first, (0, count - n)), moves, emissions, None, owners)
+        last = None if end is None else end[owners]
+        super().__init__(np.pad(first, (0, count - n)), moves, emissions, last, owners)
 
     def lifted(self, states: Array, steps: Array) -> Array:
         numbers = states.astype(np.int64)
@@ -59,6 +62,8 @@ class HistoryChain(ExpandedChain):
         with np.errstate(divide="ignore"):
             moved = np.bincount(numbers[later], np.log(self.moves.weights[taken]), len(firsts))
             log_probs = first_order.log_likelihoods + np.log(self.start[firsts]) + moved
+            if self.end is not None:
+                log_probs += np.log(self.end[path[bounds[1:] - 1]])
         return Counts(
             np.pad(first_order.start, (0, self.n_states - n)),
             np.bincount(taken, shares[later], len(self.moves.weights)).astype(np.float64),
@@ -105,6 +110,7 @@ class HigherOrderHMM(Variant):
             after a and then b.
         emissions: Any family.
         states: A name for each state.
+        end: As for `HMM`; so too `normalized`.
     """
 
     start: Floats
@@ -119,23 +125,27 @@ class HigherOrderHMM(Variant):
         emissions: Emissions,
         *,
         states: Iterable[Any] | None = None,
+        end: ArrayLike | None = None,
+        normalized: bool = True,
     ) -> None:
-        table = float_array("transitions", transitions, *range(2, MOST_ORDER + 2))
+        read = float_array if normalized else read_weights
+        table = read("transitions", transitions, *range(2, MOST_ORDER + 2))
         n, order = len(table), table.ndim - 1
         require_shape("transitions", table, (n,) * table.ndim, "for one length on every axis")
         require_order(n, order)
-        joint = float_array("start", start, *range(1, MOST_ORDER + 2))
+        joint = read("start", start, *range(1, MOST_ORDER + 2))
         require_shape("start", joint, (n,) * order, f"for the first {order} state(s) together")
-        self._set(start=distributions("start", joint, order), order=order)
-        self._set(transitions=distributions("transitions", table))
+        if normalized:
+            joint, table = distributions("start", joint, order), distributions("transitions", table)
+        self._set(start=joint, transitions=table, order=order)
+        self._set(end=read_end(end, n), normalized=bool(normalized))
         self._set_parts(n, emissions, states)
 
     def _arguments(self) -> dict[str, Any]:
-        names = "start", "transitions", "emissions", "states"
-        return given(**{name: getattr(self, name) for name in names})
+        return self._given("start", "transitions", "emissions")
 
     def _lowered(self, emissions: Emissions) -> Chain:
-        return HistoryChain(self.start, self.transitions, emissions)
+        return HistoryChain(self.start, self.transitions, emissions, self.end)
 
     def _transition_counts(self, counts: Counts) -> Any:
         return self._chain.split(counts)[-1]

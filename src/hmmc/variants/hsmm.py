@@ -1,83 +1,22 @@
-"""The hidden semi-Markov model, as a chain over a state and the age of its stay.
-
-Joint state `age * N + i` is a stay in i that has this age and will go on; age 0 stands for a stay's
-last step, whatever its age. Only those N lead to other states, so there are O(N^2 + N x ages)
-moves, on few diagonals. The oldest age loops to itself, for stays without a bound.
-
-At a sequence's end that chain has two paths for one of the user's: the stay ends, or goes on.
-So paths are decoded on a twin in which an age claims only to have been reached, and in which no
-sequence ends at age 0.
-"""
+"""The hidden semi-Markov model."""
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc.arrays import Array, Floats, probability_rows, require_shape
+from hmmc.arrays import Array, Floats
 from hmmc.chains.chain import Chain, Counts
-from hmmc.chains.expanded import ExpandedChain, listed_moves, require_room
 from hmmc.emissions import Emissions
+from hmmc.hmm import read_end, read_start, require_normalized
 from hmmc.transitions.moves import Moves, read_moves
 from hmmc.transitions.stationary import long_run_shares
-from hmmc.value import given
+from hmmc.variants.ages import AgeChain, absorbing_states, split_moves
 from hmmc.variants.base import Variant
-from hmmc.variants.durations import ByAge, Durations, DurationTable
-
-
-class AgeChain(ExpandedChain):
-    def __init__(self, start: Floats, changes: Moves, hazards: ByAge, emissions: Emissions) -> None:
-        self.first, self.changes, self.hazards = start, changes, hazards
-        n, oldest = hazards.ends.shape
-        self.next_age = np.minimum(np.arange(1, oldest + 1), oldest - 1)  # A column, for each age.
-        (left, entered), aged = changes.pairs(), np.arange(n, n * (oldest + 1))
-        older = np.where(aged < n * oldest, aged + n, aged)
-        sources = np.concatenate([left, left, aged, aged])
-        targets = np.concatenate([entered, entered + n, aged % n, older])
-        self.order = np.argsort(sources, kind="stable")
-        self.pairs = sources[self.order], targets[self.order]
-        ends, goes_on = hazards
-        weights = self._weighted(goes_on[:, 0], ends[:, self.next_age], goes_on[:, self.next_age])
-        owners = np.tile(np.arange(n, dtype=np.int32), oldest + 1)
-        super().__init__(*weights, emissions, None, owners)
-
-    def _weighted(self, entering: Floats, ending: Floats, ageing: Floats) -> tuple[Floats, Moves]:
-        """The start and the moves, from the weights into age 1 and out of each age."""
-        entries = self.hazards.ends[:, 0], entering
-        changes = [self.changes.weights * entry[self.changes.pairs()[1]] for entry in entries]
-        weights = np.concatenate([*changes, ending.T.ravel(), ageing.T.ravel()])
-        start = np.zeros(ending.size + len(entering))
-        start[: 2 * len(entering)] = (self.first * entries).ravel()
-        return start, listed_moves(len(start), *self.pairs, weights[self.order])
-
-    @cached_property
-    def decoder(self) -> Chain:
-        ends, goes_on = self.hazards
-        weights = self._weighted(np.ones(self.n_own), goes_on * ends[:, self.next_age], goes_on)
-        end = (np.arange(self.n_states) >= self.n_own).astype(np.float64)
-        return Chain(*weights, self.emissions, end, self.owners)
-
-    def lifted(self, states: Array, steps: Array) -> Array:
-        rows, is_change = np.arange(len(states)), np.append(False, states[1:] != states[:-1])
-        firsts = np.maximum.accumulate(np.where(is_change | (steps == 0), rows, 0))
-        ages = np.minimum(rows - firsts + 1, len(self.next_age))
-        ages[np.flatnonzero(is_change & (steps > 0)) - 1] = 0
-        return np.asarray(ages * self.n_own + states)
-
-    def split(self, counts: Counts) -> tuple[Floats, ByAge]:
-        """The counts of the changes of state, and of what stays did at each age."""
-        n, n_changes = self.n_own, len(self.changes.weights)
-        moves = np.empty_like(counts.moves)
-        moves[self.order] = counts.moves
-        changes = moves[: 2 * n_changes].reshape(2, -1)
-        by_age = np.zeros((2, n, len(self.next_age) + 1))
-        by_age[:, :, 1:] = moves[2 * n_changes :].reshape(2, -1, n).transpose(0, 2, 1)
-        by_age[:, :, 0] = [np.bincount(self.changes.pairs()[1], own, n) for own in changes]
-        by_age[:, :, 0] += counts.start[: 2 * n].reshape(2, n)
-        by_age[:, :, -2] += by_age[:, :, -1]
-        return changes.sum(axis=0), ByAge(*by_age[:, :, :-1])
+from hmmc.variants.durations import DurationFamily, Durations, DurationTable
+from hmmc.variants.unbounded import NEGLIGIBLE, UnboundedChain
 
 
 class HSMM(Variant):
@@ -88,10 +27,12 @@ class HSMM(Variant):
     Args:
         start: (N,): the probability of each first state.
         transitions: (N, N), dense or sparse, with a zero diagonal: where a stay leads once it ends.
+            A state whose only move is to itself is never left, whatever its durations.
         emissions: Any family.
         durations: (N, longest), with column d for a stay of d + 1 steps; or `PoissonDurations` or
             `NegativeBinomialDurations`.
         states: A name for each state.
+        end: As for `HMM`; so too `normalized`, which does not apply to the durations.
     """
 
     start: Floats
@@ -107,24 +48,27 @@ class HSMM(Variant):
         durations: ArrayLike | Durations,
         *,
         states: Iterable[Any] | None = None,
+        end: ArrayLike | None = None,
+        normalized: bool = True,
     ) -> None:
-        moves = read_moves(transitions, True)
+        moves = read_moves(transitions, normalized)
         n, (sources, targets) = moves.n_states, moves.pairs()
-        staying = sources[(sources == targets) & (moves.weights > 0)]
-        if len(staying):
+        is_other = (sources != targets) | (np.abs(moves.weights - 1) > 1e-6)
+        is_bad = absorbing_states(moves) & (moves.row_sums(moves.weights * is_other) > 0)
+        if is_bad.any():
+            state = is_bad.argmax()
             raise ValueError(
-                f"transitions[{staying[0]}, {staying[0]}] must be 0: durations say how long a "
-                "state stays"
+                f"transitions[{state}, {state}] must be 0, since durations say how long a state "
+                "stays; or 1 and alone in its row, for a state that is never left"
             )
-        start = probability_rows("start", start, 1)
-        require_shape("start", start, (n,), "to match transitions")
+        start = read_start(start, n, normalized)
         stays = durations if isinstance(durations, Durations) else DurationTable(durations)
         if not stays._parts:
             raise ValueError("durations has no parameters: give it some, or pass it to hmmc.fit")
         if (found := len(next(iter(stays._parts.values())))) != n:
             raise ValueError(f"durations has {found} states, but transitions has {n}")
-        require_room("the durations", n * (stays.n_ages + 1), 2 * (len(sources) + n * stays.n_ages))
         self._set(start=start, _moves=moves, _stays=stays)
+        self._set(end=read_end(end, n), normalized=bool(normalized))
         self._set_parts(n, emissions, states)
 
     @property
@@ -138,14 +82,16 @@ class HSMM(Variant):
         return self._stays.probs if isinstance(self._stays, DurationTable) else self._stays
 
     def _arguments(self) -> dict[str, Any]:
-        names = "start", "transitions", "emissions", "durations", "states"
-        return given(**{name: getattr(self, name) for name in names})
+        return self._given("start", "transitions", "emissions", "durations")
 
     def _lowered(self, emissions: Emissions) -> Chain:
-        return AgeChain(self.start, self._moves, self._stays._hazards, emissions)
+        stays = self._stays
+        if isinstance(stays, DurationFamily) and stays.exact_to is None:
+            return UnboundedChain(self.start, self._moves, stays, emissions, self.end)
+        return AgeChain(self.start, self._moves, stays._hazards, emissions, self.end)
 
     def _transition_counts(self, counts: Counts) -> Any:
-        return self._moves.matrix(self._chain.split(counts)[0])
+        return self._moves.matrix(split_moves(self._moves, counts)[0])
 
     def _permuted(self, order: Array) -> dict[str, Any]:
         return {
@@ -154,11 +100,32 @@ class HSMM(Variant):
             "durations": self._stays._reordered(order),
         }
 
+    def bounded(self, exact_to: int | None = None) -> Self:
+        """This model with an `exact_to` for its durations, as streams and C need.
+
+        By default the stays that it approximates have a probability below 1e-16.
+        """
+        stays = self._stays
+        if not isinstance(stays, DurationFamily):
+            return self
+        if exact_to is None:
+            exact_to = stays.exact_to or stays._ages_for(NEGLIGIBLE, self._chain.is_left)
+        return self.replace(durations=stays.replace(exact_to=exact_to))
+
+    @cached_property
+    def _walked(self) -> Chain | None:
+        chain = self._chain
+        if not isinstance(chain, UnboundedChain):
+            return chain
+        n_ages = chain.family._ages_for(NEGLIGIBLE, chain.is_left)
+        return chain.with_ages(n_ages) if n_ages <= chain.most else None
+
     def expected_stay(self) -> Floats:
-        """(N,): the mean number of steps in a stay."""
-        return self._stays._mean()
+        """(N,): the mean number of steps in a stay. Infinite for a state that is never left."""
+        return np.where(self._chain.is_left, self._stays._mean(), np.inf)
 
     def stationary(self) -> Floats:
         """The long-run share of steps in each state; from `start`, if that matters."""
-        leaving = self._moves.weights / self.expected_stay()[self._moves.pairs()[0]]
+        require_normalized(self.normalized)
+        leaving = self._moves.weights / self._stays._mean()[self._moves.pairs()[0]]
         return long_run_shares(self.start, self._moves._replace(weights=leaving))

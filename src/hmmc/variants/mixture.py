@@ -10,7 +10,6 @@ from hmmc.arrays import Array, Floats, probability_rows, whole_number
 from hmmc.chains.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.transitions import Moves
-from hmmc.value import given
 from hmmc.variants.base import Variant
 
 MOST_COMPONENTS = 4096
@@ -35,7 +34,7 @@ class Mixture(Variant):
         self._set_parts(n, emissions, states)
 
     def _arguments(self) -> dict[str, Any]:
-        return given(weights=self.weights, emissions=self.emissions, states=self.states)
+        return self._given("weights", "emissions")
 
     def _lowered(self, emissions: Emissions) -> Chain:
         n = self.n_states

@@ -14,7 +14,6 @@ from hmmc.emissions import Categorical, Emissions
 from hmmc.hmm import read_names
 from hmmc.observations import Encoded, Sequences
 from hmmc.transitions.moves import Moves, read_moves
-from hmmc.value import given
 from hmmc.variants.base import Variant
 
 MOST_VISIBLE = 4096
@@ -99,7 +98,7 @@ class MarkovChain(Variant):
         return self._moves.matrix(self._moves.weights)
 
     def _arguments(self) -> dict[str, Any]:
-        return given(start=self.start, transitions=self.transitions, states=self.states)
+        return self._given("start", "transitions")
 
     def _lowered(self, emissions: Emissions) -> Chain:
         is_counted = emissions is self.emissions and self.n_states > MOST_SEARCHED
