@@ -7,12 +7,14 @@ side, so that neither rounds to 0 or 1.
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.observations.columns import numbered
 
 # log P(X <= x) and log P(X > x).
 Tails = tuple[Floats, Floats]
 
 # Tails are computed for about this many values and states at a time.
 BLOCK = 2**16
+LEAST_LOG = -600  # Of a blend of plain probabilities that has lost nothing to underflow.
 
 
 class Marginals:
@@ -46,7 +48,18 @@ class Marginals:
     def _tails_around(self, x: Floats) -> list[Tails]:
         """At the observations `x`, and also just below them if a value can have a mass."""
         x = np.nan_to_num(x)
-        return [self._log_tails(at) for at in (x, self._just_below(x)) if at is not None]
+        tails = self._listed_tails if self.is_discrete else self._log_tails
+        return [tails(at) for at in (x, self._just_below(x)) if at is not None]
+
+    def _listed_tails(self, x: Floats) -> Tails:
+        """`_log_tails`, computed once for each value if there are few."""
+        (length, _, width), coded = x.shape, numbered(x.ravel())
+        if 2 * len(coded.values) > length:
+            return self._log_tails(x)
+        listed = self._log_tails(coded.values[:, None, None].repeat(width, axis=2))
+        size = listed[0][0].size
+        cells = coded.codes.reshape(x.shape) * np.int64(size) + np.arange(size).reshape(-1, width)
+        return listed[0].take(cells), listed[1].take(cells)
 
     def _just_below(self, x: Floats) -> Floats | None:
         """Where the cdf is P(X < x), or None if no value has a mass."""
@@ -66,20 +79,20 @@ class Marginals:
         shape = np.shape(self.mean())[1:]
         width = shape[0] if shape else 1
         with np.errstate(all="ignore"):
-            found = [self._bisect(np.log(probs[rows]), q, width) for rows in _blocks(probs, width)]
+            found = [self._bisect(probs[rows], q, width) for rows in _blocks(probs, width)]
         return np.concatenate(found).reshape(len(probs), *shape)
 
-    def _bisect(self, log_probs: Floats, q: float, width: int) -> Floats:
+    def _bisect(self, probs: Floats, q: float, width: int) -> Floats:
         """Searches the doubles by rank, which needs no bracket and lands exactly on a jump."""
         side, log_tail = (0, np.log(q)) if q <= 0.5 else (1, np.log1p(-q))
         slack = 1e-13 * self.is_discrete  # A cdf that equals q but for rounding reaches it.
-        high = np.full((len(log_probs), 1, width), np.finfo(np.float64).max).view(np.int64)
+        high = np.full((len(probs), 1, width), np.finfo(np.float64).max).view(np.int64)
         low = -high
         for _ in range(64):
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             x = _double_of_rank(middle)
             tails = self._log_tails(np.floor(x) if self.is_discrete else x)
-            excess = _blend(log_probs, tails[side])[:, None] - log_tail
+            excess = _blend(probs, tails[side], is_rough=log_tail > LEAST_LOG)[:, None] - log_tail
             reached = (-excess if side else excess) >= -slack
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         return _double_of_rank(high)
@@ -91,10 +104,8 @@ class Marginals:
         scores = np.empty(x.shape)
         with np.errstate(all="ignore"):
             for rows in _blocks(probs, x.shape[1]):
-                log_probs = np.log(probs[rows])
                 around = self._tails_around(x[rows, None])
-                blends = [[_blend(log_probs, tail) for tail in tails] for tails in around]
-                lower, upper = np.logaddexp.reduce(blends, axis=0) - np.log(len(blends))
+                lower, upper = (_blend(probs[rows], *side) for side in zip(*around, strict=True))
                 scores[rows] = np.copysign(ndtri_exp(np.minimum(lower, upper)), lower - upper)
         scores[np.isnan(x)] = np.nan
         return scores
@@ -105,8 +116,15 @@ def _blocks(probs: Floats, width: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, len(probs), size)]
 
 
-def _blend(log_probs: Floats, log_tails: Floats) -> Floats:
-    return np.logaddexp.reduce(log_probs[:, :, None] + log_tails, axis=1)
+def _blend(probs: Floats, *log_tails: Floats, is_rough: bool = False) -> Floats:
+    """(T, D): the log of the mean tail. Unless `is_rough`, what underflows is summed as logs."""
+    sums = sum(np.einsum("tn,tnd->td", probs, np.exp(tail)) for tail in log_tails)
+    blend = np.log(sums / len(log_tails))
+    far = np.flatnonzero(blend.min(axis=1) < LEAST_LOG)
+    if len(far) and not is_rough:
+        terms = np.hstack([np.log(probs[far, :, None]) + tail[far] for tail in log_tails])
+        blend[far] = np.logaddexp.reduce(terms, axis=1) - np.log(len(log_tails))
+    return blend
 
 
 def _double_of_rank(ranks: Array) -> Floats:

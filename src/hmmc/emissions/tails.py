@@ -16,9 +16,12 @@ DEPTH = 24
 
 
 def normal_tails(z: Floats) -> Tails:
-    from scipy.special import log_ndtr
+    from scipy.special import log_ndtr, ndtr
 
-    return log_ndtr(z), log_ndtr(-z)
+    outer_z, is_low = -np.abs(z), z < 0
+    outer = ndtr(outer_z)
+    smaller, larger = _log_of(outer, log_ndtr, outer_z), np.log1p(-outer)
+    return np.where(is_low, smaller, larger), np.where(is_low, larger, smaller)
 
 
 def gamma_tails(shape: Floats, x: Floats) -> Tails:
@@ -26,8 +29,9 @@ def gamma_tails(shape: Floats, x: Floats) -> Tails:
     from scipy.special import gammainc, gammaincc
 
     x = x.clip(0, np.finfo(np.float64).max)
-    lower = _log_of(gammainc(shape, x), _far_lower_gamma, shape, x)
-    return lower, _log_of(gammaincc(shape, x), _far_upper_gamma, shape, x)
+    lower = gammainc(shape, x)
+    upper = _log_of(_complement(lower, gammaincc, shape, x), _far_upper_gamma, shape, x)
+    return _log_of(lower, _far_lower_gamma, shape, x), upper
 
 
 def beta_tails(a: Floats, b: Floats, x: Floats, rest: Floats) -> Tails:
@@ -36,7 +40,8 @@ def beta_tails(a: Floats, b: Floats, x: Floats, rest: Floats) -> Tails:
 
     flip = rest < x
     arguments = np.where(flip, b, a), np.where(flip, a, b), np.minimum(x, rest)
-    near, far = betainc(*arguments), betaincc(*arguments)
+    near = betainc(*arguments)
+    far = _complement(near, betaincc, *arguments)
     lower = _log_of(np.where(flip, far, near), _far_beta, a, b, x, rest)
     return lower, _log_of(np.where(flip, near, far), _far_beta, b, a, rest, x)
 
@@ -45,6 +50,14 @@ def within(tails: Tails, below: Array, above: Array | bool = False) -> Tails:
     """The tails, set right where x is `below` all of the mass, or at or `above` the last of it."""
     lower = np.where(below, -np.inf, np.where(above, 0, tails[0]))
     return lower, np.where(below, 0, np.where(above, -np.inf, tails[1]))
+
+
+def _complement(tail: Floats, exact: Callable[..., Floats], *arguments: Floats) -> Floats:
+    """1 - `tail`. The slow `exact` gives it where subtraction would lose over two digits."""
+    rest = 1 - tail
+    lost = rest < 0.01
+    rest[lost] = exact(*(np.broadcast_to(value, tail.shape)[lost] for value in arguments))
+    return rest
 
 
 def _log_of(tail: Floats, far: Callable[..., Floats], *arguments: Floats) -> Floats:
