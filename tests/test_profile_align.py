@@ -15,6 +15,7 @@ from profile_oracle import (
     random_sequence,
 )
 
+import hmmc
 from hmmc._native import core
 from hmmc.profile import Profile, read, read_sequences
 
@@ -57,7 +58,7 @@ def test_the_printed_path_is_the_best_one(isa, mode, multi_hit, sharpness, zeros
         sequence = random_sequence(rng, length)
         best = oracle(profile, sequence, mode, multi_hit, best=True)
         if best == -np.inf:
-            with pytest.raises(ValueError, match="can produce"):
+            with pytest.raises(hmmc.ImpossibleSequenceError, match="can produce"):
                 profile.align(sequence, mode=mode, multi_hit=multi_hit)
             continue
         found = profile.align(sequence, mode=mode, multi_hit=multi_hit)

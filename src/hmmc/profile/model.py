@@ -11,6 +11,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmc.errors import ImpossibleSequenceError
 from hmmc.profile.alphabets import AMINO, Floats, alphabet_named
 from hmmc.profile.annotation import CUTOFFS, Annotation, checked_text
 from hmmc.profile.domains import Alignment, describe
@@ -215,7 +216,7 @@ class Profile:
         Every alignment has a domain, related sequence or not: judge it by its score.
 
         Raises:
-            ValueError: If no alignment can produce the sequence.
+            ImpossibleSequenceError: If no alignment can produce the sequence.
         """
         chosen, text = Mode.chosen(mode, multi_hit), text_of(sequence)
         if text is None:
@@ -223,7 +224,8 @@ class Profile:
         symbols = self._encode([text], chosen).symbols
         hits, score = self._searcher.viterbi(symbols, chosen)
         if not hits:
-            raise ValueError("no alignment to this profile can produce the sequence")
+            message = "no alignment to this profile can produce the sequence"
+            raise ImpossibleSequenceError(0, max(len(symbols) - 1, 0), message)
         scores = self._searcher.match_scores
         domains = (
             describe(h, text, symbols, self.consensus, scores, mode != "local") for h in hits
