@@ -177,7 +177,7 @@ class HMM(Model):
     def _walk(self, length: int, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
         states = np.empty(length, np.int32)
         if self.normalized and self.end is None:
-            self._walker.walk(self.n_states, rng.random(length), states)
+            self._walker.walk(self.n_states, rng, states)
         else:
             states[:] = draw_unobserved(self._unobserved, length, rng)
         return states

@@ -34,11 +34,15 @@ class Model(Value):
     n_states: int
     _chain: Chain
 
-    def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
+    def _sequences(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> Sequences:
         sequences = read_sequences(x, self.emissions, lengths, groups)
         if inputs is not None:
             refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
             sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
+        return sequences
+
+    def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
+        sequences = self._sequences(x, lengths, groups, inputs)
         return sequences, self._chain.encode(sequences)
 
     def _repr_html_(self) -> str:
@@ -149,7 +153,7 @@ class Model(Value):
         threads: int | None = None,
     ) -> Iterator[Floats]:
         """The rows of `posterior` in order, as arrays of at most `size` rows."""
-        sequences, _ = self._read(x, lengths, groups, inputs)
+        sequences = self._sequences(x, lengths, groups, inputs)
         if sequences.order is not None:
             raise ValueError("posterior_chunks needs each group's rows together: sort by group")
         return self._chain.posterior_chunks(

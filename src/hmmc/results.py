@@ -60,7 +60,7 @@ class Path:
         """The states' names, or their indices if they have none. Keeps a pandas index."""
         names = self._names
         return self._sequences.indexed(
-            self._states if names is None else object_array([*names, None]).take(self._states)
+            self._states if names is None else object_array([*names, None])[self._states]
         )
 
     def segments(self, *, skip_missing: bool = False) -> Any:
@@ -72,24 +72,25 @@ class Path:
         """
         sequences = self._sequences
         bounds = sequences.bounds
-        starts = np.union1d(bounds[:-1], self._changes(skip_missing))
+        starts = self._starts_of_runs(bounds[:-1], skip_missing)
         stops = np.append(starts[1:], bounds[-1])
         if skip_missing:
             kept = ~self._is_missing(starts)
             starts, stops = starts[kept], stops[kept]
         states = self._states[starts]
         if sequences.is_list:
-            places = pairwise(np.searchsorted(starts, bounds))
+            places = np.searchsorted(starts, bounds)
+            offsets = bounds[:-1].repeat(np.diff(places))
+            starts, stops = starts - offsets, stops - offsets
             return [
-                Segments(starts[a:b] - first, stops[a:b] - first, states[a:b])
-                for (a, b), first in zip(places, bounds, strict=False)
+                Segments(starts[a:b], stops[a:b], states[a:b]) for a, b in pairwise(places.tolist())
             ]
         if sequences.order is not None:
             starts, stops = sequences.order[starts], sequences.order[stops - 1] + 1
         return Segments(starts, stops, states)
 
-    def _changes(self, at_gaps: bool) -> Array:
-        found = []
+    def _starts_of_runs(self, firsts: Array, at_gaps: bool) -> Array:
+        found = [firsts[:1]]
         for first in range(0, len(self._states), SCAN_ROWS):
             rows = slice(first, first + SCAN_ROWS + 1)
             states = self._states[rows]
@@ -97,6 +98,8 @@ class Path:
             if at_gaps:
                 missing = self._is_missing(rows)
                 changed |= missing[1:] != missing[:-1]
+            within = firsts[slice(*firsts.searchsorted([first + 1, rows.stop]))]
+            changed[within - first - 1] = True
             found.append(np.flatnonzero(changed) + first + 1)
         return np.concatenate(found)
 

@@ -48,6 +48,16 @@ def sort_by_number(
 def move_rows(
     source: NDArray[Any], order: NDArray[np.int64], target: NDArray[Any], undoes: bool
 ) -> None: ...
+def count_moves(
+    path: NDArray[Any],
+    bounds: NDArray[np.int64],
+    shares: _Floats,
+    row_starts: NDArray[np.int64] | None,
+    targets: NDArray[np.int32] | None,
+    starts: _Floats,
+    moves: _Floats,
+    occupancy: _Floats,
+) -> None: ...
 def adds_up(lengths: NDArray[np.int64], n_rows: int) -> bool: ...
 
 class NativeChain:
@@ -94,8 +104,8 @@ class RowSampler:
     def __init__(
         self, row_starts: NDArray[Any], outcomes: NDArray[np.int32], weights: _Floats
     ) -> None: ...
-    def draw(self, rows: NDArray[np.int32], uniforms: _Floats, out: NDArray[np.int32]) -> None: ...
-    def walk(self, row: int, uniforms: _Floats, out: NDArray[np.int32]) -> None: ...
+    def draw(self, rows: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.int64]: ...
+    def walk(self, row: int, rng: np.random.Generator, out: NDArray[np.int32]) -> None: ...
 
 class Stream:
     def _attach(

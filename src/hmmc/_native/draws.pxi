@@ -2,16 +2,29 @@
 
 import numpy as np
 
+cdef enum:
+    UNIFORMS_AT_ONCE = 8192
+
 
 cdef struct Bucket:
     double keep  # The share of the bucket that is its own outcome's.
     int32_t outcomes[2]
 
 
+cdef inline int64_t bits_of(const double *number) noexcept nogil:
+    cdef int64_t bits
+    memcpy(&bits, number, sizeof(bits))
+    return bits
+
+
 cdef inline int32_t pick(const Bucket *buckets, int64_t size, double uniform) noexcept nogil:
     cdef double place = uniform * size
     cdef int64_t index = min(max(<int64_t>place, 0), size - 1)
-    return buckets[index].outcomes[<int>(place - index >= buckets[index].keep)]
+    cdef double rest = place - index
+    # A walk waits for each outcome. Bits compare as the numbers do, and sooner; a mask needs no branch.
+    cdef int32_t is_other = bits_of(&rest) >= bits_of(&buckets[index].keep)
+    cdef int32_t own = buckets[index].outcomes[0], other = buckets[index].outcomes[1]
+    return own ^ ((own ^ other) & -is_other)
 
 
 @cython.final
@@ -50,26 +63,36 @@ cdef class RowSampler:
             return pick(self.buckets + row * self.width, self.width, uniform)
         return pick(self.buckets + self.starts[row], self.starts[row + 1] - self.starts[row], uniform)
 
-    def draw(self, const int32_t[::1] rows, const double[::1] uniforms, int32_t[::1] out):
-        """out[t] is drawn from row rows[t]."""
-        cdef Py_ssize_t t
-        if not rows.shape[0] == uniforms.shape[0] == out.shape[0]:
-            check_status(HMMC_BAD_ARGUMENT)
-        for t in range(out.shape[0]):
-            if not 0 <= rows[t] < self.n_rows:
-                raise ValueError(f"state {rows[t]} at step {t} does not exist")
-            out[t] = self.outcome(rows[t], uniforms[t])
+    def draw(self, const int32_t[::1] rows not None, rng):
+        """An outcome from each of `rows`."""
+        cdef Py_ssize_t t, first
+        cdef const double[::1] uniforms
+        drawn = np.empty(rows.shape[0], np.int64)
+        cdef int64_t[::1] out = drawn
+        for first in range(0, rows.shape[0], UNIFORMS_AT_ONCE):
+            uniforms = next_uniforms(rng, rows.shape[0] - first)
+            for t in range(first, first + uniforms.shape[0]):
+                if not 0 <= rows[t] < self.n_rows:
+                    raise ValueError(f"state {rows[t]} at step {t} does not exist")
+                out[t] = self.outcome(rows[t], uniforms[t - first])
+        return drawn
 
-    def walk(self, Py_ssize_t row, const double[::1] uniforms, int32_t[::1] out):
+    def walk(self, Py_ssize_t row, rng, int32_t[::1] out not None):
         """out[0] is drawn from `row`, and each later one from the row that the last one names."""
-        cdef Py_ssize_t t
-        if not (0 <= row < self.n_rows and self.highest < self.n_rows
-                and uniforms.shape[0] == out.shape[0]):
+        cdef Py_ssize_t t, first
+        cdef const double[::1] uniforms
+        if not (0 <= row < self.n_rows and self.highest < self.n_rows):
             check_status(HMMC_BAD_ARGUMENT)
-        with nogil:
-            for t in range(out.shape[0]):
+        for first in range(0, out.shape[0], UNIFORMS_AT_ONCE):
+            uniforms = next_uniforms(rng, out.shape[0] - first)
+            for t in range(uniforms.shape[0]):
                 row = self.outcome(row, uniforms[t])
-                out[t] = <int32_t>row
+                out[first + t] = <int32_t>row
+
+
+cdef next_uniforms(rng, Py_ssize_t n_left):
+    PyErr_CheckSignals()
+    return rng.random(min(n_left, <Py_ssize_t>UNIFORMS_AT_ONCE))
 
 
 cdef void fill_buckets(Bucket *buckets, const int32_t *outcomes, const double *weights,

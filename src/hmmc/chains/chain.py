@@ -5,6 +5,7 @@ which case `columns` says which of those each one emits from.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from hmmc.emissions import Emissions, LogScores
 from hmmc.errors import BadObservationError
 from hmmc.observations import BadRowError, Encoded, Sequences
 from hmmc.observations.inputs import context_of
+from hmmc.observations.table import floats_of
 from hmmc.transitions import Moves
 
 # A family that is scored in NumPy is asked for about this many scores at a time.
@@ -134,6 +136,12 @@ class Chain:
                     by_column,
                 )
                 return log_prob if lengths is None else log_probs
+            if algorithm == core.SCORE_PATH:
+                assert states is not None
+                scores = self._scores_along(states, encoded[0]), None
+                return self._with_one_column.run(
+                    algorithm, sequences, scores, threads, None, states
+                )
             log_probs = np.zeros(len(sequences.bounds) - 1)
             chunks = self.chunks(algorithm, sequences, encoded, threads)
             for chunk in chunks:
@@ -144,6 +152,24 @@ class Chain:
             return float(log_probs[0]) if lengths is None else log_probs
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
+
+    @cached_property
+    def _with_one_column(self) -> "Chain":
+        return Chain(self.start, self.moves, LogScores(np.zeros(self.n_states)), self.end)
+
+    def _scores_along(self, path: Array, values: Array) -> Floats:
+        """Each row's log density in its state, from a family that has no kernel."""
+        scores, size = np.empty(len(path)), self._chunk_size
+        for first in range(0, len(path), size):
+            rows = slice(first, first + size)
+            columns = path[rows] if self.columns is None else self.columns[path[rows]]
+            found = self.score_in_numpy(values[rows], first)
+            scores[rows] = found[np.arange(len(found)), columns]
+        return scores
+
+    @property
+    def _chunk_size(self) -> int:
+        return max(CHUNK_SCORES // self.n_columns, 64)
 
     def run_whole(
         self,
@@ -207,10 +233,10 @@ class Chain:
         gathered: Any = 0.0
         chunks = self.chunks(core.SMOOTH, sequences, encoded, threads)
         for chunk in chunks:
-            x = encoded[0][chunk.rows].astype(np.float64, copy=False)
             parts = [np.empty_like(total) for total in totals]
             shares = np.empty_like(log_probs[chunk.sequences])
-            probs = np.empty((len(x), self.n_columns))
+            n_rows = chunk.rows.stop - chunk.rows.start
+            probs = np.empty((n_rows, self.n_columns)) if statistics else None
             own = None if weights is None else weights[chunk.sequences]
             chunks.run(
                 chunk,
@@ -223,13 +249,13 @@ class Chain:
             log_probs[chunk.sequences] += shares
             for total, part in zip(totals, parts, strict=True):
                 total += part
-            if statistics:
+            if probs is not None:
                 if own is not None:
-                    probs *= np.repeat(own, len(x) if chunk.lengths is None else chunk.lengths)[
-                        :, None
-                    ]
+                    probs *= own.repeat(n_rows if chunk.lengths is None else chunk.lengths)[:, None]
+                x = floats_of(encoded, chunk.rows)
                 seen = observed_rows(x)
-                gathered = gathered + np.asarray(self.emissions.statistics(x[seen], probs[seen]))
+                shown = (x.copy(), probs) if seen.all() else (x[seen], probs[seen])
+                gathered = gathered + np.asarray(self.emissions.statistics(*shown))
         return Counts(*totals, [gathered] if statistics else [], log_probs)
 
     def chunks(
@@ -245,13 +271,18 @@ class Chain:
                 return encoded[0][rows], encoded[1]
             return self.score_in_numpy(encoded[0][rows], rows.start), None
 
-        size = size or max(CHUNK_SCORES // self.n_columns, 64)
+        size = size or self._chunk_size
         return Chunks(self.native, algorithm, read, sequences.bounds, size, threads)
 
     def posterior_chunks(
         self, sequences: Sequences, threads: int | None, size: int, by_column: bool
     ) -> Iterator[Floats]:
         chunks = self.chunks(core.SMOOTH, sequences, self.encode(sequences), threads, size)
+        return self._posteriors_of(chunks, sequences, by_column)
+
+    def _posteriors_of(
+        self, chunks: Chunks, sequences: Sequences, by_column: bool
+    ) -> Iterator[Floats]:
         width = self.n_columns if by_column else self.n_states
         try:
             for chunk in chunks:
@@ -263,14 +294,21 @@ class Chain:
 
     def score_in_numpy(self, values: Array, first_row: int = 0) -> Floats:
         """(T, C) log densities from a family that has no kernel."""
-        x, name = values.astype(np.float64), f"{type(self.emissions).__name__}.log_density"
+        x, name = (
+            values.astype(np.float64, order="C"),
+            f"{type(self.emissions).__name__}.log_density",
+        )
         refuse_rows(np.isinf(x), first_row, "it is not finite")
         seen = observed_rows(x)
-        scores = np.zeros((len(x), self.n_columns))
-        if seen.any():
-            found = np.asarray(self.emissions.log_density(x[seen]))
-            if found.shape != (shape := (int(seen.sum()), self.n_columns)):
+        shape = int(np.count_nonzero(seen)), self.n_columns
+        has_gaps, scores = shape[0] < len(x), np.empty(shape)
+        if shape[0]:
+            found = np.asarray(self.emissions.log_density(x[seen] if has_gaps else x))
+            if found.shape != shape:
                 raise ValueError(f"{name} returned shape {found.shape}, not {shape}")
+            scores[...] = found
+        if has_gaps:
+            found, scores = scores, np.zeros((len(x), self.n_columns))
             scores[seen] = found
         refuse_rows(~(scores < core.MAX_WEIGHT), first_row, f"{name} gave NaN or +inf for it")
         return scores

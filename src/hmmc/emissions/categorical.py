@@ -99,13 +99,11 @@ class Categorical(Family):
         return row_sampler(self.probs)
 
     def sample(self, states: Array, rng: "np.random.Generator") -> Array:
-        indices = np.empty(len(states), np.int32)
-        self._sampler.draw(np.ascontiguousarray(states, np.int32), rng.random(len(states)), indices)
-        return self._named(indices)
+        return self._named(self._sampler.draw(np.ascontiguousarray(states, np.int32), rng))
 
     def _named(self, indices: Array) -> Array:
         if self.symbols is None:
-            return indices.astype(np.int64)
+            return indices.astype(np.int64, copy=False)
         names = object_array(self.symbols)
         if len(set(map(type, names))) == 1 and isinstance(names[0], int | float | str):
             names = np.array(names.tolist())

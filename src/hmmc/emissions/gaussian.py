@@ -6,7 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc._native.core import MOST_ELIMINATED_FEATURES, all_exceed, diagonal_moments, full_moments
+from hmmc._native.core import (
+    MOST_ELIMINATED_FEATURES,
+    all_exceed,
+    diagonal_moments,
+    full_moments,
+    sort_by_number,
+)
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
@@ -14,6 +20,7 @@ from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments,
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import normal_tails
 from hmmc.observations import Table
+from hmmc.observations.columns import reordered
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
 MAX_FULL_FEATURES = 2048
@@ -107,11 +114,11 @@ class Gaussian(Family):
         if self._is_diagonal:
             noise *= np.sqrt(self.variances).take(states, axis=0)
         else:
-            order = np.argsort(states, kind="stable")
-            stops = np.cumsum(np.bincount(states, minlength=len(self.means)))
-            roots = np.linalg.cholesky(self.covariances)
-            for root, rows in zip(roots, np.split(order, stops[:-1]), strict=True):
-                noise[rows] = noise[rows] @ root.T
+            order, sizes = sort_by_number(np.ascontiguousarray(states, np.int32), len(self.means))
+            by_state, roots = reordered(noise, order), np.linalg.cholesky(self.covariances)
+            for root, own in zip(roots, np.split(by_state, sizes.cumsum()[:-1]), strict=True):
+                own[...] = own @ root.T
+            noise = reordered(by_state, order, undoes=True)
         noise += self.means.take(states, axis=0)
         return noise
 

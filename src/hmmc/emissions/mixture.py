@@ -125,8 +125,8 @@ class GaussianMixture(Family):
         return [Factor(f"{kernel}_mixture", n_features, rows)]
 
     def sample(self, states: Array, rng: "np.random.Generator") -> Floats:
-        own, chosen = np.ascontiguousarray(states, np.int32), np.empty(len(states), np.int32)
-        row_sampler(self.weights).draw(own, rng.random(len(own)), chosen)
+        own = np.ascontiguousarray(states, np.int32)
+        chosen = row_sampler(self.weights).draw(own, rng)
         return self._components.sample(own * self.n_components + chosen, rng)
 
     def mean(self) -> Floats:

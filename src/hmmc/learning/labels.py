@@ -8,12 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats, object_array
+from hmmc.arrays import Array, Floats, object_array, state_type
 from hmmc.emissions import Emissions
 from hmmc.emissions.alphabet import in_order
 from hmmc.emissions.base import Factor
-from hmmc.observations import Sequences
-from hmmc.observations.columns import array_of, is_frame, is_missing, library_of
+from hmmc.observations import Encoded, Sequences
+from hmmc.observations.columns import (
+    Column,
+    is_frame,
+    is_missing,
+    library_of,
+    numbered,
+    read_column,
+    read_lists,
+    reordered,
+)
 from hmmc.observations.table import column_of
 
 MOST_IN_ONE_DIGIT = 256  # Beyond so many states, labels are written in base 4: nothing is N x N.
@@ -32,8 +41,28 @@ def digit_tables(n_states: int) -> list[Floats]:
     return [np.eye(digit.max() + 1)[digit] for digit in _digits(np.arange(n_states), n_states)]
 
 
-def with_labels(x: Floats, labels: Array, n_states: int) -> Floats:
-    return np.column_stack([x, *_digits(labels, n_states)])
+def with_labels(encoded: Encoded, labels: Array, n_states: int) -> Encoded:
+    """The observations and then the labels' digits, in single precision if that loses nothing."""
+    values, byte_values = encoded
+    kind, digits = values.dtype.kind, _digits(labels, n_states)
+    is_short = values.itemsize == 1 or (kind == "i" and 0 <= values.min() <= values.max() < 2**24)
+    if byte_values is not None:
+        is_short = np.array_equal(byte_values.astype(np.float32), byte_values, equal_nan=True)
+    precision = np.float32 if is_short or values.dtype == np.float32 else np.float64
+    width = values.size // len(values)
+    joined = np.empty((len(values), width + len(digits)), precision, order="F")
+    features = values if byte_values is None else byte_values.astype(precision)[values]
+    joined[:, :width] = features.reshape(len(values), width)
+    for column, digit in enumerate(digits, width):
+        joined[:, column] = digit
+    return joined, None
+
+
+def known_path(labels: Array | None, n_states: int) -> Array | None:
+    """The labels as states, if every one is known."""
+    if labels is None or np.isnan(labels.max()):
+        return None
+    return labels.astype(state_type(n_states))
 
 
 class Labelled(Emissions):
@@ -68,12 +97,14 @@ class Labelled(Emissions):
 
 def read_labels(
     labels: Any, sequences: Sequences, n_states: int | None, names: Names, is_open: bool
-) -> tuple[Floats, int, Names]:
-    """Each row's state or NaN, with the number and names of the states.
+) -> tuple[Array, int, Names]:
+    """Each row's state or NaN, in single precision, with the number and names of the states.
 
     If `is_open`, the labels say what the states are. Otherwise they must be among the given ones.
     """
     found, places = _distinct(_in_rows(labels, sequences))
+    if sequences.order is not None:
+        places = reordered(places, sequences.order)
     known = [label for label in found if not is_missing(label)]
     if is_open:
         n_states, names = states_of(known, n_states)
@@ -87,7 +118,9 @@ def read_labels(
                 f"the label {label!r} (row {_input_row(places == place, sequences)}) is not one of "
                 f"the {n_states} states. None marks an unknown state"
             )
-    codes = np.array([np.nan if is_missing(label) else numbers[label] for label in found], float)
+    codes = np.array(
+        [np.nan if is_missing(label) else numbers[label] for label in found], np.float32
+    )
     return codes[places], n_states, names
 
 
@@ -103,17 +136,14 @@ def known_labels(labels: Any, sequences: Sequences) -> list[Hashable]:
     return [label for label in _distinct(_in_rows(labels, sequences))[0] if not is_missing(label)]
 
 
-def _distinct(rows: Array) -> tuple[list[Any], Array]:
+def _distinct(rows: Column) -> tuple[list[Any], Array]:
     """The different labels, and each row's place among them."""
-    if rows.dtype.kind in "biuf":
-        distinct, places = np.unique(rows, return_inverse=True)
-        return distinct.tolist(), places
-    seen: dict[Hashable, int] = {}
     try:
-        places = np.array([seen.setdefault(label, len(seen)) for label in rows.tolist()])
+        coded = numbered(rows)
     except TypeError:
         raise TypeError("labels must be names or numbers of states, one a step") from None
-    return [label.item() if isinstance(label, np.generic) else label for label in seen], places
+    found = coded.values.tolist()
+    return [k.item() if isinstance(k, np.generic) else k for k in found], coded.codes
 
 
 def _input_row(which: Array, sequences: Sequences) -> int:
@@ -138,7 +168,8 @@ def states_of(known: list[Any], n_states: int | None) -> tuple[int, Names]:
     return count, (*in_order(known), *(f"unlabelled {k}" for k in range(count - len(known))))
 
 
-def _in_rows(labels: Any, sequences: Sequences) -> Array:
+def _in_rows(labels: Any, sequences: Sequences) -> Column:
+    """In the order of the input."""
     sequences.require_same_order("labels", labels)
     is_nested = (
         sequences.lengths is not None
@@ -155,11 +186,13 @@ def _in_rows(labels: Any, sequences: Sequences) -> Array:
                 raise ValueError(f"sequence {number} has {length} steps, but {len(part)} labels")
         if all(isinstance(part, np.ndarray) and part.dtype.kind in "iuf" for part in labels):
             labels = np.concatenate(labels)
+        elif isinstance(labels[0], list) and isinstance(labels[0][0], str):
+            labels = read_lists(labels, len(sequences.table))
         else:
             labels = object_array(list(chain.from_iterable(labels)))
-    rows = array_of(list(labels) if isinstance(labels, str) else labels)
+    rows = read_column(list(labels) if isinstance(labels, str) else labels)
     if rows.shape != (len(sequences.table),):
         raise ValueError(
             f"labels has shape {rows.shape}, but needs one for each of {len(sequences.table)} steps"
         )
-    return rows if sequences.order is None else rows[sequences.order]
+    return rows

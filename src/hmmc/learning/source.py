@@ -1,6 +1,7 @@
 """Where the E-step's counts come from."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from hmmc._native import core
 from hmmc.arrays import Array, Floats, float_array, require, require_shape, state_type
 from hmmc.chains.chain import Chain, Counts
+from hmmc.chains.known import can_follow, count_along
 from hmmc.emissions import Emissions
 from hmmc.learning.candidate import Candidate
-from hmmc.learning.labels import Labelled, digit_tables, with_labels
+from hmmc.learning.labels import Labelled, digit_tables, known_path, with_labels
 from hmmc.observations import Encoded, Sequences, Table
+from hmmc.observations.table import floats_of
 from hmmc.transitions import Moves
 from hmmc.variants.higher_order import HistoryChain
 
@@ -63,13 +66,16 @@ class InMemory(Source):
             self.shares = weights / self.unit
         self.is_marginal = labels is None and self.is_smooth
         self.is_flat, self.is_weighted = encoded[0].ndim == 1, weights is not None
-        self.joined = encoded if labels is None else self._joined(labels)
+        self.path = known_path(labels, n_labels)
+
+    @cached_property
+    def joined(self) -> Encoded:
+        """The observations, with the labels as further features."""
+        return self.encoded if self.labels is None else self._joined(self.labels)
 
     def floats(self, rows: Array | slice) -> Floats:
         """Some rows, as (T, D)."""
-        values, byte_values = self.encoded
-        values = values[rows]
-        x = values.astype(np.float64, copy=False) if byte_values is None else byte_values[values]
+        x = floats_of(self.encoded, rows)
         return x[:, None] if x.ndim == 1 else x
 
     def spaced_rows(self, most: int) -> Floats:
@@ -81,7 +87,7 @@ class InMemory(Source):
         return np.array([np.fmin.reduce(columns), np.fmax.reduce(columns)])
 
     def _joined(self, labels: Array) -> Encoded:
-        return with_labels(self.floats(slice(None)), labels, self.n_labels), None
+        return with_labels(self.encoded, labels, self.n_labels)
 
     def _chain(self, candidate: Candidate, is_labelled: bool) -> Chain:
         emissions: Emissions = candidate.emissions
@@ -102,6 +108,17 @@ class InMemory(Source):
         counts = self._count_known(chain, job) or chain.count(*job)
         if is_labelled and learns and chain.has_kernel:
             del counts.statistics[-len(digit_tables(self.n_labels)) :]
+        return self._scaled(counts)
+
+    def _count_along(self, candidate: Candidate, path: Array) -> Counts:
+        chain, learns = self._chain(candidate, False), candidate.rules.learns_emissions
+        job = self.sequences, self.encoded, self.threads, self.shares, learns
+        counts = count_along(chain, path, *job) if can_follow(chain) else None
+        if counts is not None:
+            return self._scaled(counts)
+        return self._count(candidate, self.joined if path is self.path else self._joined(path))
+
+    def _scaled(self, counts: Counts) -> Counts:
         if self.unit != 1:
             for part in (counts.start, counts.moves, counts.occupancy, *counts.statistics):
                 part *= self.unit
@@ -119,7 +136,10 @@ class InMemory(Source):
         return counts if np.isfinite(counts.log_likelihoods).all() else None
 
     def count(self, candidate: Candidate) -> tuple[float, Counts]:
-        counts = self._count(candidate, self.joined)
+        if self.path is None:
+            counts = self._count(candidate, self.joined)
+        else:
+            counts = self._count_along(candidate, self.path)
         return self._total(counts.log_likelihoods), counts
 
     def _run(
@@ -129,6 +149,8 @@ class InMemory(Source):
         return self._total(chain.run(algorithm, self.sequences, data, self.threads, None, states))
 
     def score(self, candidate: Candidate) -> float:
+        if self.path is not None and can_follow(self._chain(candidate, False)):
+            return self._run(core.SCORE_PATH, candidate, self.encoded, self.path)
         return self._run(core.SCORE, candidate, self.joined)
 
     def log_likelihood(self, candidate: Candidate) -> float:
@@ -199,7 +221,7 @@ class BestPaths(InMemory):
 
     def count(self, candidate: Candidate) -> tuple[float, Counts]:
         log_prob, path = self._decode(candidate)
-        return log_prob, self._count(candidate, self._joined(path))
+        return log_prob, self._count_along(candidate, path)
 
     def score(self, candidate: Candidate) -> float:
         return self._decode(candidate)[0]

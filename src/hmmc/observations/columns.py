@@ -24,6 +24,10 @@ class Coded:
     def __init__(self, codes: Array, values: Array, is_in_order: bool = False) -> None:
         self.codes, self.values, self.is_in_order = codes, values, is_in_order
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
     def __len__(self) -> int:
         return len(self.codes)
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from hmmc._native.core import adds_up, join_arrays
 from hmmc.arrays import require
 from hmmc.observations.columns import (
-    Coded,
     is_frame,
     is_missing,
     library_of,
@@ -145,9 +144,8 @@ def _gather_groups(sequences: Sequences, groups: Any) -> None:
         raise TypeError(f"groups={groups!r} names a column, but x is not a DataFrame")
     sequences.require_same_order("groups", groups)
     ids, n_rows = read_column(groups), len(sequences.table)
-    shape = (len(ids),) if isinstance(ids, Coded) else ids.shape
-    if shape != (n_rows,):
-        raise ValueError(f"groups has shape {shape}, but there are {n_rows} rows")
+    if ids.shape != (n_rows,):
+        raise ValueError(f"groups has shape {ids.shape}, but there are {n_rows} rows")
     sequences.group_ids, sequences.lengths, sequences.order = find_groups(ids)
     if sequences.order is not None:
         sequences.table = sequences.table.reordered(sequences.order)

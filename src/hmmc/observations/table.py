@@ -22,6 +22,14 @@ from hmmc.observations.columns import (
 Encoded = tuple[Array, Floats | None]
 
 
+def floats_of(encoded: Encoded, rows: Array | slice) -> Floats:
+    """Some rows, as doubles."""
+    values, byte_values = encoded
+    if byte_values is None:
+        return values[rows].astype(np.float64, copy=False)
+    return byte_values.take(values[rows])
+
+
 class Table:
     """One array, (T,) or (T, D), or a list of columns that differ in type.
 
@@ -45,7 +53,7 @@ class Table:
     def n_features(self) -> int:
         if isinstance(self.data, list):
             return len(self.data)
-        return 1 if self.data.ndim == 1 else spelled_out(self.data).shape[1]
+        return self.data.shape[1] if self.data.ndim == 2 else 1
 
     def require_features(self, count: int) -> None:
         if self.n_features != count:
@@ -112,7 +120,7 @@ def table_of(x: Any, names: Sequence[Hashable] | None = None) -> Table:
 
 
 def table_of_column(array: Column) -> Table:
-    if not isinstance(array, Coded) and array.ndim not in (1, 2):
+    if array.ndim not in (1, 2):
         raise ValueError(
             f"a sequence has shape (steps,) or (steps, features), not {array.shape}. "
             "Pass many sequences as a list of arrays, or joined end to end with lengths="
