@@ -30,7 +30,7 @@ class VariantCandidate(Candidate, Generic[Kind]):
     def __init__(self, own: Kind, rules: Rules) -> None:
         self.own, self.emissions, self.rules = own, own.emissions, rules
 
-    def _holding(self, own: Kind) -> Self:
+    def holding(self, own: Kind) -> Self:
         new = copy(self)
         new.own, new.emissions = own, own.emissions
         return new
@@ -89,7 +89,7 @@ class VariantCandidate(Candidate, Generic[Kind]):
     def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
         if self.is_stationary and "transitions" in parts:
             parts = {**parts, "start": self.equilibrium_of(parts["transitions"].ravel())}
-        return self._holding(self.own.replace(**self.arguments(emissions, parts)))
+        return self.holding(self.own.replace(**self.arguments(emissions, parts)))
 
     def following(
         self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"

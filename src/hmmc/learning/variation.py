@@ -16,15 +16,16 @@ from hmmc.learning.markov import PARTS, MarkovCandidate
 from hmmc.learning.race import Field, race
 from hmmc.learning.source import Source
 from hmmc.learning.starts import Starts
-from hmmc.learning.variants import HigherOrderCandidate, candidate_of
+from hmmc.learning.variants import HigherOrderCandidate, VariantCandidate, candidate_of
 from hmmc.transitions.moves import is_sparse
 from hmmc.transitions.stationary import long_run_shares
 from hmmc.variants import HSMM, HigherOrderHMM, Mixture
 from hmmc.variants.base import Variant
-from hmmc.variants.durations import MOST_AGES, Durations, DurationTable
+from hmmc.variants.durations import MOST_AGES, DurationFamily, Durations, DurationTable
 from hmmc.variants.higher_order import MOST_ORDER, require_order
 
 MOST_LIFTED = 7  # Fresh starts that race against the best plain HMM.
+MOST_RACED_AGES = 1000
 BLUR = 1e-3  # Added to what a plain HMM allows, so that the variant can soon revive it.
 
 
@@ -147,7 +148,24 @@ class Variation:
             winner = race(field, trial, trial, pace, challengers).point.candidate
             others = starts.field(min(field.size, MOST_LIFTED))
             field = Field(chain([winner], others.starts), others.size + 1)
-        return race(field.mapped(self.lifted), trial, source, pace)
+        if not (isinstance(self.stays, DurationFamily) and self.stays.exact_to is None):
+            return race(field.mapped(self.lifted), trial, source, pace)
+        rough = race(field.mapped(self.lifted).mapped(_shortened), trial, trial, pace)
+        return Climb(_with_exact_to(rough.point.candidate, None), source, pace).advance()
+
+
+def _shortened(start: Candidate) -> Candidate:
+    """Far fewer ages than exactness needs are enough to tell good starts from bad."""
+    model = start.model()
+    stays, is_left = model.durations, model._chain.is_left
+    most = min(5 + 3 * stays.means[is_left].max(initial=0), MOST_RACED_AGES)
+    return _with_exact_to(start, min(stays._ages_for(1e-4, is_left), int(most)))
+
+
+def _with_exact_to(candidate: Candidate, exact_to: int | None) -> Candidate:
+    assert isinstance(candidate, VariantCandidate)
+    model = candidate.own
+    return candidate.holding(model.replace(durations=model.durations.replace(exact_to=exact_to)))
 
 
 def require_fixed_weights(model: Any, fixed: frozenset[str]) -> None:

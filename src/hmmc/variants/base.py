@@ -87,16 +87,14 @@ class Variant(Model):
         staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
         return Chain(np.ones(n), staying, self.emissions)
 
-    @cached_property
-    def _walked(self) -> Chain | None:
-        """A chain whose walks are the model's own to rounding, if it has one."""
-        return self._chain
+    @property
+    def _can_walk(self) -> bool:
+        """Whether a plain walk on its chain draws its paths."""
+        return self.end is None and self.normalized
 
     @cached_property
-    def _hidden(self) -> HMM | None:
-        chain = self._walked
-        if chain is None or self.end is not None or not self.normalized:
-            return None
+    def _hidden(self) -> HMM:
+        chain = self._chain
         unseen = LogScores(np.zeros(chain.n_states))
         return HMM._of(Chain(chain.start, chain.moves, unseen), None, True)
 
@@ -105,11 +103,10 @@ class Variant(Model):
         return self._lowered(LogScores(np.zeros(self.n_states)))
 
     def _walk(self, length: int, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
-        hidden, chain = self._hidden, self._walked
-        if hidden is None or chain is None:
+        if not self._can_walk:
             return draw_unobserved(self._unobserved, length, rng)
-        path = hidden._walk(length, rng, inputs)
-        return path if chain.owners is None else chain.owners[path]
+        path, owners = self._hidden._walk(length, rng, inputs), self._chain.owners
+        return path if owners is None else owners[path]
 
     def sample(self, length: int, *, seed: Any = None, inputs: Any = None) -> tuple[Array, Array]:
         """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`."""

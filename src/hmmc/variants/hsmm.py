@@ -1,7 +1,6 @@
 """The hidden semi-Markov model."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from hmmc.transitions.stationary import long_run_shares
 from hmmc.variants.ages import AgeChain, absorbing_states, split_moves
 from hmmc.variants.base import Variant
 from hmmc.variants.durations import DurationFamily, Durations, DurationTable
-from hmmc.variants.unbounded import NEGLIGIBLE, UnboundedChain
+from hmmc.variants.unbounded import UnboundedChain
 
 
 class HSMM(Variant):
@@ -103,22 +102,19 @@ class HSMM(Variant):
     def bounded(self, exact_to: int | None = None) -> Self:
         """This model with an `exact_to` for its durations, as streams and C need.
 
-        By default the stays that it approximates have a probability below 1e-16.
+        By default the stays that it approximates have a probability below 1e-18.
         """
-        stays = self._stays
-        if not isinstance(stays, DurationFamily):
+        stays, chain = self._stays, self._chain
+        if exact_to is None and isinstance(chain, UnboundedChain):
+            exact_to = chain.usual if chain.is_ample else chain.refuse_long_stays()
+        if exact_to is None or not isinstance(stays, DurationFamily):
             return self
-        if exact_to is None:
-            exact_to = stays.exact_to or stays._ages_for(NEGLIGIBLE, self._chain.is_left)
         return self.replace(durations=stays.replace(exact_to=exact_to))
 
-    @cached_property
-    def _walked(self) -> Chain | None:
+    @property
+    def _can_walk(self) -> bool:
         chain = self._chain
-        if not isinstance(chain, UnboundedChain):
-            return chain
-        n_ages = chain.family._ages_for(NEGLIGIBLE, chain.is_left)
-        return chain.with_ages(n_ages) if n_ages <= chain.most else None
+        return super()._can_walk and (not isinstance(chain, UnboundedChain) or chain.is_ample)
 
     def expected_stay(self) -> Floats:
         """(N,): the mean number of steps in a stay. Infinite for a state that is never left."""

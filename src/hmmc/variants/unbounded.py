@@ -5,7 +5,7 @@ puts no weight there, the true model has none there either, and the two agree.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from hmmc.transitions import Moves
 from hmmc.variants.ages import AgeChain, absorbing_states, split_moves
 from hmmc.variants.durations import MOST_AGES, RAREST, DurationFamily
 
-NEGLIGIBLE = 1e-16  # A probability, or an expected count.
-UNUSUAL = 1e-7  # The first chain to try holds all but this share of stays.
+NEGLIGIBLE = 1e-14  # A probability, or an expected count.
+UNUSUAL = 1e-18  # The first chain to try holds all but this share of stays.
 CHUNK_PROBS = 2**18
 APPROXIMATE = "Give the durations exact_to=, which approximates such stays"
 
@@ -69,16 +69,20 @@ class UnboundedChain(AgeChain):
         end: Floats | None,
     ) -> None:
         self.family, self.most = family, min(MOST_AGES, MOST_STATES // len(start) - 1)
-        self.usual = min(family._ages_for(UNUSUAL, ~absorbing_states(changes)), self.most)
+        ample = family._ages_for(UNUSUAL, ~absorbing_states(changes))
+        self.usual, self.is_ample = min(ample, self.most), ample <= self.most
         super().__init__(start, changes, family._bounding(self.usual), emissions, end)
         self.built: dict[int, AgeChain] = {}
 
+    def refuse_long_stays(self) -> NoReturn:
+        raise ValueError(
+            f"stays of {self.most:,} steps or more matter here, which is beyond the limit for "
+            f"exact durations. {APPROXIMATE}"
+        )
+
     def with_ages(self, n_ages: int) -> AgeChain:
         if n_ages > self.most:
-            raise ValueError(
-                f"stays of {self.most:,} steps or more matter here, which is beyond the limit for "
-                f"exact durations. {APPROXIMATE}"
-            )
+            self.refuse_long_stays()
         if (chain := self.built.get(n_ages)) is None:
             hazards = self.hazards if n_ages == self.usual else self.family._bounding(n_ages)
             chain = AgeChain(self.first, self.changes, hazards, self.emissions, self.last)
@@ -152,9 +156,7 @@ class UnboundedChain(AgeChain):
         self, sequences: Sequences, encoded: Encoded, threads: int | None, horizon: int
     ) -> Chain:
         chain = self._covering(core.FILTER, sequences, encoded, threads)
-        ahead = min(
-            whole_number("horizon", horizon, 1), self.family._ages_for(NEGLIGIBLE, self.is_left)
-        )
+        ahead = min(whole_number("horizon", horizon, 1), self.usual)
         return self.with_ages(min(len(chain.next_age), int(sequences.bounds[-1]) + 1) + ahead)
 
     def for_streams(self, who: str) -> Chain:
