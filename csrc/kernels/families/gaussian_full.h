@@ -26,7 +26,7 @@ void KERNEL(score_partial_rows)(const struct factor *, struct observed, vec *sco
 void KERNEL(accumulate_partial_rows)(const struct factor *, struct observed, const vec *weights,
                              double *statistics);
 
-INLINE size_t partial_scratch(size_t n_features) { return n_features * (3 * n_features + 6); }
+INLINE size_t partial_scratch(size_t n_features) { return n_features * (4 * n_features + 18); }
 
 /* The lanes of one step that have every feature, and those that have any. */
 struct presence {

@@ -2,8 +2,19 @@
 
 import numpy as np
 
-cdef enum:
-    UNIFORMS_AT_ONCE = 8192
+from cpython.pycapsule cimport PyCapsule_GetPointer
+
+
+cdef struct BitGenerator:
+    # NumPy's bitgen_t. `next_double` gives what `Generator.random` would.
+    void *state
+    void *next_uint64
+    void *next_uint32
+    double (*next_double)(void *state) noexcept nogil
+
+
+cdef BitGenerator *source_of(bits) except NULL:
+    return <BitGenerator *>PyCapsule_GetPointer(bits.capsule, "BitGenerator")
 
 
 cdef struct Bucket:
@@ -65,34 +76,28 @@ cdef class RowSampler:
 
     def draw(self, const int32_t[::1] rows not None, rng):
         """An outcome from each of `rows`."""
-        cdef Py_ssize_t t, first
-        cdef const double[::1] uniforms
-        drawn = np.empty(rows.shape[0], np.int64)
+        cdef Py_ssize_t t = 0
+        bits, drawn = np.random.default_rng(rng).bit_generator, np.empty(rows.shape[0], np.int64)
+        cdef BitGenerator source = source_of(bits)[0]
         cdef int64_t[::1] out = drawn
-        for first in range(0, rows.shape[0], UNIFORMS_AT_ONCE):
-            uniforms = next_uniforms(rng, rows.shape[0] - first)
-            for t in range(first, first + uniforms.shape[0]):
-                if not 0 <= rows[t] < self.n_rows:
-                    raise ValueError(f"state {rows[t]} at step {t} does not exist")
-                out[t] = self.outcome(rows[t], uniforms[t - first])
+        with bits.lock, nogil:
+            while t < rows.shape[0] and 0 <= rows[t] < self.n_rows:
+                out[t] = self.outcome(rows[t], source.next_double(source.state))
+                t += 1
+        if t < rows.shape[0]:
+            raise ValueError(f"state {rows[t]} at step {t} does not exist")
         return drawn
 
     def walk(self, Py_ssize_t row, rng, int32_t[::1] out not None):
         """out[0] is drawn from `row`, and each later one from the row that the last one names."""
-        cdef Py_ssize_t t, first
-        cdef const double[::1] uniforms
-        if not (0 <= row < self.n_rows and self.highest < self.n_rows):
-            check_status(HMMC_BAD_ARGUMENT)
-        for first in range(0, out.shape[0], UNIFORMS_AT_ONCE):
-            uniforms = next_uniforms(rng, out.shape[0] - first)
-            for t in range(uniforms.shape[0]):
-                row = self.outcome(row, uniforms[t])
-                out[first + t] = <int32_t>row
-
-
-cdef next_uniforms(rng, Py_ssize_t n_left):
-    PyErr_CheckSignals()
-    return rng.random(min(n_left, <Py_ssize_t>UNIFORMS_AT_ONCE))
+        cdef Py_ssize_t t
+        bits = np.random.default_rng(rng).bit_generator
+        cdef BitGenerator source = source_of(bits)[0]
+        require_fit(0 <= row < self.n_rows and self.highest < self.n_rows)
+        with bits.lock, nogil:
+            for t in range(out.shape[0]):
+                row = self.outcome(row, source.next_double(source.state))
+                out[t] = <int32_t>row
 
 
 cdef void fill_buckets(Bucket *buckets, const int32_t *outcomes, const double *weights,
