@@ -27,7 +27,10 @@ def from_prior(kind, rng):
 
 @pytest.mark.parametrize("kind", ["poisson", "categorical", "gaussian"])
 def test_calibration(kind):
-    """The truth, drawn from the prior, has a uniform rank among the draws."""
+    """The truth, drawn from the prior, has a uniform rank among the draws.
+
+    Neighbouring draws are alike, which would pile the ranks at both ends. So they are thinned, and
+    the ranks are spread over their steps."""
     rng, ranks = np.random.default_rng(0), []
     for _ in range(40):
         family, prior = from_prior(kind, rng)
@@ -41,7 +44,8 @@ def test_calibration(kind):
         # Sums over the states do not depend on their labels.
         below = [draws[k][0].sum(axis=1) < value.sum(axis=0) for k, value in values.items()]
         below.append(draws["transitions"][0].trace(0, 1, 2) < truth.transitions.trace())
-        ranks.append(np.hstack([own.mean(axis=0).ravel() for own in below]))
+        counts = np.hstack([own[4::5].sum(axis=0).ravel() for own in below])
+        ranks.append((counts + rng.random(len(counts))) / 11)
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.002
 
 

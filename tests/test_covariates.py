@@ -176,6 +176,10 @@ def test_a_product_of_regressions_is_sampled_and_fitted(is_driven):
     moves = LogitTransitions() if is_driven else None
     found = hmmc.fit(x, family, 3, inputs=u, transitions=moves, restarts=3, seed=0)
     assert 0 < found.log_likelihood - truth.log_likelihood(x, inputs=u) < found.n_parameters
+    if not is_driven:
+        learner = hmmc.StepwiseEM(truth)
+        learner.extend(x, u)
+        assert learner.model.log_likelihood(x, inputs=u) > truth.log_likelihood(x, inputs=u)
     assert truth.reorder([1, 2, 0]).aligned_to(truth, inputs=u) == truth
 
 

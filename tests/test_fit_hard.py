@@ -132,3 +132,15 @@ def test_long_data_is_raced_on_a_sample_and_finished_on_all():
 def test_data_whose_variance_would_underflow_is_refused():
     with pytest.raises(ValueError, match=r"feature 0 .* change the units"):
         fit(np.random.default_rng(0).normal(size=50) * 1e-160, Gaussian(), 2)
+
+
+def test_a_search_ends_early_only_if_its_starts_agree(monkeypatch):
+    made, started = [], Gaussian._started
+    monkeypatch.setattr(Gaussian, "_started", lambda *given: made.append(1) or started(*given))
+    early = fit(X, Gaussian(), 2, seed=0)
+    assert len(made) < 12
+    full = fit(X, Gaussian(), 2, seed=0, restarts=32)
+    assert len(made) > 40 and early.log_likelihood == pytest.approx(full.log_likelihood, abs=1e-4)
+    made.clear()
+    fit(NOISE, Gaussian(), 3, seed=0)
+    assert len(made) > 32

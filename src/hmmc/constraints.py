@@ -4,8 +4,6 @@ Acceleration, the count of parameters and standard errors all work on that vecto
 exactly on the edge of its range, such as a probability of 0, is structural: it is left out.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,12 +59,14 @@ class Angle(Constraint):
 class Positive(Constraint):
     """Positive numbers, by their logs."""
 
+    most_log = 700.0
+
     def pack(self, value: Floats, like: Floats) -> Floats:
         return np.log(value[like > 0])
 
     def unpack(self, vector: Floats, like: Floats) -> Floats:
         value = np.zeros(like.shape)
-        value[like > 0] = np.exp(vector.clip(-700, 700))
+        value[like > 0] = np.exp(np.minimum(np.maximum(vector, -self.most_log), self.most_log))
         return value
 
 
@@ -95,13 +95,14 @@ class Probability(Constraint):
         return (value < EDGE) | (value > 1 - EDGE)
 
 
-class Simplex(Constraint):
+class Simplex(Positive):
     """Distributions along the last axis, or in the runs that `row_starts` cuts a vector into.
 
     They are packed as logs, so the vector has one more entry a row than it has freedom.
     """
 
     reach = 2.5
+    most_log = 600.0
 
     def __init__(self, row_starts: NDArray[np.int64] | None = None) -> None:
         self.row_starts = row_starts
@@ -116,11 +117,8 @@ class Simplex(Constraint):
             shares_of(counts, old, self.row_starts, pseudocount, LEAST, shares.reshape(rows))
         return shares
 
-    def pack(self, value: Floats, like: Floats) -> Floats:
-        return np.log(value[like > 0])
-
     def unpack(self, vector: Floats, like: Floats) -> Floats:
-        return self.estimate(POSITIVE.unpack(vector.clip(-600, 600), like), like)
+        return self.estimate(super().unpack(vector, like), like)
 
     def count(self, value: Floats) -> int:
         n_rows = value[..., 0].size if self.row_starts is None else len(self.row_starts) - 1
@@ -168,15 +166,16 @@ class Shared(Constraint):
 
     def __init__(self, kind: Constraint, *axes: int) -> None:
         self.kind = kind
-        self.first: Callable[[Floats], Floats] = lambda value: value[
-            tuple(slice(1 if axis in axes else None) for axis in range(value.ndim))
-        ]
+        self.index = tuple(slice(1 if axis in axes else None) for axis in range(max(axes) + 1))
+
+    def first(self, value: Floats) -> Floats:
+        return value[self.index[: value.ndim]]
 
     def pack(self, value: Floats, like: Floats) -> Floats:
         return self.kind.pack(self.first(value), self.first(like))
 
     def unpack(self, vector: Floats, like: Floats) -> Floats:
-        return np.broadcast_to(self.kind.unpack(vector, self.first(like)), like.shape).copy()
+        return np.full(like.shape, self.kind.unpack(vector, self.first(like)))
 
 
 class Entries(Constraint):

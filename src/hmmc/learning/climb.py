@@ -125,7 +125,8 @@ def _extrapolated(first: Point, second: Point, third: Point, length: float) -> C
     a, b, c = space.of(first.candidate), space.of(second.candidate), space.vector
     jump = a - c + 2 * length * (b - a) + length**2 * (c - 2 * b + a)
     reaches = space.reaches()
-    return space.at(c + np.nan_to_num(jump, posinf=0, neginf=0).clip(-reaches, reaches))
+    jump[~np.isfinite(jump)] = 0
+    return space.at(c + np.minimum(np.maximum(jump, -reaches), reaches))
 
 
 def _is_reviving(old: Candidate, new: Candidate) -> bool:

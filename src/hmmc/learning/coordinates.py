@@ -30,4 +30,4 @@ class Coordinates:
 
     def reaches(self) -> Floats:
         """How far acceleration may move each coordinate at once."""
-        return np.repeat([kind.reach for kind in self.kinds.values()], self.sizes)
+        return np.array([kind.reach for kind in self.kinds.values()]).repeat(self.sizes)

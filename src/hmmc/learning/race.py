@@ -17,6 +17,7 @@ MOST_ROUNDS = 6
 WORTHWHILE = 0.2  # The gain that earns another round of challengers.
 PATIENCE = 30  # Iterations in which a start must show that it agrees.
 MOST_SHORT = 2  # Starts that may end at worse optima, in a search that still stops early.
+AGREEING_LEADERS = 6  # So many, in the heats, also end the search.
 ALIKE = 0.05  # Objectives this close are taken for one optimum.
 
 
@@ -42,18 +43,20 @@ def race(
     of them beats it.
     """
     polled, is_agreed = _poll(field, trial, pace)
-    if is_agreed:
-        polled += _other_openings(max(polled, key=_objective))
-    elif len(polled) < field.size:
-        polled.append(_heats(field._replace(size=field.size - len(polled)), trial, pace))
+    if not is_agreed and len(polled) < field.size:
+        leaders = _heats(field._replace(size=field.size - len(polled)), trial, pace)
+        polled += leaders
+        is_agreed = _n_near(leaders, max(map(_objective, polled))) > 1
     best = max(polled, key=_objective)
     for _ in range(MOST_ROUNDS if challengers and not is_agreed else 0):
         assert challengers is not None
-        rival = _heats(challengers(best.point.candidate), trial, pace)
+        rival = _heats(challengers(best.point.candidate), trial, pace)[0]
         gain = _objective(rival) - _objective(best.advance(FIRST_LEG))
         best = max(best, rival, key=_objective)
         if gain < WORTHWHILE * trial.unit:
             break
+    if field.quorum:
+        best = max([best, *_other_openings(best)], key=_objective)
     if trial is not source:
         best = Climb(best.advance().point.candidate, source, pace)
     return best.advance()
@@ -65,7 +68,7 @@ def _poll(field: Field, source: Source, pace: Pace) -> tuple[list[Climb], bool]:
     Each that falls short of it raises the quorum.
     """
     climbs: list[Climb] = []
-    near, top = ALIKE * source.unit, -np.inf
+    near, top = ALIKE * source.unit, -np.inf  # The best objective that a climb has converged to.
     while field.quorum and len(climbs) < field.size:
         climb = Climb(next(field.starts), source, pace).advance(2)
         climbs.append(climb)
@@ -74,15 +77,18 @@ def _poll(field: Field, source: Source, pace: Pace) -> tuple[list[Climb], bool]:
             if gain < near and abs(_objective(climb) - top) < near / 2:
                 break
             climb.advance(1)
-        if _objective(climb) > top + near and not climb.converged:
-            break
-        top = max(top, _objective(climb))
-        n_short = sum(not _objective(own) > top - near for own in climbs)
-        if n_short > MOST_SHORT:
-            break
-        if len(climbs) - n_short >= field.quorum + 2 * n_short:
+        top = max(top, _objective(climb)) if climb.converged else top
+        n_near = _n_near(climbs, top) if max(map(_objective, climbs)) < top + near else 0
+        n_short = len(climbs) - n_near
+        if n_near >= field.quorum + 2 * n_short:
             return climbs, True
+        if n_short > MOST_SHORT or (len(climbs) > 1 and top == -np.inf):
+            break
     return climbs, False
+
+
+def _n_near(climbs: list[Climb], top: float) -> int:
+    return sum(_objective(climb) > top - ALIKE * climb.source.unit for climb in climbs)
 
 
 def _other_openings(best: Climb) -> list[Climb]:
@@ -99,15 +105,21 @@ def _other_openings(best: Climb) -> list[Climb]:
     ]
 
 
-def _heats(field: Field, source: Source, pace: Pace) -> Climb:
-    """Drops the worse half, again and again, after ever longer legs."""
+def _heats(field: Field, source: Source, pace: Pace) -> list[Climb]:
+    """Drops the worse half, again and again, after ever longer legs.
+
+    Gives the winner alone, or all that remain if they ended the heats by agreeing.
+    """
     size, leg = field.size, FIRST_LEG
     climbs: Iterable[Climb] = (Climb(start, source, pace).advance(leg) for start in field.starts)
     while size > 2:
         size = (size + 1) // 2
         climbs = [climb.advance(leg) for climb in nlargest(size, climbs, key=_objective)]
+        if field.quorum and _n_near(climbs, max(map(_objective, climbs))) >= AGREEING_LEADERS:
+            max(climbs, key=_objective).advance(LAST_LEG)
+            return climbs
         leg += leg // 2
-    return max(climbs, key=_objective).advance(LAST_LEG)
+    return [max(climbs, key=_objective).advance(LAST_LEG)]
 
 
 def _objective(climb: Climb) -> float:

@@ -57,7 +57,7 @@ class Starts:
     def challengers(self, best: Candidate) -> Field:
         """Most poor optima spend two states on one, and one on two: so merge, and split."""
         size = 8 if len(self.rows) > FEW_ROWS else 16 if self.rows.size > FEW_ROWS else 40
-        size = min(size, 4 * self.n_states * (self.n_states - 1))
+        size = min(size, 8 * self.n_states * (self.n_states - 1))
         guesses = self.partitions.regroupings(self.sample.posterior(best))
         return Field(self._candidates(islice(guesses, size)), size)
 

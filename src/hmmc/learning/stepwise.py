@@ -116,7 +116,7 @@ class StepwiseEM:
     def learn(self, x: Any, *, lengths: Any = None, groups: Any = None, inputs: Any = None) -> None:
         """One update from a batch of whole sequences, which are independent of all others."""
         source = InMemory(*self._first._read(x, lengths, groups, inputs), self._threads)
-        learned = self._prepared(self._learned, source)
+        learned = self._prepared(self._learned, source, source.sequences.table)
         self._learned = self._updated(learned, source, *source.count(learned.candidate))
 
     def extend(self, chunk: Any, inputs: Any = None) -> None:
@@ -159,17 +159,17 @@ class StepwiseEM:
         rows = np.concatenate([*self._waiting, rows])
         stop = len(rows) - len(rows) % size
         for first in range(0, stop, size):
-            learned = self._followed(learned, rows[first : first + size], source.is_flat)
+            learned = self._followed(learned, rows[first : first + size], source)
         self._learned, self._waiting = learned, [rows[stop:].copy()]
         self._n_waiting = len(rows) - stop
 
-    def _followed(self, learned: _Learned, rows: Floats, is_flat: bool) -> _Learned:
+    def _followed(self, learned: _Learned, rows: Floats, chunk: InMemory) -> _Learned:
         is_led = learned.belief is not None
         if is_led:
             rows = np.concatenate([np.full_like(rows[:1], np.nan), rows])
-        values = rows[:, 0] if is_flat else rows
+        values = rows[:, 0] if chunk.is_flat else rows
         source = InMemory(Sequences(Table(values)), (values, None), self._threads)
-        learned = self._prepared(learned, source)
+        learned = self._prepared(learned, source, chunk.sequences.table)
         now = learned.candidate
         own, data = now.chain(now.emissions), (source.sequences, source.encoded)
         start = own.start if learned.belief is None else learned.belief
@@ -182,12 +182,12 @@ class StepwiseEM:
         learned = learned._replace(belief=beliefs[-1].copy())
         return self._updated(learned, source, log_prob, counts, is_led)
 
-    def _prepared(self, learned: _Learned, source: InMemory) -> _Learned:
-        """The first batch sets the floors."""
+    def _prepared(self, learned: _Learned, source: InMemory, table: Table) -> _Learned:
+        """The first batch sets the floors. `table` has observations as they were given."""
         if learned.n_batches:
             return learned
         now = learned.candidate
-        emissions = now.emissions._bound(source.sequences.table)
+        emissions = now.emissions._bound(table)
         floors = emissions._floors(source.spaced_rows(FLOOR_ROWS), True)
         return _Learned(self._candidate(emissions, Setting(floors=floors, is_flat=source.is_flat)))
 

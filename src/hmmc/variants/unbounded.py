@@ -100,14 +100,21 @@ class UnboundedChain(AgeChain):
     def _holds(self, chain: AgeChain, counts: Counts) -> bool:
         ends, goes_on = split_moves(self.changes, counts)[1]
         if (ends + goes_on)[self.is_left, -1].sum() > NEGLIGIBLE:
+            older, arrivals = goes_on[self.is_left][:, [-1, -2]].sum(axis=0)
+            if older > self.most * arrivals:
+                self.refuse_long_stays()
             return False
         floored = (ends * (chain.hazards.ends == RAREST)).sum(axis=1)
         if floored.sum() > NEGLIGIBLE:
             raise _too_short(int(floored.argmax()))
         return True
 
+    def _longest(self, stays: Stays) -> int:
+        longest = int(stays.lengths[self.is_left[stays.states]].max(initial=0))
+        return longest if longest < self.most else self.refuse_long_stays()
+
     def _holds_path(self, chain: AgeChain, stays: Stays) -> bool:
-        if stays.lengths[self.is_left[stays.states]].max(initial=0) >= len(chain.next_age):
+        if self._longest(stays) >= len(chain.next_age):
             return False
         if (is_floored := _floored(chain, stays)).any():
             raise _too_short(int(stays.states[is_floored.argmax()]))
@@ -200,7 +207,7 @@ class UnboundedChain(AgeChain):
     def _scored(self, job: tuple[int, Sequences, Encoded, int | None], path: Array) -> Any:
         sequences = job[1]
         stays = Stays.of(path, sequences.bounds)
-        longest = stays.lengths[self.is_left[stays.states]].max(initial=0)
+        longest = self._longest(stays)
         chain = next(own for own in self._ladder(sequences) if len(own.next_age) > longest)
         log_probs = chain.run(*job, None, path)
         if (rare := _floored(chain, stays)).any():
