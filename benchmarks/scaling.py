@@ -281,9 +281,9 @@ SWEEPS: dict[str, tuple[Callable[[int], Calls], int]] = {
 }
 
 
-def measured(sweep: str, wanted: str) -> Iterator[tuple[str, float, float, float]]:
+def measured(sweep: str, wanted: str, scale: float) -> Iterator[tuple[str, float, float, float]]:
     """Each call's growth in time, and its seconds and bytes for each unit of the larger size."""
-    make, size = SWEEPS[sweep]
+    make, size = SWEEPS[sweep][0], round(scale * SWEEPS[sweep][1])
     small = {name: best_time(c) for name, c in make(size).items() if re.search(wanted, name)}
     calls = make(10 * size)
     for name, before in small.items():
@@ -296,11 +296,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sweeps", default="", help="a pattern, such as moves")
     parser.add_argument("--calls", default="", help="a pattern, such as fit")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     chosen, widths, growths = parser.parse_args(), [24, 29, 6, 9, 10], []
     pin_to_one_core()
     print(table_row(["ten times the", "call", "time", "ns each", "bytes each"], widths, 2))
     for sweep in filter(re.compile(chosen.sweeps).search, SWEEPS):
-        for name, growth, seconds, size in measured(sweep, chosen.calls):
+        for name, growth, seconds, size in measured(sweep, chosen.calls, chosen.scale):
             cells = [sweep, name, f"{growth:.1f}x", figure(1e9 * seconds), figure(size)]
             print(table_row(cells, widths, 2), flush=True)
             growths.append(growth)

@@ -36,6 +36,11 @@ def halved(items):
     return items[: len(items) // 2], items[len(items) // 2 :]
 
 
+@pytest.fixture(autouse=True)
+def no_column_is_short(monkeypatch):
+    monkeypatch.setattr("hmmc.observations.columns.FEW_ROWS", 0)
+
+
 TEXT_FORMS = [
     list,
     tuple,

@@ -58,10 +58,9 @@ class Path:
     @cached_property
     def labels(self) -> Any:
         """The states' names, or their indices if they have none. Keeps a pandas index."""
-        names = self._names
-        return self._sequences.indexed(
-            self._states if names is None else object_array([*names, None])[self._states]
-        )
+        if self._names is None:
+            return self._sequences.indexed(self._states)
+        return self._sequences.named(self._states, object_array([*self._names, None]))
 
     def segments(self, *, skip_missing: bool = False) -> Any:
         """The runs of one state, as `Segments`; a list of them for a list of sequences.

@@ -1,7 +1,6 @@
 # Python's containers as arrays, several times faster than NumPy, which must expect anything.
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous
-from cpython.float cimport PyFloat_CheckExact
 from cpython.long cimport PyLong_CheckExact
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
@@ -28,7 +27,7 @@ cdef inline PyObject *object_at(const Py_buffer *view, Py_ssize_t row) noexcept:
 cdef inline int read_number(PyObject *item, bint as_int, void *out) except -1:
     """Writes a double, or else an int64. Returns the item's kind. A huge int is an OverflowError."""
     cdef int64_t whole
-    if PyFloat_CheckExact(<object>item):
+    if PyFloat_Check(<object>item):
         (<double *>out)[0] = PyFloat_AS_DOUBLE(<object>item)
         return A_FLOAT
     if item == <PyObject *>None:

@@ -17,6 +17,7 @@ import numpy
 cdef object empty_array = numpy.empty, zero_array = numpy.zeros, ndarray = numpy.ndarray
 cdef object numpy_integer = numpy.integer, numpy_floating = numpy.floating
 
+cdef object FLOAT64 = numpy.dtype(float)
 cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
 
 REFUSED_AS_IMPOSSIBLE = HMMC_IMPOSSIBLE
@@ -113,9 +114,9 @@ cdef class Stream:
     cdef int read_array(self, x) except -1:
         cdef Py_buffer view
         cdef size_t d
-        PyObject_GetBuffer(x, &view, PyBUF_RECORDS_RO)
+        PyObject_GetBuffer(x, &view, PyBUF_STRIDES)  # With a format it takes twice as long.
         cdef bint fits = (view.ndim == 1 and <size_t>view.shape[0] == self.n_features
-                          and view.itemsize == 8 and kind_of(&view) == b"f")
+                          and x.dtype is FLOAT64)
         for d in range(self.n_features if fits else 0):
             memcpy(&self.row[d], <char *>view.buf + <Py_ssize_t>d * view.strides[0], sizeof(double))
         PyBuffer_Release(&view)

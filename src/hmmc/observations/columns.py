@@ -13,6 +13,7 @@ from hmmc.arrays import Array, object_array
 from hmmc.errors import BadRowError
 
 KERNEL_TYPES = frozenset(map(np.dtype, ["f8", "f4", "i8", "i4", "u1"]))
+FEW_ROWS = 1024  # Up to so many, calls into pandas or polars cost more than the rows do.
 
 
 class Coded:
@@ -134,7 +135,7 @@ def read_column(x: Any) -> Column:
     if isinstance(x, bytes | bytearray):
         return np.frombuffer(x, np.uint8)
     if library := library_of(x):
-        if is_frame(x):
+        if isinstance(x, sys.modules[library].DataFrame):
             return x.to_numpy()
         return _read_polars(x) if library == "polars" else _read_pandas(x)
     if isinstance(x, Coded):
@@ -178,6 +179,8 @@ def _read_pandas(series: Any) -> Column:
     if dtype.kind in "biuf":
         return series.to_numpy(dtype=np.float64, na_value=np.nan)
     array = series.array
+    if len(array) <= FEW_ROWS:
+        return np.asarray(array, dtype=object)
     if dtype.name == "category" and len(dtype.categories) <= len(array):
         return Coded(array.codes, object_array([*dtype.categories.tolist(), None]))
     is_arrow = dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
@@ -188,6 +191,8 @@ def _read_pandas(series: Any) -> Column:
 
 
 def _read_polars(series: Any) -> Column:
+    if len(series) <= FEW_ROWS:
+        return series.to_numpy()
     polars, dtype = sys.modules["polars"], series.dtype
     if dtype.is_float() and series.null_count():
         return series.fill_null(np.nan).to_numpy()
@@ -205,4 +210,4 @@ def _read_polars(series: Any) -> Column:
 
 def _numbered_text(column: Any) -> tuple[Array, list[int]] | None:
     export = getattr(column, "__arrow_c_stream__", None)
-    return core.number_text(export(), len(column)) if export and len(column) else None
+    return core.number_text(export(), len(column)) if export else None

@@ -32,8 +32,9 @@ class Reader(Protocol):
 
 def read_sequences(x: Any, reader: Reader, lengths: Any = None, groups: Any = None) -> Sequences:
     """Any form of observations. Sequences are ordered as they first appear in the input."""
-    if type(x) is np.ndarray and groups is None and x.size and 0 < x.ndim < 3:
-        sequences = Sequences(Table(x))  # The commonest case, kept short.
+    is_array = type(x) is np.ndarray and x.size and 0 < x.ndim < 3
+    if groups is None and (is_array or (type(x) is list and x and type(x[0]) in (str, float, int))):
+        sequences = Sequences(Table(x if is_array else read_lists([x], len(x))))  # Kept short.
         if lengths is not None:
             sequences.lengths = _check_lengths(lengths, len(x))
         return sequences
@@ -97,9 +98,13 @@ def _read_list(items: Sequence[Any], reader: Reader) -> Sequences:
 
 def _shared_columns(frames: Sequence[Any]) -> list[Hashable] | None:
     """The first frame's columns if another has them in another order, which must not mix them."""
-    names = list(frames[0].columns)
-    others = [list(frame.columns) for frame in frames if is_frame(frame)]
+    names, *others = (_names_of(frame) for frame in frames if is_frame(frame))
     return names if any(other != names and set(other) == set(names) for other in others) else None
+
+
+def _names_of(frame: Any) -> list[Hashable]:
+    names = frame.columns
+    return names if isinstance(names, list) else list(names.tolist())
 
 
 def _join_alike(items: Sequence[Any], kinds: set[type]) -> tuple[Table | None, NDArray[np.int64]]:

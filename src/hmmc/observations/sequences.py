@@ -52,6 +52,13 @@ class Sequences:
             return [_label(*pair, columns) for pair in zip(arranged, self.index, strict=True)]
         return _label(arranged, self.index, columns)
 
+    def named(self, codes: Array, names: Array) -> Any:
+        """`indexed(names[codes])`. pandas converts each name once, and not once a row."""
+        if self.index is None or self.is_list:
+            return self.indexed(names[codes])
+        pandas = sys.modules["pandas"]
+        return pandas.Series(pandas.Series(names).array.take(self.per_step(codes)), self.index)
+
     def require_same_order(self, name: str, beside: Any) -> None:
         """Rows are paired by position, so pandas indexes must not say that they pair otherwise."""
         if self.index is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmmc.arrays import Array, Floats
 from hmmc.observations.columns import (
+    FEW_ROWS,
     KERNEL_TYPES,
     Coded,
     Column,
@@ -131,10 +132,14 @@ def table_of_column(array: Column) -> Table:
 def _table_of_frame(frame: Any, names: Sequence[Hashable] | None) -> Table:
     if names is not None:
         return Table([column_of(frame, name) for name in names])
-    if not len(frame.columns):
+    if not frame.shape[1]:
         raise ValueError("the table has no columns of observations")
     if library_of(frame) == "polars":
         return Table([read_column(column) for column in frame.get_columns()])
+    if 0 < len(frame) <= FEW_ROWS:
+        array = frame.to_numpy()
+        if array.dtype == np.float64 and not any(map(float.is_integer, array[0].tolist())):
+            return Table(array)  # No column can have been of integers, so its type is not asked.
     if all(dtype == np.float64 for dtype in frame.dtypes):
         return Table(frame.to_numpy())
     return Table([read_column(column) for _, column in frame.items()])
@@ -155,6 +160,9 @@ def join_tables(tables: list[Table]) -> Table:
                 f"sequence {number} has {table.n_features} feature(s) a step, "
                 f"but sequence 0 has {first.n_features}"
             )
+    arrays = [table.data for table in tables if isinstance(table.data, np.ndarray)]
+    if len(arrays) == len(tables) and len({(array.dtype, array.ndim) for array in arrays}) == 1:
+        return Table(np.concatenate(arrays))
     features = range(first.n_features)
     columns: list[Column] = [_join([table.column(k) for table in tables]) for k in features]
     return Table(columns if first.has_feature_axis else columns[0])
