@@ -56,7 +56,7 @@ struct engine {
     hmmc_status (*prepare_factor)(struct factor *, const hmmc_factor *, struct arena *);
     /* out = log(in), for a multiple of PANEL values. */
     void (*take_logs)(const double *in, size_t count, bool on_grid, double *out);
-    /* Up to `lanes` pieces in the STRETCHES layout, or one in STATES. */
+    /* Up to `lanes` pieces in the STRETCHES layout, or one in STATES. Call it while flushing. */
     hmmc_status (*run_batch)(const struct request *, enum layout, struct piece *, size_t n_pieces,
                              struct workspace *);
     hmmc_status (*find_bad_row)(const struct request *, struct workspace *, size_t *row);

@@ -65,8 +65,10 @@ static hmmc_status prepare_states(hmmc_model *model, const hmmc_spec *spec)
     model->end = vectors + padded;
     model->log_start = vectors + 2 * padded;
     model->log_end = vectors + 3 * padded;
+    model->has_plain_start = true;
     for (size_t i = 0; i < n; i++) {
-        model->start[i] = fabs(spec->start[i]); /* no negative zeros */
+        double start = model->start[i] = fabs(spec->start[i]); /* no negative zeros */
+        model->has_plain_start &= start == 0 || (start > 0x1p-300 && start < 0x1p300);
         model->end[i] = spec->end ? fabs(spec->end[i]) : 1;
     }
     model->engine->take_logs(model->start, 2 * padded, false, model->log_start);

@@ -12,6 +12,9 @@
 /* From this many states, Viterbi looks for rows of a dense matrix that it can skip. */
 #define FEWEST_TO_SKIP(layout) ((layout) == STATES ? 16 : 28)
 
+/* SCALED numbers are brought back into range after this many steps. */
+#define RESCALE_EVERY 8
+
 /* What the lanes of a vector hold: one state of several stretches of data, or several states
  * of one stretch. */
 enum layout { STRETCHES, STATES };
@@ -46,6 +49,11 @@ struct transitions {
     struct moves incoming, outgoing;
     struct moves log_incoming; /* rounded to Viterbi's grid */
 
+    /* The same, raised by tag_bias and marked with their sources, or else NULL: see tags.c. */
+    struct moves tagged_incoming;
+    double tag_bias;
+    uint64_t tag_mask;
+
     /* Unrounded logs. DENSE: a padded row for each target. Otherwise: like incoming.weights. */
     double *log_into;
     double *log_out_of; /* a padded row for each source, if there is only one panel */
@@ -55,6 +63,7 @@ struct transitions {
     int32_t *spec_position;          /* ... and each move's place in it or -1; NULL if the same */
     double least_log_weight;         /* of the smallest that is not 0 */
     double most_growth;              /* the largest row sum */
+    double least_share;              /* see forward.c and share_of_any_state; 0 unless it mixes */
     double cost[2], viterbi_cost[2]; /* rough cycles to advance one step, by layout */
 };
 
@@ -84,6 +93,7 @@ struct hmmc_model {
     /* Padded. Without end weights, `end` is all ones. */
     double *start, *log_start, *end, *log_end;
     bool has_end;
+    bool has_plain_start; /* each weight is 0 or so near 1 that rescaling loses none */
 };
 
 hmmc_status hmmc_prepare_transitions(hmmc_model *model, const hmmc_spec *spec);

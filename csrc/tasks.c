@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "plan.h"
+#include "simd/vector.h"
 
 #define TASK_CYCLES 5e5
 #define THREADED_CYCLES 1.5e6 /* starting a thread takes about a tenth of this */
@@ -43,12 +44,14 @@ static hmmc_status run_some(const struct request *request, struct piece *pieces,
 hmmc_status hmmc_run_pieces(const struct request *request, struct piece *pieces, size_t n_pieces,
                             struct workspace *workspace)
 {
-    for (size_t done = 0, count; done < n_pieces; done += count) {
+    hmmc_status status = HMMC_OK;
+    unsigned float_mode = begin_flushing();
+    for (size_t done = 0, count; !status && done < n_pieces; done += count) {
         count = n_pieces - done;
-        hmmc_status status = run_some(request, pieces + done, &count, workspace);
-        if (status) return status;
+        status = run_some(request, pieces + done, &count, workspace);
     }
-    return HMMC_OK;
+    end_flushing(float_mode);
+    return status;
 }
 
 /* Longer is lower. Short lengths have a class each, and longer ones 16 classes to a doubling. */
@@ -136,9 +139,14 @@ static void run_task(void *argument, size_t index, size_t worker)
         request.counts = &task->counts;
         memset(task->counts.start, 0, size_of_counts(request.model, request.job) * sizeof(double));
     }
-    task->status = task->is_cut ? hmmc_run_pieces(&request, plan->pieces + task->first,
-                                                  task->stop - task->first, workspace)
-                                : run_whole(plan, &request, task, workspace);
+    if (task->is_cut) {
+        task->status = hmmc_run_pieces(&request, plan->pieces + task->first,
+                                       task->stop - task->first, workspace);
+        return;
+    }
+    unsigned float_mode = begin_flushing();
+    task->status = run_whole(plan, &request, task, workspace);
+    end_flushing(float_mode);
 }
 
 static double cycles_of(const struct plan *plan)

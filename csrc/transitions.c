@@ -7,6 +7,12 @@
 #define BANDED_COST 2.0
 #define SCATTERED_COST 6.0
 
+/* A lower share would leave the certificate too little of a double's range. */
+#define LEAST_MIXING_SHARE 0x1p-100
+
+/* Each bit of a tag halves the range of the scores. */
+#define MOST_TAGGED_STATES 64
+
 /* The spec's row i is positions [row_begin(i), row_begin(i + 1)). */
 static size_t row_begin(const hmmc_spec *spec, size_t i)
 {
@@ -70,7 +76,39 @@ static bool bound_moves(const double *into, size_t n, double *bounds)
     return 2 * n_sticky > n;
 }
 
-static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
+/* A chain mixes if every move has a fair weight. Then no predicted number was less than this share
+ * of the largest one up to RESCALE_EVERY steps later. Densities are at most 1.001. */
+static double share_of_any_state(const struct transitions *all)
+{
+    double growth = 1.001 * fmax(all->most_growth, 1);
+    double share = exp(all->least_log_weight - RESCALE_EVERY * log(growth)) / 2;
+    return share >= LEAST_MIXING_SHARE ? share : 0;
+}
+
+/* See kernels/tags.c. A lower source has a higher tag, and so wins a tie. */
+static void tag_moves(hmmc_model *model, size_t n)
+{
+    struct transitions *all = &model->transitions;
+    size_t padded = round_up(n, PANEL), n_tags = PANEL;
+    while (n_tags < n) n_tags *= 2;
+    double *weights = arena_take(&model->arena, (n + 1) * padded, sizeof(double));
+    if (model->arena.failed) return;
+    all->tag_mask = n_tags - 1;
+    all->tag_bias = 0x1.8p20 / (double)n_tags;
+    all->tagged_incoming = all->log_incoming;
+    all->tagged_incoming.slice_weights = weights;
+    double *stay = all->tagged_incoming.stay = weights + n * padded;
+    for (size_t i = 0; i < padded; i++) stay[i] = -INFINITY;
+    for (size_t i = 0; i < n; i++) {
+        double mark = all->tag_bias + (double)(n_tags - 1 - i) * 0x1p-32 / (double)n_tags;
+        stay[i] = all->log_incoming.stay[i] + mark;
+        for (size_t first = i * PANEL; first < n * padded; first += n * PANEL)
+            for (size_t k = first; k < first + PANEL; k++)
+                weights[k] = all->log_incoming.slice_weights[k] + mark;
+    }
+}
+
+static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec, bool has_zeros)
 {
     struct transitions *all = &model->transitions;
     size_t n = spec->n_states, padded = round_up(n, PANEL);
@@ -107,15 +145,17 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec)
     all->outgoing.slice_weights = out;
     all->log_incoming.slice_weights = logs_of(model, in, n * padded, true);
     if (n <= PANEL) all->log_out_of = logs_of(model, in, n * padded, false);
+    if (!has_zeros) all->least_share = share_of_any_state(all);
+    if (!has_zeros && n <= MOST_TAGGED_STATES) tag_moves(model, n);
 
     /* One stretch reads the whole matrix for each step, so it slows down outside the cache. */
-    double n_vectors = ceil((double)n / (double)model->engine->lanes);
-    double advance_alone = n_vectors * (double)n * (n <= 72 ? 0.6 : 1.9);
-    all->cost[STRETCHES] = 10 + (double)n * (5 + 0.62 * (double)n);
+    double lanes = (double)model->engine->lanes, n_vectors = ceil((double)n / lanes);
+    double advance_alone = n_vectors * (double)n * (n <= 72 ? 0.66 : 0.4 + 0.19 * lanes);
+    all->cost[STRETCHES] = 10 + (double)n * (3 + 0.54 * (double)n);
     all->cost[STATES] = (n <= PANEL ? 25 : 50) + 3 * n_vectors + advance_alone;
     /* Viterbi on a sticky chain skips most rows; fewer when several stretches must all agree. */
     bool skips = is_sticky && n >= FEWEST_TO_SKIP(STATES);
-    all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips && n > 40 ? 1.2 : 1.5);
+    all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips && n > 40 ? 1.3 : 1.6);
     all->viterbi_cost[STATES] =
         skips ? 100 + 12 * n_vectors + 0.12 * advance_alone : 1.3 * all->cost[STATES];
     return model->arena.failed ? HMMC_NO_MEMORY : HMMC_OK;
@@ -274,7 +314,7 @@ hmmc_status hmmc_prepare_transitions(hmmc_model *model, const hmmc_spec *spec)
 {
     size_t n = spec->n_states, n_moves = survey(spec, &model->transitions);
     if (n <= PANEL || (n <= HMMC_MAX_DENSE_STATES && n_moves > n * n / 5))
-        return lay_out_dense(model, spec);
+        return lay_out_dense(model, spec, n_moves < n * n);
     struct arena scratch = {0};
     hmmc_status status = lay_out_sparse(model, spec, n_moves, &scratch);
     arena_free(&scratch);

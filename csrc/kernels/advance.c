@@ -3,16 +3,44 @@
 
 #define MAX_SUMS (REGISTERS / 2)
 
+/* Loading a weight for every product would take longer than the products. So stretches take two
+ * states' weights in one load, and while they are summed, two vectors of the result are zipped:
+ * the first holds both states of the even lanes, and the second of the odd ones. */
+INLINE bool is_zipped(enum layout layout, size_t count)
+{
+    return LANES > 1 && layout == STRETCHES && count > 1;
+}
+
+/* Zips or unzips. */
+INLINE void zip(vec *sums, size_t count)
+{
+#if LANES > 1
+    UNROLL_FOR (size_t c = 0; c < count; c += 2) {
+        vec evens = vzip_evens(sums[c], sums[c + 1]), odds = vzip_odds(sums[c], sums[c + 1]);
+        sums[c] = evens, sums[c + 1] = odds;
+    }
+#else
+    (void)sums, (void)count;
+#endif
+}
+
 /* Adds neighbour i's term to each of `count` consecutive vectors of the result. */
 INLINE void add_neighbour(struct mode mode, struct terms terms, const vec *from, size_t i,
                           size_t count, vec *sums)
 {
     size_t width = mode.layout == STATES ? LANES : 1, panel_size = terms.stop * PANEL;
-    vec value = term_neighbour(DENSE, mode.layout, NULL, terms, i, from);
     UNROLL_FOR (size_t c = 0; c < count; c++) {
         struct terms own = terms;
         own.weights += c * width / PANEL * panel_size + c * width % PANEL;
-        sums[c] = add_term(mode.number, sums[c], value, term_weight(DENSE, mode.layout, own, i));
+        vec value = term_neighbour(DENSE, mode.layout, NULL, terms, i, from);
+        vec weight = term_weight(DENSE, mode.layout, own, i);
+#if LANES > 1
+        if (is_zipped(mode.layout, count)) {
+            value = vload_evens((const double *)(from + i) + c % 2);
+            weight = vload_pair(own.weights + i * PANEL - c % 2);
+        }
+#endif
+        sums[c] = add_term(mode.number, sums[c], value, weight);
     }
 }
 
@@ -35,6 +63,7 @@ INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_
         sums[s] = sources.listed && s < count
                       ? from[v + s] + shared_vector(mode.layout, moves->stay, v + s)
                       : zero_of(mode.number).value;
+    if (sources.listed && is_zipped(mode.layout, count)) zip(sums, count);
     for (; k + ways <= sources.count; k += ways)
         UNROLL_FOR (size_t way = 0; way < ways; way++) {
             size_t i = sources.listed ? sources.listed[k + way] : k + way;
@@ -47,6 +76,7 @@ INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_
     UNROLL_FOR (size_t half = ways / 2; half > 0; half /= 2)
         UNROLL_FOR (size_t s = 0; s < half * count; s++)
             sums[s] = add_sums(mode.number, sums[s], sums[s + half * count]);
+    if (is_zipped(mode.layout, count)) zip(sums, count);
     UNROLL_FOR (size_t c = 0; c < count; c++) to[v + c] = sums[c];
     return v + count;
 }

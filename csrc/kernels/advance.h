@@ -87,7 +87,7 @@ INLINE num gather_terms(struct mode mode, enum structure structure, const struct
     return widen(sum, top);
 }
 
-/* `from` and `to` must not overlap. */
+/* `from` and `to` must not overlap. One double beyond `from` may be read, and is ignored. */
 typedef void advance_fn(const struct moves *, const struct shape *, const vec *from, vec *to);
 
 advance_fn *KERNEL(choose_advance)(enum structure, enum number, enum layout);
@@ -101,27 +101,28 @@ INLINE void advance(struct mode mode, advance_fn *general, const struct moves *m
         return;
     }
     struct shape fixed = shape_in(mode, *shape);
-    UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++) {
-        if (mode.number == WIDE) {
+    if (mode.number == WIDE) {
+        UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++)
             put(WIDE, fixed, to, v, gather_terms(mode, DENSE, moves, fixed, from, v));
-            continue;
-        }
-        /* Two sums halve the chain of latency, which is what bounds a single stretch. */
-        size_t ways = mode.layout == STATES && mode.fixed > 3 ? 2 : 1;
-        struct terms terms = terms_of(DENSE, mode.layout, moves, mode.fixed, v);
-        vec sums[2] = {vzero(), vzero()};
-        UNROLL_FOR (size_t i = 0; i < mode.fixed; i++) {
-            vec value = neighbour_in(mode, DENSE, moves, terms, i, from);
+        return;
+    }
+    /* With few vectors the chain of latency is what bounds a step, and two sums halve it. */
+    const size_t ways = mode.fixed > 3 && fixed.n_vectors <= 4 ? 2 : 1;
+    /* A plain addition is the quickest to finish; add_term gets more done. */
+    const bool is_waiting = mode.number == MAX_PLUS && fixed.n_vectors <= 4;
+    vec sums[2][MAX_FIXED];
+    UNROLL_FOR (size_t i = 0; i < mode.fixed; i++)
+        UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++) {
+            struct terms terms = terms_of(DENSE, mode.layout, moves, mode.fixed, v);
+            vec value = neighbour_in(mode, DENSE, moves, terms, i, from), *sum = &sums[i % ways][v];
             vec weight = term_weight(DENSE, mode.layout, terms, i);
             vec term = times(mode.number, plain(value), plain(weight)).value;
-            /* A plain addition is the quickest to finish; add_term gets more done. */
-            bool is_waiting = mode.number == MAX_PLUS && (mode.layout == STATES || mode.fixed < 4);
-            sums[i % ways] = i < ways     ? term
-                             : is_waiting ? vmax(term, sums[i % ways])
-                                          : add_term(mode.number, sums[i % ways], value, weight);
+            *sum = vin_order(i < ways     ? term
+                             : is_waiting ? vmax(term, *sum)
+                                          : add_term(mode.number, *sum, value, weight));
         }
-        to[v] = ways == 2 ? add_sums(mode.number, sums[0], sums[1]) : sums[0];
-    }
+    UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++)
+        to[v] = ways == 2 ? add_sums(mode.number, sums[0][v], sums[1][v]) : sums[0][v];
 }
 
 /* STRETCHES reads the lists of moves, which are the same for BANDED and SCATTERED. */

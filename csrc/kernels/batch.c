@@ -160,25 +160,26 @@ static hmmc_status run_batch(const struct request *request, enum layout layout,
     bool max_plus =
         algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
     bool may_scale = request->model->transitions.most_growth <= MOST_SCALED_GROWTH;
+    bool may_tag = algorithm == HMMC_VITERBI && request->model->transitions.tag_mask;
     size_t n_steps = 0;
     for (size_t l = 0; l < n_pieces; l++)
         n_steps = larger(n_steps, pieces[l].end - pieces[l].begin);
 
     struct walk walk = {NULL, workspace, request->forward_only ? HMMC_SCORE : algorithm, false};
     hmmc_status status;
-    unsigned float_mode = begin_flushing();
-    for (enum number number = max_plus ? MAX_PLUS : may_scale ? SCALED : WIDE;; number = WIDE) {
+    for (bool is_first_try = true;; is_first_try = false) {
+        enum number number = max_plus ? MAX_PLUS : may_scale && is_first_try ? SCALED : WIDE;
         walk.uncertified = false;
         walk.batch = KERNEL(lay_out_batch)(request, number, layout, n_steps, workspace);
         status = HMMC_NO_MEMORY;
         if (!walk.batch) break;
+        walk.batch->is_tagged = is_first_try && may_tag;
         seat_pieces(walk.batch, pieces, n_pieces);
         KERNEL(enter)(walk.batch);
         status = looks_back(walk.algorithm) ? walk_both_ways(&walk, n_steps)
                                             : walk_forward(&walk, 0, n_steps, false, false);
         if (!walk.uncertified) break;
     }
-    end_flushing(float_mode);
     /* The likelihood is still right to rounding, but nothing that compares states is. */
     if (!status && walk.algorithm != HMMC_SCORE && walk.batch->blurred) return HMMC_IMPRECISE;
     return status;

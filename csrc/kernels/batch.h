@@ -11,6 +11,8 @@
 #include "families/family.h"
 #include "observe.h"
 
+#define MOST_SCORING_STEPS 64
+
 struct tile {
     size_t first, n_steps;
     size_t slot;           /* where the first step is kept in the window */
@@ -39,6 +41,7 @@ struct batch {
     struct long_sum log_scale;
     vec died_at;      /* the first step with no possible state */
     unsigned blurred; /* lanes where a state mattered whose exponent was no longer exact */
+    bool is_tagged;   /* Viterbi is on its short cut: see tags.c */
     vmask fragile;    /* the entry had a number that is too small to certify */
 
     /* Backward. Smoothing carries ratio = posterior / predicted of the step after. A lane joins
@@ -86,14 +89,18 @@ struct batch *
 
 /* emit.c: both return false at a bad observation. */
 bool KERNEL(emit_logs)(struct batch *, struct tile);
-/* Densities, each step's divided by its largest. Gives the log of the divisors' product, and a
- * lower bound on the log of any density that should not be 0. */
+/* Densities, each step's divided by its largest. Gives the log of the divisors' product, and,
+ * unless the chain mixes, a lower bound on the log of any density that should not be 0. */
 bool KERNEL(emit_scaled)(struct batch *, struct tile, vec *log_divisor, vec *least);
 void KERNEL(accumulate_emissions)(struct batch *, struct tile, struct rows weights);
 
 /* forward.c */
 enum verdict { GOOD, UNCERTIFIED, BAD_OBSERVATION };
 enum verdict KERNEL(forward_tile)(struct batch *, struct tile);
+
+/* tags.c */
+bool KERNEL(tag_tile)(struct batch *, struct tile);
+vec KERNEL(follow_tags)(struct batch *, struct tile, unsigned joining);
 
 /* decisions.c */
 size_t KERNEL(decision_bytes)(const hmmc_model *, enum layout);
@@ -122,8 +129,6 @@ size_t KERNEL(sampling_bytes)(const hmmc_model *);
 void KERNEL(rank_tile)(struct batch *, struct tile);
 size_t KERNEL(ranking_bytes)(const hmmc_model *, size_t n_paths);
 
-#define RESCALE_EVERY 8
-
 INLINE vec value_of(struct long_sum total)
 {
     return vselect(is_present(total.error), total.sum + total.error, total.sum);
@@ -148,6 +153,15 @@ INLINE const double *emissions_at(enum layout layout, const struct batch *batch,
 {
     return layout == STATES ? batch->emission_rows[slot]
                             : batch->emissions + slot * n_columns * LANES;
+}
+
+INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state,
+                          size_t lane)
+{
+    const hmmc_model *model = batch->model;
+    size_t column = !mode.fixed && model->columns ? (size_t)model->columns[state] : state;
+    size_t n_columns = mode.fixed ? mode.fixed : model->n_columns;
+    return emissions_at(mode.layout, batch, n_columns, slot)[place_of(mode.layout, column, lane)];
 }
 
 /* Asks for a step that the way back will soon reach: it runs against the hardware's own guess. */

@@ -4,70 +4,78 @@
  *
  * which for a dense chain is one matrix product. */
 #include "batch.h"
+#include "products.h"
 
-/* The block of that product that is held in registers. */
-#define SOURCES 4
-#define TARGETS (REGISTERS / 8)
+/* What the nearest cache can keep while other data streams through it. */
+#define KEPT_BYTES 16384
 
-struct product {
-    const vec *alphas, *ratios;
-    size_t row, n_steps;
-    vec weight;
-    double *counts;
-};
-
-/* Sources [i, i + SOURCES) and `width` vectors of targets from v. */
-INLINE void count_block(enum layout layout, const struct moves *moves, size_t n, struct product p,
-                        size_t i, size_t v, size_t width)
+/* counts += values * the weights of the moves from state i to `count` states from j. */
+INLINE void add_moves(const struct moves *moves, size_t n, size_t i, size_t j, size_t count,
+                      vec values, double *counts)
 {
-    vec sums[SOURCES * TARGETS + LANES];
-    size_t sources[SOURCES];
-    UNROLL_FOR (size_t s = 0; s < SOURCES * width + LANES; s++) sums[s] = vzero();
-    UNROLL_FOR (size_t s = 0; s < SOURCES; s++) sources[s] = smaller(i + s, n - 1);
-    const vec *alpha = p.alphas, *ratio = p.ratios + v;
-    for (size_t t = 0; t < p.n_steps; t++, alpha += p.row, ratio += p.row) {
-        if (layout == STRETCHES && width == TARGETS)
-            UNROLL_FOR (size_t c = 0; c < width; c += PANEL / LANES) PREFETCH(ratio + width + c);
-        UNROLL_FOR (size_t s = 0; s < SOURCES; s++) {
-            vec value = term_neighbour(DENSE, layout, moves, (struct terms){0}, sources[s], alpha);
-            UNROLL_FOR (size_t c = 0; c < width; c++)
-                sums[s * width + c] = vfma(value, ratio[c], sums[s * width + c]);
+    vec weights = term_weight(DENSE, STATES, terms_of(DENSE, STATES, moves, n, j / LANES), i);
+    counts += i * n + j;
+    if (count >= LANES)
+        vstore(counts, vfma(values, weights, vload(counts)));
+    else
+        vstore_first(counts, vfma(values, weights, vload_first(counts, count)), count);
+}
+
+/* A dense chain, one stretch in each lane. All sources pass a band of targets in the cache. */
+static void count_lanes(const struct moves *moves, size_t n, const struct product *p,
+                        double *counts)
+{
+    size_t band = round_up(KEPT_BYTES / sizeof(vec) / p->n_steps, BLOCK_COLUMNS);
+    double totals[BLOCK_ROWS][BLOCK_COLUMNS];
+    for (size_t first = 0; first < n; first += band)
+        for (size_t i = 0; i < n; i += BLOCK_ROWS)
+            for (size_t j = first; j < smaller(first + band, n); j += BLOCK_COLUMNS) {
+                size_t n_rows = smaller(BLOCK_ROWS, n - i), count = smaller(BLOCK_COLUMNS, n - j);
+                for (size_t r = 0; r < n_rows; r++) {
+                    PREFETCH(counts + (i + r) * n + j + count - 1);
+                    PREFETCH(terms_of(DENSE, STRETCHES, moves, n, j).weights + (i + r) * PANEL);
+                }
+                KERNEL(sum_products)(p, i, n_rows, j, count, totals);
+                for (size_t r = 0; r < n_rows; r++)
+                    for (size_t c = 0; c < count; c += LANES)
+                        add_moves(moves, n, i + r, j + c, count - c, vload(totals[r] + c), counts);
+            }
+}
+
+/* One stretch: sources [i, i + BLOCK_ROWS) and `width` vectors of targets from v. */
+INLINE void count_block(const struct moves *moves, size_t n, struct product p, size_t i, size_t v,
+                        size_t width, double *counts)
+{
+    vec sums[BLOCK_ROWS][BLOCK_COLUMNS], held[BLOCK_ROWS];
+    size_t sources[BLOCK_ROWS];
+    UNROLL_FOR (size_t r = 0; r < BLOCK_ROWS; r++) {
+        sources[r] = smaller(i + r, n - 1);
+        UNROLL_FOR (size_t c = 0; c < width; c++) sums[r][c] = vzero();
+    }
+    for (size_t t = 0; t < p.n_steps; t++, p.left += p.stride, p.right += p.stride) {
+        UNROLL_FOR (size_t r = 0; r < BLOCK_ROWS; r++)
+            held[r] = vsplat(((const double *)p.left)[sources[r]]);
+        UNROLL_FOR (size_t c = 0; c < width; c++) {
+            vec ratio = vin_order(p.right[v + c]);
+            UNROLL_FOR (size_t r = 0; r < BLOCK_ROWS; r++)
+                sums[r][c] = vin_order(vfma(held[r], ratio, sums[r][c]));
         }
     }
-
-    UNROLL_FOR (size_t s = 0; s < SOURCES * width; s++) sums[s] *= p.weight;
-    double totals[SOURCES * TARGETS + LANES];
-    if (layout == STRETCHES)
-        UNROLL_FOR (size_t s = 0; s < SOURCES * width; s += LANES)
-            vstore(totals + s, vsum_each(sums + s));
-    UNROLL_FOR (size_t s = 0; s < SOURCES; s++)
+    UNROLL_FOR (size_t r = 0; r < BLOCK_ROWS; r++)
         UNROLL_FOR (size_t c = 0; c < width; c++) {
-            if (i + s >= n) continue;
-            struct terms terms = terms_of(DENSE, layout, moves, n, v + c);
-            if (layout == STRETCHES) {
-                p.counts[(i + s) * n + v + c] +=
-                    totals[s * width + c] * terms.weights[(i + s) * PANEL];
-                continue;
-            }
-            size_t j = (v + c) * LANES, count = smaller(LANES, n - j);
-            double *counts = p.counts + (i + s) * n + j;
-            vec weights = term_weight(DENSE, layout, terms, i + s);
-            vstore_first(counts, vfma(sums[s * width + c], weights, vload_first(counts, count)),
-                         count);
+            size_t j = (v + c) * LANES;
+            if (i + r < n) add_moves(moves, n, i + r, j, n - j, sums[r][c] * p.weight, counts);
         }
 }
 
-INLINE void count_dense(enum layout layout, const struct moves *moves, struct shape shape,
-                        struct product p)
+static void count_alone(const struct moves *moves, size_t n, const struct product *p,
+                        double *counts)
 {
-    for (size_t i = 0; i < shape.n_states; i += SOURCES) {
-        size_t v = 0;
-        for (; v + TARGETS <= shape.n_vectors; v += TARGETS)
-            count_block(layout, moves, shape.n_states, p, i, v, TARGETS);
-        for (; TARGETS > 2 && v + 2 <= shape.n_vectors; v += 2)
-            count_block(layout, moves, shape.n_states, p, i, v, 2);
-        if (v < shape.n_vectors) count_block(layout, moves, shape.n_states, p, i, v, 1);
-    }
+    size_t v = 0, n_vectors = vectors_for(STATES, n);
+    UNROLL_FOR (size_t width = BLOCK_COLUMNS; width > 0; width /= 2)
+        for (; v + width <= n_vectors; v += width)
+            for (size_t i = 0; i < n; i += BLOCK_ROWS)
+                count_block(moves, n, *p, i, v, width, counts);
 }
 
 /* Term k of target vector v, summed over the tile. */
@@ -77,9 +85,9 @@ INLINE vec count_term(struct mode mode, enum structure structure, const struct m
     num weight = from_double(mode.number, term_weight(structure, mode.layout, terms, k));
     vec sum = vzero(), other = sum;
     for (size_t t = 0; t < p.n_steps; t++) {
-        const vec *alpha = p.alphas + t * p.row;
+        const vec *alpha = p.left + t * p.stride;
         num forward = plain(term_neighbour(structure, mode.layout, moves, terms, k, alpha));
-        num ratio = get(mode.number, shape, p.ratios + t * p.row, v);
+        num ratio = get(mode.number, shape, p.right + t * p.stride, v);
         if (mode.number == WIDE)
             forward.exponent =
                 term_neighbour(structure, mode.layout, moves, terms, k, alpha + shape.plane);
@@ -95,17 +103,11 @@ INLINE vec count_term(struct mode mode, enum structure structure, const struct m
 }
 
 INLINE void count_moves(struct mode mode, enum structure structure, const struct moves *moves,
-                        struct shape shape, struct product p)
+                        struct shape shape, struct product p, double *counts)
 {
     size_t n = shape.n_states;
     if (structure == DENSE && mode.number == SCALED) {
-        /* Few enough steps for their rows to stay in the cache while all the blocks read them. */
-        size_t most = mode.layout == STRETCHES && n > 40 ? 32 : p.n_steps;
-        for (size_t left = p.n_steps; left;
-             left -= p.n_steps, p.alphas += most * p.row, p.ratios += most * p.row) {
-            p.n_steps = smaller(most, left);
-            count_dense(mode.layout, moves, shape, p);
-        }
+        (mode.layout == STRETCHES ? count_lanes : count_alone)(moves, n, &p, counts);
         return;
     }
     for (size_t v = 0; v < shape.n_vectors; v++) {
@@ -113,14 +115,14 @@ INLINE void count_moves(struct mode mode, enum structure structure, const struct
         for (size_t k = terms.first; k < terms.stop; k++) {
             vec count = count_term(mode, structure, moves, shape, p, terms, k, v);
             if (mode.layout == STRETCHES) {
-                p.counts[structure == DENSE ? k * n + v : (size_t)moves->ids[k]] +=
+                counts[structure == DENSE ? k * n + v : (size_t)moves->ids[k]] +=
                     sum_of_lanes(count);
                 continue;
             }
             for (size_t l = 0, j = v * LANES; l < LANES && j < n; l++, j++) {
                 ptrdiff_t id = structure == DENSE ? (ptrdiff_t)(k * n + j)
                                                   : moves->slice_ids[k * PANEL + terms.part + l];
-                if (id >= 0) p.counts[id] += vlane(count, l);
+                if (id >= 0) counts[id] += vlane(count, l);
             }
         }
     }
@@ -128,12 +130,13 @@ INLINE void count_moves(struct mode mode, enum structure structure, const struct
 
 typedef void count_fn(const struct batch *, const struct product *);
 
-#define DEFINE_FORM(number, layout, structure)                                                    \
-    static void FORM_NAME(number, layout, structure)(const struct batch *batch,                   \
-                                                     const struct product *product)               \
-    {                                                                                             \
-        const struct moves moves = batch->model->transitions.incoming;                            \
-        count_moves((struct mode){number, layout, 0}, structure, &moves, batch->shape, *product); \
+#define DEFINE_FORM(number, layout, structure)                                                   \
+    static void FORM_NAME(number, layout, structure)(const struct batch *batch,                  \
+                                                     const struct product *product)              \
+    {                                                                                            \
+        const struct moves moves = batch->model->transitions.incoming;                           \
+        count_moves((struct mode){number, layout, 0}, structure, &moves, batch->shape, *product, \
+                    batch->request->counts->moves);                                              \
     }
 
 EACH_FORM(DEFINE_FORM, SCALED)
@@ -163,12 +166,8 @@ void KERNEL(count_tile)(struct batch *batch, struct tile tile)
     const struct counts *counts = batch->request->counts;
     struct mode mode = batch->mode;
     vec weight = vselect(vmask_of(tile.core), batch->weight, vzero());
-    struct product product = {batch->alphas + tile.slot * batch->row,
-                              batch->ratios,
-                              batch->row,
-                              tile.n_steps,
-                              weight,
-                              counts->moves};
+    struct product product = {batch->alphas + tile.slot * batch->row, batch->ratios, batch->row,
+                              tile.n_steps, weight};
     forms[mode.number][mode.layout][structure_in(mode.layout, batch->model->transitions.structure)](
         batch, &product);
 

@@ -34,7 +34,7 @@ static hmmc_status run(const hmmc_model *model, const struct densities *job)
     bool good = true;
     for (size_t first = 0; good && first < job->n_rows; first += steps * LANES) {
         size_t count = smaller(steps * LANES, job->n_rows - first);
-        struct observed x = {values, round_up(count, LANES) / LANES, dim, scratch};
+        struct observed x = {values, round_up(count, LANES) / LANES, dim, scratch, false};
         deal(job->rows + first * dim, count, dim, NAN, values);
         good = KERNEL(score_factors)(model, x, scores, spare);
         for (size_t r = 0; good && job->scores && r < count; r++)

@@ -58,6 +58,12 @@ void KERNEL(enter)(struct batch *batch)
         read_entries(batch, batch->mode.number, batch->predicted);
         return;
     }
+    if (!batch->seamed && batch->model->has_plain_start) {
+        for (size_t v = 0; v < shape.n_vectors; v++)
+            batch->predicted[v] = shared_vector(batch->mode.layout, batch->model->start, v);
+        batch->fragile = vmask_of(0);
+        return;
+    }
     read_entries(batch, WIDE, batch->beta);
     vec top = vmax(largest_of(batch->mode.layout, batch->beta + shape.plane, shape.n_vectors),
                    vsplat(-0x1p60));

@@ -5,6 +5,12 @@
 #include "batch.h"
 #include "observations.h"
 
+/* The model's only factor, or NULL. */
+static const struct factor *sole_factor(const struct batch *batch)
+{
+    return batch->model->n_factors == 1 ? batch->model->factors : NULL;
+}
+
 /* Where each lane's observations begin. */
 struct source {
     hmmc_data data;
@@ -45,9 +51,20 @@ static struct observed read_steps(struct batch *batch, const struct source *sour
                                   size_t most)
 {
     size_t count = smaller(most, source->n_steps - first);
-    read_lanes(&source->data, source->firsts, first, count, batch->staging, batch->observations);
-    return (struct observed){batch->observations, count, source->data.n_features,
-                             batch->family_scratch};
+    const hmmc_data *data = &source->data;
+    const struct factor *sole = sole_factor(batch);
+    bool as_integers =
+        sole && sole->family->weigh && data->type == HMMC_INT64 && is_contiguous(data);
+    if (as_integers) {
+        const double *runs[LANES];
+        for (size_t l = 0; l < LANES; l++)
+            runs[l] = (const double *)data->values + source->firsts[l] + first;
+        interleave(runs, count, (ptrdiff_t)count, batch->observations);
+    } else {
+        read_lanes(data, source->firsts, first, count, batch->staging, batch->observations);
+    }
+    return (struct observed){batch->observations, count, data->n_features, batch->family_scratch,
+                             as_integers};
 }
 
 static struct observed read_tile(struct batch *batch, struct tile tile)
@@ -78,30 +95,56 @@ bool KERNEL(score_factors)(const hmmc_model *model, struct observed x, vec *scor
 struct scaling {
     vec log_divisor, least;
     vec steps_left; /* in STATES, the last lanes end in padding */
+    bool wants_least;
 };
+
+/* Sets each step's largest score. */
+INLINE void find_peaks(const vec *scores, size_t n_steps, size_t n, struct scaling *scaling,
+                       vec *restrict peaks)
+{
+    vec sum = scaling->log_divisor, steps = scaling->steps_left;
+    for (size_t t = 0; t < n_steps; t++, steps -= 1) {
+        peaks[t] = finite_top(largest_of(STRETCHES, scores + t * n, n));
+        sum += vselect(vless(vzero(), steps), peaks[t], vzero());
+    }
+    scaling->log_divisor = sum, scaling->steps_left = steps;
+    if (!scaling->wants_least) return;
+    for (size_t t = 0; t < n_steps; t++) {
+        vec lowest = scores[t * n];
+        for (size_t c = 1; c < n; c++) lowest = vmin(scores[t * n + c], lowest);
+        scaling->least = vmin(lowest - peaks[t], scaling->least);
+    }
+}
+
+INLINE void exponentiate_steps(vec *restrict scores, const vec *peaks, size_t count, size_t n)
+{
+    vec x[EXPS_TOGETHER];
+    if (n == 2) {
+        /* One of the two is the peak, which needs no exp. */
+        UNROLL_FOR (size_t t = 0; t < count; t++)
+            x[t] = vmin(scores[2 * t], scores[2 * t + 1]) - peaks[t];
+        vexp_each(x, count);
+        UNROLL_FOR (size_t i = 0; i < 2 * count; i++)
+            scores[i] = vselect(vless(scores[i], peaks[i / 2]), x[i / 2], vsplat(1));
+        return;
+    }
+    for (size_t c = 0; c < n; c++) {
+        UNROLL_FOR (size_t t = 0; t < count; t++) x[t] = scores[t * n + c] - peaks[t];
+        vexp_each(x, count);
+        UNROLL_FOR (size_t t = 0; t < count; t++) scores[t * n + c] = x[t];
+    }
+}
 
 /* Replaces each step's scores by exp(score - its peak). */
 INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, struct scaling *scaling)
 {
-    vec peaks = scaling->log_divisor, lowest = scaling->least, steps = scaling->steps_left;
-    for (size_t t = 0; t < n_steps; t++, scores += n, steps -= 1) {
-        vec peak = finite_top(largest_of(STRETCHES, scores, n));
-        peaks += vselect(vless(vzero(), steps), peak, vzero());
-        if (n == 2) {
-            /* One of the two is the peak, which needs no exp. */
-            vec below = vmin(scores[0], scores[1]) - peak, density = vexp(below);
-            lowest = vmin(below, lowest);
-            scores[0] = vselect(vless(scores[0], peak), density, vsplat(1));
-            scores[1] = vselect(vless(scores[1], peak), density, vsplat(1));
-            continue;
-        }
-        for (size_t c = 0; c < n; c++) {
-            vec below = scores[c] - peak;
-            lowest = vmin(below, lowest);
-            scores[c] = vexp(below);
-        }
-    }
-    *scaling = (struct scaling){peaks, lowest, steps};
+    vec peaks[MOST_SCORING_STEPS];
+    size_t t = 0;
+    find_peaks(scores, n_steps, n, scaling, peaks);
+    for (; t + EXPS_TOGETHER <= n_steps; t += EXPS_TOGETHER)
+        exponentiate_steps(scores + t * n, peaks + t, EXPS_TOGETHER, n);
+    for (; t + 2 <= n_steps; t += 2) exponentiate_steps(scores + t * n, peaks + t, 2, n);
+    if (t < n_steps) exponentiate_steps(scores + t * n, peaks + t, 1, n);
 }
 
 static double *storage_of(struct batch *batch, struct tile tile)
@@ -149,12 +192,6 @@ static bool score_tile(struct batch *batch, struct tile tile, struct scaling *sc
     }
     keep_scores(batch, tile);
     return true;
-}
-
-/* The model's only factor, or NULL. */
-static const struct factor *sole_factor(const struct batch *batch)
-{
-    return batch->model->n_factors == 1 ? batch->model->factors : NULL;
 }
 
 static const double *rows_of(struct batch *batch, struct tile tile)
@@ -210,7 +247,8 @@ bool KERNEL(emit_scaled)(struct batch *batch, struct tile tile, vec *log_divisor
     }
     size_t lanes_apart = layout == STATES ? vectors_for(STATES, tile.n_steps) : 0;
     struct scaling scaling = {vzero(), vzero(),
-                              (double)tile.n_steps - lane_numbers() * (double)lanes_apart};
+                              (double)tile.n_steps - lane_numbers() * (double)lanes_apart,
+                              batch->model->transitions.least_share == 0};
     if (!score_tile(batch, tile, &scaling)) return false;
     *log_divisor = sum_of(layout, scaling.log_divisor);
     *least = -top_of(layout, -scaling.least);

@@ -5,37 +5,21 @@
  *
  * SCALED numbers are certified as they go. Underflow makes an absolute error far below FLOOR, so
  * it is harmless as long as every predicted number stays above FLOOR. A predicted 0 is accepted
- * only if the emissions and weights are too large for anything to have underflowed. */
+ * only if the emissions and weights are too large for anything to have underflowed. In a chain
+ * that mixes, the largest predicted number now and then vouches for all the others. */
 #include "batch.h"
 
 /* The least log(emission * weight) that cannot underflow from FLOOR, with room for rescaling. */
 #define SAFE_LOG_FACTOR (-510 * LN_2)
 
-/* Returns the factor that it rescaled by. */
-INLINE vec rescale(struct mode mode, struct shape shape, vec *predicted, vec *exponent)
+/* Brings the largest predicted number, `top`, back to 2^SCALE. Returns the factor. */
+INLINE vec rescale(struct shape shape, vec top, vec *predicted, vec *exponent)
 {
-    vec top = largest_of(mode.layout, predicted, shape.n_vectors);
-    vec k = SCALE - vmax(vexponent(top), vsplat(SCALE - 1000)), factor = vscale(vsplat(1), k);
+    ivec power = vbits(vmax(top, vsplat(0x1p-600))) & vbits(vsplat(INFINITY));
+    vec factor = vfrom_bits(((uint64_t)(2 * 1023 + SCALE) << 52) - power);
     for (size_t v = 0; v < shape.n_vectors; v++) predicted[v] *= factor;
-    *exponent -= k;
+    *exponent += vfrom_bits(power >> 52 | vbits(vsplat(0x1p52))) - (0x1p52 + 1023 + SCALE);
     return factor;
-}
-
-/* `observe` for the numbers that hold levels. Returns the shift that it used for WIDE, and the
- * best score for MAX_PLUS: what the way back needs. */
-INLINE vec observe_levels(struct mode mode, struct shape shape, struct batch *batch, size_t step,
-                          const vec *predicted, const double *emissions, vec *alpha)
-{
-    vec top = observe(mode, shape, predicted, emissions, NULL, alpha), shift = vzero();
-    vmask strayed =
-        vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
-    if (RARELY(vany(strayed))) {
-        vmask dead = vequal(top, vsplat(-INFINITY));
-        batch->died_at = vselect(dead, vmin(batch->died_at, vsplat((double)step)), batch->died_at);
-        shift = vselect(dead, shift, vselect(strayed, top, shift));
-        top = observe(mode, shape, predicted, emissions, &shift, alpha);
-    }
-    return mode.number == WIDE ? shift : top;
 }
 
 /* The least of `smallest` and the predicted levels of the states that are now near the top. */
@@ -61,7 +45,8 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
     const size_t slot = emission_slot(batch, tile);
     vec exponent = batch->exponent, smallest = vsplat(INFINITY);
-    vec padding = padding_of(shape);
+    vec padding = padding_of(shape), vouched = smallest, died_at = batch->died_at;
+    const bool mixes = transitions->least_share > 0;
     if (mode.fixed) copy_numbers(mode.number, shape, batch->predicted, predicted);
 
     for (size_t t = 0; t < tile.n_steps; t++) {
@@ -72,13 +57,21 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
         if (mode.number != MAX_PLUS && RARELY(predictions))
             copy_numbers(mode.number, shape, predicted, predictions + t * batch->row);
         if (mode.number == SCALED) {
-            if (step % RESCALE_EVERY == 0) shifts[t] = rescale(mode, shape, predicted, &exponent);
+            if (step % RESCALE_EVERY == 0) {
+                vec top = largest_of(mode.layout, predicted, shape.n_vectors);
+                vouched = vmin(top, vouched);
+                shifts[t] = rescale(shape, top, predicted, &exponent);
+            }
             observe(mode, shape, predicted, emissions, NULL, alpha);
         } else {
-            vec shift = observe_levels(mode, shape, batch, step, predicted, emissions, alpha);
+            vec shift, top = observe_near_zero(mode, shape, predicted, emissions, alpha, &shift);
+            vmask dead = vequal(top, vsplat(-INFINITY));
+            if (RARELY(vany(dead)))
+                died_at = vselect(dead, vmin(died_at, vsplat((double)step)), died_at);
             if (mode.number == WIDE) exponent += shift;
             if (mode.number == WIDE) smallest = least_origin(shape, predicted, alpha, smallest);
-            if (mode.number == WIDE || mode.layout == STATES) shifts[t] = shift;
+            if (mode.number == WIDE) shifts[t] = shift;
+            if (mode.number == MAX_PLUS && mode.layout == STATES) shifts[t] = top;
         }
         if (mode.fixed) copy_numbers(mode.number, shape, alpha, stored);
         clear_guards(mode.number, shape, alpha);
@@ -86,9 +79,13 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
             KERNEL(advance_deciding)(batch, tile, t, alpha, predicted);
         else
             advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
-        if (mode.number == SCALED)
+        if (mode.number == SCALED && !mixes)
             smallest = least_predicted(mode, shape, predicted, zero_passes, padding, smallest);
     }
+    if (mode.number == SCALED && mixes)
+        smallest = vmin(largest_of(mode.layout, predicted, shape.n_vectors), vouched) *
+                   transitions->least_share;
+    batch->died_at = died_at;
     if (mode.fixed) copy_numbers(mode.number, shape, predicted, batch->predicted);
     batch->exponent = exponent;
     batch->alpha = stored;
@@ -112,6 +109,7 @@ enum verdict KERNEL(forward_tile)(struct batch *batch, struct tile tile)
 {
     if (batch->mode.number == SCALED) return forward_scaled(batch, tile);
     if (!KERNEL(emit_logs)(batch, tile)) return BAD_OBSERVATION;
+    if (batch->is_tagged) return KERNEL(tag_tile)(batch, tile) ? GOOD : UNCERTIFIED;
     if (batch->mode.number == WIDE) {
         vec origin = WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
         batch->blurred |= vmask_bits(vless(origin, vsplat(BLURRED_LEVEL))) & tile.core;

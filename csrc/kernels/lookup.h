@@ -2,7 +2,7 @@
 #ifndef HMMC_KERNELS_LOOKUP_H
 #define HMMC_KERNELS_LOOKUP_H
 
-#include "simd/vector.h"
+#include "simd/lanes.h"
 
 /* One lane of a vector that holds the bits of integers. */
 INLINE size_t index_in(const vec *indices, size_t lane)
@@ -12,19 +12,13 @@ INLINE size_t index_in(const vec *indices, size_t lane)
     return (size_t)index;
 }
 
-/* Lane l of out[c] = table[indices[l]][c], for c < count. Rows are padded to whole vectors. */
+/* Lane l of out[c] = table[indices[l]][c], for c < count. */
 INLINE void look_up_rows(const double *table, size_t stride, const vec *indices, size_t count,
                          vec *out)
 {
     const double *rows[LANES];
     UNROLL_FOR (size_t l = 0; l < LANES; l++) rows[l] = table + index_in(indices, l) * stride;
-    for (size_t c = 0; c < count; c += LANES) {
-        vec block[LANES];
-        UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = vload(rows[l] + c);
-        vtranspose(block);
-        UNROLL_FOR (size_t l = 0; l < LANES; l++)
-            if (c + l < count) out[c + l] = block[l];
-    }
+    interleave(rows, count, 0, out);
 }
 
 #endif

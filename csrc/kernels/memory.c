@@ -35,14 +35,17 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
 
     size_t plane = n_vectors + (structure_in(layout, structure) == BANDED ? GUARD : 0);
     batch->shape = (struct shape){n, n_vectors, plane};
-    /* An odd stride spreads the steps of a tile over the sets of the cache. But a step's guard
-     * is also the next one's, so nothing may lie between them. */
-    batch->row = plane * (number == WIDE ? 2 : 1) | (n_vectors >= 16 && plane == n_vectors);
+    /* An odd number of lines spreads the steps of a tile over the sets of the cache. But a step's
+     * guard is also the next one's, so nothing may lie between them. */
+    batch->row = plane * (number == WIDE ? 2 : 1);
+    if (n_vectors >= 16 && plane == n_vectors)
+        batch->row = round_up(batch->row, PANEL / LANES) | PANEL / LANES;
 
     size_t width = larger(n, model->n_columns) + model->n_features;
     size_t vector_steps =
         layout == STRETCHES ? clamp(8448 / width, 4, 64) : clamp(4096 / width, 1, 32);
-    batch->scoring_steps = clamp(320 / (model->n_columns + model->n_features) / 8 * 8, 8, 64);
+    batch->scoring_steps =
+        clamp(320 / (model->n_columns + model->n_features) / 8 * 8, 8, MOST_SCORING_STEPS);
     size_t rows_a_vector = layout == STATES ? LANES : 1;
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
 

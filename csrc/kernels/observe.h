@@ -41,6 +41,22 @@ INLINE vec observe(struct mode mode, struct shape shape, const vec *restrict pre
     return top_of(mode.layout, shape.n_vectors > 1 ? vmax(top, other_top) : top);
 }
 
+/* `observe`, however far the levels lie from 0. Returns the highest level in alpha, which is -inf
+ * if no state is possible, and sets `shift` to how much all have been lowered already. */
+INLINE vec observe_near_zero(struct mode mode, struct shape shape, const vec *predicted,
+                             const void *emissions, vec *alpha, vec *shift)
+{
+    vec top = observe(mode, shape, predicted, emissions, NULL, alpha);
+    vmask strayed =
+        vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
+    *shift = vzero();
+    if (RARELY(vany(strayed))) {
+        vec lowered = *shift = vselect(strayed & vless(vsplat(-INFINITY), top), top, vzero());
+        top = observe(mode, shape, predicted, emissions, &lowered, alpha);
+    }
+    return top;
+}
+
 /* For the last vector in the STATES layout: 0 in the lanes of states, and infinity beyond. */
 INLINE vec padding_of(struct shape shape)
 {

@@ -1,8 +1,8 @@
 /* Traces Viterbi's path back through a tile, and scores paths.
  *
- * A dense chain stores no backpointers: only the path's own predecessors are needed, and each is
- * found again from the stored scores. A sparse one has its decisions (decisions.c). The path's log
- * probability is summed from the unrounded weights. */
+ * Unless it has tags (tags.c), a dense chain stores no backpointers: only the path's own
+ * predecessors are needed, and each is found again from the stored scores. A sparse one has its
+ * decisions (decisions.c). The path's log probability is summed from the unrounded weights. */
 #include "batch.h"
 #include "lookup.h"
 #include "observations.h"
@@ -66,15 +66,13 @@ static double log_move(const hmmc_model *model, size_t from, size_t to)
     return -INFINITY;
 }
 
-/* The state with the best score + move, the lowest among equals. NULL `moves` are zeros. */
-INLINE size_t choose(enum layout layout, const vec *alpha, size_t lane, const double *moves,
-                     size_t n)
+/* The state of one stretch with the best score + move, the lowest among equals. */
+INLINE size_t choose(const vec *alpha, const double *moves, size_t n)
 {
     size_t chosen = 0;
     double top = -INFINITY;
     for (size_t i = 0; i < n; i++) {
-        double score = ((const double *)alpha)[place_of(layout, i, lane)];
-        if (moves) score += (moves[i] - GRID_MAGIC) + GRID_MAGIC;
+        double score = ((const double *)alpha)[i] + ((moves[i] - GRID_MAGIC) + GRID_MAGIC);
         chosen = score > top ? i : chosen;
         top = score > top ? score : top;
     }
@@ -85,12 +83,17 @@ INLINE size_t choose(enum layout layout, const vec *alpha, size_t lane, const do
 void KERNEL(note_last_states)(struct batch *batch, size_t step)
 {
     enum layout layout = batch->mode.layout;
-    if (layout == STRETCHES && !batch->decisions) return;
-    for (size_t l = 0, ending = lanes_at(batch->end, step); ending && l < batch->n_pieces; l++) {
-        const double *last = batch->closes >> l & 1 ? batch->model->log_end : NULL;
-        if (ending >> l & 1)
-            batch->last_states[l] = choose(layout, batch->alpha, l, last, batch->shape.n_states);
+    unsigned ending = lanes_at(batch->end, step);
+    if (!ending || (layout == STRETCHES && !batch->decisions && !batch->is_tagged)) return;
+    struct best best = no_best();
+    for (size_t v = 0; v < batch->shape.n_vectors; v++) {
+        vec last = on_grid(shared_vector(layout, batch->model->log_end, v));
+        offer(layout, &best, v, batch->alpha[v] + vselect(vmask_of(batch->closes), last, vzero()));
     }
+    vec states = vfrom_bits(best.state);
+    for (size_t l = 0; l < batch->n_pieces; l++)
+        if (ending >> l & 1)
+            batch->last_states[l] = layout == STATES ? best_of_lanes(best) : index_in(&states, l);
 }
 
 INLINE size_t dense_predecessor(struct mode mode, const struct moves *bounds, const double *moves,
@@ -99,20 +102,11 @@ INLINE size_t dense_predecessor(struct mode mode, const struct moves *bounds, co
     /* Most steps stay, and this usually shows it without a search. */
     double stay = ((const double *)alpha)[next] + bounds->stay[next];
     if (stay > *(const double *)top + bounds->strongest_in[next]) return next;
-    if (mode.fixed) return choose(STATES, alpha, 0, moves, n);
+    if (mode.fixed) return choose(alpha, moves, n);
     struct best best = no_best();
     for (size_t v = 0; v < vectors_for(STATES, n); v++)
         offer(STATES, &best, v, alpha[v] + on_grid(vload(moves + v * LANES)));
     return best_of_lanes(best);
-}
-
-INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state,
-                          size_t lane)
-{
-    const hmmc_model *model = batch->model;
-    size_t column = !mode.fixed && model->columns ? (size_t)model->columns[state] : state;
-    return emissions_at(mode.layout, batch, model->n_columns,
-                        slot)[place_of(mode.layout, column, lane)];
 }
 
 /* A dense chain, one stretch. */
@@ -198,7 +192,8 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
             memcpy((char *)&batch->state + l * sizeof state, &state, sizeof state);
         }
     joining &= ~batch->informed;
-    vec score = batch->decisions
+    vec score = batch->is_tagged ? KERNEL(follow_tags)(batch, tile, joining)
+                : batch->decisions
                     ? trace_sparse(batch, tile, joining)
                     : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));

@@ -41,9 +41,9 @@ static void write_rows(struct batch *batch, struct tile tile, struct rows rows)
                       ? (double *)job->probs + (batch->pieces[l].begin + tile.first) * rows.count
                       : batch->staging + l * size;
     if (batch->mode.layout == STRETCHES) {
-        ptrdiff_t ahead = (ptrdiff_t)smaller(size, 128);
-        deinterleave(rows.values, size,
-                     size <= 256 && job->algorithm == HMMC_SMOOTH ? -(ptrdiff_t)size : ahead, runs);
+        /* Smoothing has asked for this memory already. */
+        size_t ahead = job->algorithm == HMMC_SMOOTH ? 0 : smaller(size, 128);
+        deinterleave(rows.values, size, (ptrdiff_t)ahead, runs);
     } else {
         size_t whole = rows.stride - 1, rest = rows.count - whole * LANES;
         for (size_t t = 0; t < tile.n_steps; t++) {
@@ -139,12 +139,9 @@ INLINE void write_states(const struct batch *batch, struct tile tile, size_t siz
         return;
     }
     for (size_t l = 0; l < width; l++)
-        for (size_t t = 0; t < n; t++) {
-            uint64_t state = path[t * width + l];
-            if (size == 1) ((int8_t *)to[l])[t] = (int8_t)state;
-            if (size == 2) ((int16_t *)to[l])[t] = (int16_t)state;
-            if (size == 4) ((int32_t *)to[l])[t] = (int32_t)state;
-        }
+        if (tile.core >> l & 1)
+            store_states(batch->request->job, batch->pieces[l].begin + tile.first, n, path + l,
+                         width);
 }
 
 void KERNEL(write_path)(struct batch *batch, struct tile tile)

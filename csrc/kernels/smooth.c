@@ -7,6 +7,7 @@
  * It reuses the forward pass's scales. That pass has certified every predicted number, so the
  * ratios are bounded and need no guard of their own. */
 #include "batch.h"
+#include "simd/lanes.h"
 
 INLINE void combine(struct mode mode, struct shape shape, const vec *restrict alpha,
                     const vec *restrict beta, const double *emissions, const vec *shift,
@@ -21,9 +22,8 @@ INLINE void combine(struct mode mode, struct shape shape, const vec *restrict al
         if (shift && number == SCALED) emission.value *= *shift;
         posterior[v] = to_double(number, times(number, forward, backward));
         /* An unreachable state's ratio would grow without bound. */
-        put(number, shape, ratio, v,
-            select_num(is_zero(number, forward), zero_of(number),
-                       times(number, emission, backward)));
+        emission = select_num(is_zero(number, forward), zero_of(number), emission);
+        put(number, shape, ratio, v, times(number, emission, backward));
     }
 }
 
@@ -33,6 +33,29 @@ INLINE void select_numbers(enum number number, struct shape shape, unsigned lane
     for (size_t v = 0; v < shape.n_vectors; v++)
         put(number, shape, to, v,
             select_num(vmask_of(lanes), get(number, shape, from, v), get(number, shape, to, v)));
+}
+
+/* Where each lane's results will go, if they are written straight there. */
+INLINE bool find_results(enum layout layout, const struct batch *batch, struct tile tile,
+                         const double *results[LANES])
+{
+    const hmmc_job *job = batch->request->job;
+    if (!job->probs || job->single_precision || job->by_column || !tile.core) return false;
+    for (size_t l = 0; l < stretches_in(layout); l++) {
+        size_t first =
+            batch->pieces[tile.core >> l & 1 ? l : lowest_bit(tile.core)].begin + tile.first;
+        results[l] = (const double *)job->probs + first * batch->shape.n_states;
+    }
+    return true;
+}
+
+/* Asks for one step's share of that memory, so that it arrives during the arithmetic. */
+INLINE void fetch_results(enum layout layout, const double *const results[LANES], size_t n,
+                          size_t t)
+{
+    size_t width = stretches_in(layout), first = t / width * width * n;
+    for (size_t i = 0; i < width * n; i += PANEL)
+        fetch_ahead(results[t % width], (ptrdiff_t)(first + i + 1));
 }
 
 INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile)
@@ -46,6 +69,8 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
     vec beta_registers[2 * MAX_FIXED], *beta = mode.fixed ? beta_registers : batch->beta;
     vec *posteriors = batch->probs,
         *ratios = batch->request->counts && tile.core ? batch->ratios : NULL;
+    const double *results[LANES];
+    const bool has_results = find_results(mode.layout, batch, tile, results);
     unsigned joining = lanes_at(batch->end, tile.first + tile.n_steps);
     if (joining & batch->informed)
         select_numbers(number, shape, joining & batch->informed, batch->opening, batch->ratio);
@@ -57,6 +82,7 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
         const double *emissions = state_emissions(mode, batch, tile.slot + t);
         vec *posterior = posteriors + t * shape.n_vectors;
         fetch_earlier_step(mode, batch, tile.slot + t);
+        if (has_results) fetch_results(mode.layout, results, shape.n_states, t);
         advance(mode, batch->advance, &moves, &batch->shape, ratio, beta);
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
         /* The counts need each ratio, so it is made where they will look for it. */

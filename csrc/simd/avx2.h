@@ -61,3 +61,23 @@ INLINE void vtranspose(vec v[LANES])
     v[2] = _mm256_permute2f128_pd(even_low, even_high, 0x31);
     v[3] = _mm256_permute2f128_pd(odd_low, odd_high, 0x31);
 }
+
+INLINE vec vzip_evens(vec a, vec b) { return _mm256_unpacklo_pd(a, b); }
+INLINE vec vzip_odds(vec a, vec b) { return _mm256_unpackhi_pd(a, b); }
+INLINE vec vload_evens(const double *from) { return _mm256_movedup_pd(_mm256_loadu_pd(from)); }
+INLINE vec vload_pair(const double *from) { return _mm256_broadcast_pd((const void *)from); }
+
+INLINE vec vload_pairs(const double *const *runs, size_t i)
+{
+    return _mm256_loadu2_m128d(runs[2] + i, runs[0] + i);
+}
+
+INLINE void vstore_pairs(double *const *runs, size_t i, vec x)
+{
+    _mm256_storeu2_m128d(runs[2] + i, runs[0] + i, x);
+}
+
+INLINE vec vsum_pairs(const vec v[2])
+{
+    return _mm256_blend_pd(v[0], v[1], 0xc) + _mm256_permute2f128_pd(v[0], v[1], 0x21);
+}

@@ -92,3 +92,32 @@ INLINE void vtranspose(vec v[LANES])
         v[i + 4] = _mm512_shuffle_f64x2(b[i], b[i + 4], 0xdd);
     }
 }
+
+INLINE vec vzip_evens(vec a, vec b) { return _mm512_unpacklo_pd(a, b); }
+INLINE vec vzip_odds(vec a, vec b) { return _mm512_unpackhi_pd(a, b); }
+INLINE vec vload_evens(const double *from) { return _mm512_movedup_pd(_mm512_loadu_pd(from)); }
+INLINE vec vload_pair(const double *from) { return _mm512_broadcast_f64x2(_mm_loadu_pd(from)); }
+
+INLINE vec vload_pairs(const double *const *runs, size_t i)
+{
+    __m256d low = _mm256_loadu2_m128d(runs[2] + i, runs[0] + i);
+    __m256d high = _mm256_loadu2_m128d(runs[6] + i, runs[4] + i);
+    return _mm512_insertf64x4(_mm512_castpd256_pd512(low), high, 1);
+}
+
+INLINE void vstore_pairs(double *const *runs, size_t i, vec x)
+{
+    _mm256_storeu2_m128d(runs[2] + i, runs[0] + i, _mm512_castpd512_pd256(x));
+    _mm256_storeu2_m128d(runs[6] + i, runs[4] + i, _mm512_extractf64x4_pd(x, 1));
+}
+
+/* Pairs 0 + 1 and 2 + 3 of a, then of b. */
+INLINE vec fold_pairs(vec a, vec b)
+{
+    return (vec)_mm512_shuffle_f64x2(a, b, 0x88) + (vec)_mm512_shuffle_f64x2(a, b, 0xdd);
+}
+
+INLINE vec vsum_pairs(const vec v[4])
+{
+    return fold_pairs(fold_pairs(v[0], v[1]), fold_pairs(v[2], v[3]));
+}

@@ -52,9 +52,20 @@ INLINE vec vrotate(vec x, size_t count) { return count ? (vec){x[1], x[0]} : x; 
 INLINE vec vsum(vec x) { return x + (vec){x[1], x[0]}; }
 INLINE vec vtop(vec x) { return vmax(x, (vec){x[1], x[0]}); }
 
+INLINE vec vzip_evens(vec a, vec b) { return (vec){a[0], b[0]}; }
+INLINE vec vzip_odds(vec a, vec b) { return (vec){a[1], b[1]}; }
+INLINE vec vload_evens(const double *from) { return vsplat(*from); }
+INLINE vec vload_pair(const double *from) { return (vec){from[0], from[1]}; }
+INLINE vec vload_pairs(const double *const *runs, size_t i) { return vload_pair(runs[0] + i); }
+INLINE void vstore_pairs(double *const *runs, size_t i, vec x)
+{
+    memcpy(runs[0] + i, &x, sizeof x);
+}
+INLINE vec vsum_pairs(const vec v[1]) { return v[0]; }
+
 INLINE void vtranspose(vec v[LANES])
 {
-    vec first = {v[0][0], v[1][0]}, second = {v[0][1], v[1][1]};
+    vec first = vzip_evens(v[0], v[1]), second = vzip_odds(v[0], v[1]);
     v[0] = first;
     v[1] = second;
 }

@@ -41,12 +41,15 @@ INLINE vec vexp_near_zero(vec r)
     return 1 + vfma(vfma(odd, r, even), square, r);
 }
 
-/* exp(x) for x <= 709. Results below 2^-1021 may be 0, and NaN gives 0. */
-INLINE vec vexp(vec x)
+/* As many as the processor needs to keep busy, and has registers for. */
+#define EXPS_TOGETHER (REGISTERS / 4)
+
+/* x = exp(x) for `count` <= EXPS_TOGETHER vectors <= 709, as 2^k 2^r with a Chebyshev fit of 2^r.
+ * Results below 2^-1021 may be 0, and NaN gives 0. The error in r is no more than x's own. */
+INLINE void vexp_each(vec *x, size_t count)
 {
-    x = vmax(x, vsplat(-800));
 #ifdef HAS_TABLE_OF_16
-    /* k in sixteenths, which halves the degree of the polynomial. */
+    /* k in sixteenths, which nearly halves the degree. */
     static const double roots[] = {1.0,
                                    1.0442737824274138,
                                    1.0905077326652577,
@@ -63,21 +66,51 @@ INLINE vec vexp(vec x)
                                    1.7562521603732995,
                                    1.8340080864093424,
                                    1.9152065613971474};
-    static const double fit[] = {0.0013889063789935463,
-                                 0.00833347325437616,
-                                 0.04166666666358317,
-                                 0.16666666664199864,
-                                 0.5000000000000001,
-                                 1.0000000000000007,
+    static const double fit[] = {0.00015403724368119855,
+                                 0.0013333782023871696,
+                                 0.009618129106916699,
+                                 0.055504108656606516,
+                                 0.24022650695910078,
+                                 0.6931471805599457,
                                  1.0};
-    vec shifted = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC / 16)),
-        k = shifted - INTEGER_MAGIC / 16;
-    vec rest = vpolynomial(vminus_logs_of_two(x, k), fit, sizeof fit / sizeof *fit);
-    return vscale_by_floor(rest * vpick_of_16(roots, vbits(shifted)), k);
+    const double magic = INTEGER_MAGIC / 16, least = -800;
 #else
-    vec k = vfma(x, vsplat(LOG2_E), vsplat(INTEGER_MAGIC)) - INTEGER_MAGIC;
-    return vscale(vexp_near_zero(vminus_logs_of_two(x, k)), k);
+    static const double fit[] = {7.070977866508138e-09,
+                                 1.0205905413765595e-07,
+                                 1.3215451633221434e-06,
+                                 1.5252672924850737e-05,
+                                 0.00015403530424776529,
+                                 0.0013333558200794592,
+                                 0.009618129107618665,
+                                 0.05550410866465167,
+                                 0.24022650695910075,
+                                 0.6931471805599462,
+                                 1.0};
+    const double magic = INTEGER_MAGIC + 1023, least = -1023 * LN_2;
 #endif
+    vec shifted[EXPS_TOGETHER], r[EXPS_TOGETHER];
+    UNROLL_FOR (size_t i = 0; i < count; i++) {
+        vec bounded = vmax(x[i], vsplat(least));
+        shifted[i] = vfma(bounded, vsplat(LOG2_E), vsplat(magic));
+        r[i] = vfma(bounded, vsplat(LOG2_E), magic - shifted[i]);
+        x[i] = vsplat(fit[0]);
+    }
+    UNROLL_FOR (size_t power = 1; power < sizeof fit / sizeof *fit; power++)
+        UNROLL_FOR (size_t i = 0; i < count; i++)
+            x[i] = vin_order(vfma(x[i], r[i], vsplat(fit[power])));
+    UNROLL_FOR (size_t i = 0; i < count; i++) {
+#ifdef HAS_TABLE_OF_16
+        x[i] = vscale_by_floor(x[i] * vpick_of_16(roots, vbits(shifted[i])), shifted[i] - magic);
+#else
+        x[i] *= vfrom_bits(vbits(shifted[i]) << 52);
+#endif
+    }
+}
+
+INLINE vec vexp(vec x)
+{
+    vexp_each(&x, 1);
+    return x;
 }
 
 /* vlog(x). If `near_one` is not NULL, it holds x - 1 with the digits that x has rounded away. */

@@ -17,6 +17,14 @@
  *   vgather(table, index)      table[index[lane]]
  *   vpick(table, index)        the same for a table of 8
  *
+ * With more than one lane, lanes 2k and 2k + 1 are pair k, and a back end also supplies:
+ *
+ *   vzip_evens(a, b)           pair k holds lane 2k of a and of b; vzip_odds, lane 2k + 1
+ *   vload_evens(from)          pair k holds from[2k] twice; may read LANES values
+ *   vload_pair(from)           every pair holds from[0] and from[1]
+ *   vload_pairs(runs, i)       pair k holds runs[2k][i] and the next value; vstore_pairs undoes it
+ *   vsum_pairs(v)              pair k holds the sum of the pairs of v[k]
+ *
  * and may replace the portable versions below. */
 #ifndef HMMC_SIMD_VECTOR_H
 #define HMMC_SIMD_VECTOR_H
@@ -89,6 +97,16 @@ INLINE vec vadd_beside_max(vec a, vec b)
 #else
     return a + b;
 #endif
+}
+
+/* Has x computed here and now. Compilers otherwise finish one chain of operations before they
+ * begin the next, and the processor cannot look far enough ahead to overlap them. */
+INLINE vec vin_order(vec x)
+{
+#if LANES > 1 && (defined(__x86_64__) || defined(_M_X64))
+    __asm__ volatile("" : "+v"(x));
+#endif
+    return x;
 }
 
 /* The position of the lowest bit that is set. */
@@ -188,13 +206,17 @@ INLINE vec vexponent(vec x)
 }
 #endif
 
-/* Lane i of the result is the sum of the lanes of v[i]. Overwrites v. */
-INLINE vec vsum_each(vec v[LANES])
+/* Lane i of the result is the sum of the lanes of v[i]. */
+INLINE vec vsum_each(const vec v[LANES])
 {
-    vtranspose(v);
-    UNROLL_FOR (size_t half = LANES / 2; half > 0; half /= 2)
-        UNROLL_FOR (size_t i = 0; i < half; i++) v[i] += v[i + half];
+#if LANES == 1
     return v[0];
+#else
+    vec pairs[LANES / 2];
+    UNROLL_FOR (size_t k = 0; k < LANES / 2; k++)
+        pairs[k] = vzip_evens(v[2 * k], v[2 * k + 1]) + vzip_odds(v[2 * k], v[2 * k + 1]);
+    return vsum_pairs(pairs);
+#endif
 }
 
 /* Subnormal results are slow, so kernels flush them to zero. The caller's mode is put back. */

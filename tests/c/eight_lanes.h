@@ -24,6 +24,7 @@
 
 typedef double __m512d __attribute__((vector_size(64)));
 typedef long long __m512i __attribute__((vector_size(64)));
+typedef double __m256d __attribute__((vector_size(32)));
 typedef unsigned char __mmask8;
 enum { _CMP_EQ_OQ, _CMP_LT_OQ };
 
@@ -54,6 +55,10 @@ LANE_BY_LANE(getexp_pd, (__m512d x), logb(x[l]))
 LANE_BY_LANE(mask_blend_pd, (__mmask8 m, __m512d a, __m512d b), m >> l & 1 ? b[l] : a[l])
 LANE_BY_LANE(unpacklo_pd, (__m512d a, __m512d b), (l & 1 ? b : a)[l & 6])
 LANE_BY_LANE(unpackhi_pd, (__m512d a, __m512d b), (l & 1 ? b : a)[l | 1])
+LANE_BY_LANE(movedup_pd, (__m512d x), x[l & 6])
+LANE_BY_LANE(broadcast_f64x2, (__m128d x), x[l & 1])
+LANE_BY_LANE(castpd256_pd512, (__m256d x), l < 4 ? x[l] : NAN)
+LANE_BY_LANE(insertf64x4, (__m512d a, __m256d b, int half), l / 4 == half ? b[l & 3] : a[l])
 LANE_BY_LANE(permute_pd, (__m512d x, int bits), x[(l & 6) | (bits >> l & 1)])
 LANE_BY_LANE(permutex_pd, (__m512d x, int bits), x[(l & 4) | (bits >> 2 * (l & 3) & 3)])
 LANE_BY_LANE(permutexvar_pd, (__m512i at, __m512d x), x[at[l] & 7])
@@ -63,6 +68,23 @@ LANE_BY_LANE(shuffle_f64x2, (__m512d a, __m512d b, int bits),
 
 static inline __m512i _mm512_set1_epi64(long long x) { return (__m512i){0} + x; }
 /* clang-format on */
+
+static inline __m256d _mm512_extractf64x4_pd(__m512d x, int half)
+{
+    return (__m256d){x[4 * half], x[4 * half + 1], x[4 * half + 2], x[4 * half + 3]};
+}
+
+static inline __m256d _mm512_castpd512_pd256(__m512d x) { return _mm512_extractf64x4_pd(x, 0); }
+
+static inline __m256d _mm256_loadu2_m128d(const double *high, const double *low)
+{
+    return (__m256d){low[0], low[1], high[0], high[1]};
+}
+
+static inline void _mm256_storeu2_m128d(double *high, double *low, __m256d x)
+{
+    low[0] = x[0], low[1] = x[1], high[0] = x[2], high[1] = x[3];
+}
 
 static inline void _mm512_mask_storeu_pd(double *to, __mmask8 m, __m512d x)
 {

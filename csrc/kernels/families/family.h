@@ -20,7 +20,8 @@
 struct observed {
     const vec *values;
     size_t n_steps, stride;
-    vec *scratch; /* as much as the factor asked for */
+    vec *scratch;      /* as much as the factor asked for */
+    bool are_integers; /* the values are the bits of int64s; only for a family with `weigh` */
 };
 
 /* Scores and weights are n_steps rows of n_columns vectors. */
@@ -42,7 +43,7 @@ struct family {
     /* Whether the features are the scores. Then any value below HMMC_MAX_WEIGHT is its own. */
     bool is_identity;
 
-    /* Like `score`, but the densities themselves, which must be about 1 at most. */
+    /* Like `score`, for one feature, but the densities themselves, which must be 1.001 at most. */
     bool (*weigh)(const struct factor *, struct observed, vec *densities);
 
     /* Like `score` (or `weigh`, if `linear`) on plain rows of observations. Points rows[t] at

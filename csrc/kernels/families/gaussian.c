@@ -4,8 +4,9 @@
  * a present value and d its distance from the current mean. Raw moments would cancel. */
 #include "family.h"
 
-/* Steps scored together, to share each parameter's load and to hide latency. */
-#define GROUP 8
+/* How many sums are made side by side, to share loads and to hide latency. */
+#define SCORED_STEPS (REGISTERS / 4)
+#define SUMMED_TOGETHER (REGISTERS / 4)
 
 /* log density = log_peak - ((x - mean) * scale)^2 */
 struct feature {
@@ -73,35 +74,36 @@ INLINE vec add_feature(struct variant variant, struct across feature, vec value,
     return variant.gaps ? vselect(is_present(value), lower, sum - feature.log_peak) : lower;
 }
 
-INLINE void score_steps(const struct factor *factor, struct variant variant, const vec *restrict x,
-                        size_t stride, size_t count, vec *restrict scores)
+/* `count` steps of `width` columns from c. */
+INLINE void score_block(const struct table *table, struct variant variant, struct observed x,
+                        size_t count, size_t c, size_t width, size_t n, vec *restrict scores)
 {
-    const struct table table = *(const struct table *)factor->table;
-    for (size_t c = 0, n = factor->n_columns; c < n; c++) {
-        vec sums[GROUP];
-        UNROLL_FOR (size_t t = 0; t < count; t++) sums[t] = vsplat(table.log_peaks[c]);
-        for (size_t d = 0; d < variant.n_features; d++) {
-            struct feature own = table.features[c * variant.n_features + d];
+    vec sums[SCORED_STEPS][2];
+    UNROLL_FOR (size_t t = 0; t < count; t++)
+        UNROLL_FOR (size_t k = 0; k < width; k++) sums[t][k] = vsplat(table->log_peaks[c + k]);
+    for (size_t d = 0; d < variant.n_features; d++)
+        UNROLL_FOR (size_t k = 0; k < width; k++) {
+            struct feature own = table->features[(c + k) * variant.n_features + d];
             struct across feature = {vsplat(own.mean), vsplat(own.scale), vsplat(own.log_peak),
                                      vsplat(own.offset)};
-            UNROLL_FOR (size_t t = 0; t < count; t++) {
-                sums[t] = add_feature(variant, feature, x[t * stride + d], sums[t]);
-            }
+            UNROLL_FOR (size_t t = 0; t < count; t++)
+                sums[t][k] = add_feature(variant, feature, x.values[t * x.stride + d], sums[t][k]);
         }
-        UNROLL_FOR (size_t t = 0; t < count; t++) scores[t * n + c] = sums[t];
-    }
+    UNROLL_FOR (size_t t = 0; t < count; t++)
+        UNROLL_FOR (size_t k = 0; k < width; k++) scores[t * n + c + k] = sums[t][k];
 }
 
 INLINE void score_tile(const struct factor *factor, struct variant variant, struct observed x,
                        vec *scores)
 {
-    size_t n = factor->n_columns, t = 0;
-    for (; t + GROUP <= x.n_steps; t += GROUP)
-        score_steps(factor, variant, x.values + t * x.stride, x.stride, GROUP, scores + t * n);
-    for (; t + GROUP / 2 <= x.n_steps; t += GROUP / 2)
-        score_steps(factor, variant, x.values + t * x.stride, x.stride, GROUP / 2, scores + t * n);
-    for (; t < x.n_steps; t++)
-        score_steps(factor, variant, x.values + t * x.stride, x.stride, 1, scores + t * n);
+    const struct table table = *(const struct table *)factor->table;
+    size_t n = factor->n_columns, left = x.n_steps;
+    UNROLL_FOR (size_t count = SCORED_STEPS; count > 0; count /= 2)
+        for (; left >= count; left -= count, x.values += count * x.stride, scores += count * n) {
+            for (size_t c = 0; c + 2 <= n; c += 2)
+                score_block(&table, variant, x, count, c, 2, n, scores);
+            if (n % 2) score_block(&table, variant, x, count, n - 1, 1, n, scores);
+        }
 }
 
 static bool score(const struct factor *factor, struct observed x, vec *scores)
@@ -135,49 +137,57 @@ static bool score_row(const struct factor *factor, const double *row, vec *score
     return true;
 }
 
-/* `count` features of one column, from the first in `x`. */
-INLINE void add_moments(const struct feature *features, struct observed x, const vec *weights,
-                        size_t n_columns, size_t count, bool gaps, double *statistics)
+/* Which sums are made side by side: some features of one column, or some columns of one feature. */
+struct block {
+    size_t count;
+    bool is_one_column, gaps;
+};
+
+INLINE void add_moments(const struct factor *factor, struct block block, struct observed x,
+                        const vec *weights, size_t c, size_t d, double *statistics)
 {
-    vec sums[3 * REGISTERS / 8 + LANES];
-    UNROLL_FOR (size_t s = 0; s < 3 * count + LANES; s++) sums[s] = vzero();
+    const size_t n = factor->n_columns, first = c * factor->n_features + d;
+    const size_t apart = block.is_one_column ? 1 : factor->n_features;
+    const struct feature *features = ((const struct table *)factor->table)->features + first;
+    vec sums[3 * SUMMED_TOGETHER];
+    UNROLL_FOR (size_t k = 0; k < 3; k++)
+        UNROLL_FOR (size_t s = 0; s < SUMMED_TOGETHER; s++) sums[3 * s + k] = vzero();
     for (size_t t = 0; t < x.n_steps; t++)
-        UNROLL_FOR (size_t d = 0; d < count; d++) {
-            vec weight = weights[t * n_columns],
-                distance = x.values[t * x.stride + d] - features[d].mean;
-            if (gaps) {
+        UNROLL_FOR (size_t k = 0; k < block.count; k++) {
+            vec weight = weights[t * n + c + (block.is_one_column ? 0 : k)];
+            vec distance = x.values[t * x.stride + d + (block.is_one_column ? k : 0)] -
+                           features[k * apart].mean;
+            if (block.gaps) {
                 weight = vselect(is_present(distance), weight, vzero());
                 distance = vselect(is_present(distance), distance, vzero());
             }
             vec weighted = weight * distance;
-            sums[3 * d] = gaps || d == 0 ? sums[3 * d] + weight : sums[0];
-            sums[3 * d + 1] += weighted;
-            sums[3 * d + 2] = vfma(weighted, distance, sums[3 * d + 2]);
+            sums[3 * k] = k && block.is_one_column && !block.gaps ? sums[0] : sums[3 * k] + weight;
+            sums[3 * k + 1] += weighted;
+            sums[3 * k + 2] = vfma(weighted, distance, sums[3 * k + 2]);
         }
-    UNROLL_FOR (size_t s = 0; s < 3 * count; s += LANES) {
-        size_t width = smaller(LANES, 3 * count - s);
-        vstore_first(statistics + s, vload_first(statistics + s, width) + vsum_each(sums + s),
-                     width);
-    }
+    double totals[3 * SUMMED_TOGETHER];
+    UNROLL_FOR (size_t s = 0; s < 3 * block.count; s += LANES)
+        vstore(totals + s, vsum_each(sums + s));
+    UNROLL_FOR (size_t k = 0; k < block.count; k++)
+        UNROLL_FOR (size_t s = 0; s < 3; s++)
+            statistics[3 * (first + k * apart) + s] += totals[3 * k + s];
 }
 
 INLINE void accumulate_tile(const struct factor *factor, struct observed x, const vec *weights,
                             bool gaps, double *statistics)
 {
-    const struct table *table = factor->table;
-    size_t n = factor->n_columns, n_features = factor->n_features, group = REGISTERS / 8;
-    for (size_t d = 0; d < n_features;) {
-        bool grouped = d + group <= n_features;
-        for (size_t c = 0; c < n; c++) {
-            size_t i = c * n_features + d;
-            if (grouped)
-                add_moments(table->features + i, x, weights + c, n, group, gaps,
-                            statistics + 3 * i);
-            else
-                add_moments(table->features + i, x, weights + c, n, 1, gaps, statistics + 3 * i);
-        }
-        d += grouped ? group : 1;
-        x.values += grouped ? group : 1;
+    size_t n = factor->n_columns, d = 0;
+    for (; d + SUMMED_TOGETHER <= factor->n_features; d += SUMMED_TOGETHER)
+        for (size_t c = 0; c < n; c++)
+            add_moments(factor, (struct block){SUMMED_TOGETHER, true, gaps}, x, weights, c, d,
+                        statistics);
+    for (; d < factor->n_features; d++) {
+        size_t c = 0;
+        UNROLL_FOR (size_t count = 4; count > 0; count--)
+            for (; c + count <= n; c += count)
+                add_moments(factor, (struct block){count, false, gaps}, x, weights, c, d,
+                            statistics);
     }
 }
 

@@ -1,11 +1,12 @@
 /* Gaussians with full covariances. See gaussian_full.h. */
 #include "gaussian_full.h"
+#include "kernels/products.h"
 
 #define MAX_FEATURES 2048
 
 /* The block of a product that is held in registers. */
 #define GROUP 4
-#define ROWS (REGISTERS / 8)
+#define ROWS (REGISTERS > 16 ? 4 : 3)
 
 /* Overwrites the lower triangle of a covariance with its whitener, for LANES columns at once.
  * Returns the log determinant, which is not finite unless the matrix is positive definite. */
@@ -102,9 +103,21 @@ static hmmc_status prepare(struct factor *factor, const double *parameters, stru
     factor->table = table;
     factor->n_statistics = (1 + size) * stride;
     factor->scratch = partial_scratch(dim) + GROUP * (dim + 2);
-    factor->scratch_per_step = 2 * (dim + GROUP + 1);
+    factor->scratch_per_step = dim + 3;
     factor->cost = 3 * (double)dim + (double)n * (12 + 0.6 * (double)size);
     return HMMC_OK;
+}
+
+/* white[r][t] += block[r] * one feature of step t. Returns what follows in the block. */
+INLINE const double *add_feature(const double *block, size_t n_rows, const vec *x, size_t stride,
+                                 size_t count, vec (*white)[GROUP])
+{
+    UNROLL_FOR (size_t t = 0; t < count; t++) {
+        vec value = vin_order(x[t * stride]);
+        UNROLL_FOR (size_t r = 0; r < n_rows; r++)
+            white[r][t] = vin_order(vfma(vsplat(block[r]), value, white[r][t]));
+    }
+    return block + n_rows;
 }
 
 /* Adds the squares of `n_rows` entries of U x + offset from row `top`, for `count` steps.
@@ -116,13 +129,9 @@ INLINE const double *add_rows(const double *block, size_t top, size_t n_rows, co
     UNROLL_FOR (size_t r = 0; r < n_rows; r++, block++)
         UNROLL_FOR (size_t t = 0; t < count; t++) white[r][t] = vsplat(*block);
     for (size_t d = 0; d < top; d++)
-        UNROLL_FOR (size_t r = 0; r < n_rows; r++, block++)
-            UNROLL_FOR (size_t t = 0; t < count; t++)
-                white[r][t] = vfma(vsplat(*block), x[t * stride + d], white[r][t]);
+        block = add_feature(block, n_rows, x + d, stride, count, white);
     UNROLL_FOR (size_t d = 0; d < n_rows; d++)
-        UNROLL_FOR (size_t r = d; r < n_rows; r++, block++)
-            UNROLL_FOR (size_t t = 0; t < count; t++)
-                white[r][t] = vfma(vsplat(*block), x[t * stride + top + d], white[r][t]);
+        block = add_feature(block, n_rows - d, x + top + d, stride, count, white + d);
     UNROLL_FOR (size_t r = 0; r < n_rows; r++)
         UNROLL_FOR (size_t t = 0; t < count; t++)
             squares[t] = vfma(white[r][t], white[r][t], squares[t]);
@@ -178,68 +187,55 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
     return true;
 }
 
-/* An odd distance between features keeps them out of each other's sets in the cache. */
-INLINE size_t run_of(size_t n_steps) { return n_steps | 1; }
-
-INLINE void multiply_block(const vec *weighted, const vec *plain, size_t n_steps, size_t n_rows,
-                           bool is_triangle, vec *sums)
+/* Fills a row for each step with sqrt(w) e, so that the moments are the products of its entries.
+ * `complete` is 1 for a step that has every feature, and else 0. */
+INLINE void weigh_distances(struct observed x, const double *means, size_t dim, const vec *weights,
+                            size_t n_columns, const vec *complete, vec *restrict rows)
 {
-    size_t run = run_of(n_steps);
-    for (size_t t = 0; t < n_steps; t++)
-        UNROLL_FOR (size_t s = 0; s < n_rows * ROWS; s++)
-            if (!is_triangle || s % ROWS <= s / ROWS)
-                sums[s] = vfma(weighted[s / ROWS * run + t], plain[s % ROWS * run + t], sums[s]);
+    for (size_t t = 0; t < x.n_steps; t++, rows += (dim + 1) | 1) {
+        vec root = rows[0] =
+            vsqrt(complete ? weights[t * n_columns] * complete[t] : weights[t * n_columns]);
+        for (size_t d = 0; d < dim; d++) {
+            vec distance = x.values[t * x.stride + d] - means[d];
+            rows[d + 1] =
+                root * (complete ? vselect(is_present(distance), distance, vzero()) : distance);
+        }
+    }
 }
 
-/* With e = (1, d), the moments are the lower triangle of the sum of w e e'. `plain` holds e and
- * `weighted` holds w e, a feature at a time. Adds the block whose corner is (top, left). */
-INLINE void add_block(const vec *weighted, const vec *plain, size_t n_steps, size_t top,
-                      size_t left, size_t dim, size_t stride, double *statistics)
+static void add_moments(const struct product *product, size_t size, size_t stride,
+                        double *statistics)
 {
-    vec sums[GROUP * ROWS];
-    double totals[GROUP * ROWS];
-    UNROLL_FOR (size_t s = 0; s < GROUP * ROWS; s++) sums[s] = vzero();
-    size_t run = run_of(n_steps);
-    weighted += top * run, plain += left * run;
-    /* A block that lies on the diagonal or hangs over the last row skips what it can. */
-    if (top == left && ROWS == GROUP)
-        multiply_block(weighted, plain, n_steps, GROUP, true, sums);
-    else if (dim - top < GROUP / 2)
-        multiply_block(weighted, plain, n_steps, GROUP / 2, false, sums);
-    else
-        multiply_block(weighted, plain, n_steps, GROUP, false, sums);
-    UNROLL_FOR (size_t s = 0; s < GROUP * ROWS; s += LANES) vstore(totals + s, vsum_each(sums + s));
-    UNROLL_FOR (size_t s = 0; s < GROUP * ROWS; s++) {
-        size_t i = top + s / ROWS, j = left + s % ROWS;
-        if (j <= i && i <= dim) statistics[(triangle(i) + j) * stride] += totals[s];
-    }
+    double totals[BLOCK_ROWS][BLOCK_COLUMNS];
+    for (size_t top = 0, n_rows = (size - 1) % BLOCK_ROWS + 1; top < size;
+         top += n_rows, n_rows = BLOCK_ROWS)
+        for (size_t first = 0; first < top + n_rows; first += BLOCK_COLUMNS) {
+            size_t count = smaller(BLOCK_COLUMNS, top + n_rows - first), i = larger(top, first);
+            KERNEL(sum_products)(product, i, top + n_rows - i, first, count, totals);
+            for (size_t r = 0; i < top + n_rows; r++, i++)
+                UNROLL_FOR (size_t c = 0; c < BLOCK_COLUMNS; c++)
+                    if (first + c <= i)
+                        statistics[(triangle(i) + first + c) * stride] += totals[r][c];
+        }
 }
 
 static void accumulate(const struct factor *factor, struct observed x, const vec *weights,
                        double *statistics)
 {
     const struct full_table *table = factor->table;
-    size_t n = factor->n_columns, dim = factor->n_features, steps = x.n_steps, run = run_of(steps);
-    size_t padded = round_up(dim + 1, GROUP);
+    size_t n = factor->n_columns, dim = factor->n_features;
     bool gaps = content_of(x, dim) != COMPLETE;
-    vec *restrict plain = x.scratch, *restrict weighted = plain + padded * run;
-    for (size_t i = (dim + 1) * run; i < padded * run; i++) plain[i] = weighted[i] = vzero();
-    for (size_t t = 0; t < steps; t++)
-        plain[t] = gaps ? vselect(presence_of(x.values + t * x.stride, dim).all, vsplat(1), vzero())
-                        : vsplat(1);
-
+    vec *complete = x.scratch, *rows = complete + x.n_steps;
+    /* An odd stride keeps the steps out of each other's sets in the cache. */
+    const struct product product = {rows, rows, (dim + 1) | 1, x.n_steps, vsplat(1)};
+    for (size_t t = 0; gaps && t < x.n_steps; t++)
+        complete[t] = vselect(presence_of(x.values + t * x.stride, dim).all, vsplat(1), vzero());
     for (size_t c = 0; c < n; c++) {
-        for (size_t t = 0; t < steps; t++) weighted[t] = weights[t * n + c] * plain[t];
-        for (size_t d = 0; d < dim; d++)
-            for (size_t t = 0; t < steps; t++) {
-                vec distance = x.values[t * x.stride + d] - table->means[c * dim + d];
-                if (gaps) distance = vselect(is_present(distance), distance, vzero());
-                plain[(d + 1) * run + t] = distance;
-                weighted[(d + 1) * run + t] = weighted[t] * distance;
-            }
-        for (size_t top = 0; top <= dim; top += GROUP)
-            for (size_t left = 0; left < top + GROUP && left <= dim; left += ROWS)
-                add_block(weighted, plain, steps, top, left, dim, table->stride, statistics + c);
+        if (gaps)
+            weigh_distances(x, table->means + c * dim, dim, weights + c, n, complete, rows);
+        else
+            weigh_distances(x, table->means + c * dim, dim, weights + c, n, NULL, rows);
+        add_moments(&product, dim + 1, table->stride, statistics + c);
     }
     if (gaps) KERNEL(accumulate_partial_rows)(factor, x, weights, statistics);
 }

@@ -49,7 +49,7 @@ static size_t lay_out(const hmmc_model *model, enum layout layout, void *memory)
     stream.head =
         (hmmc_filter){.model = model, .belief = (double *)stream.belief, .plane = plane * LANES};
     stream.observed =
-        (struct observed){stream.observation, 1, model->n_features, stream.family_scratch};
+        (struct observed){stream.observation, 1, model->n_features, stream.family_scratch, false};
     KERNEL(choose_step)(&stream);
     memcpy(memory, &stream, sizeof stream);
     return used * sizeof(vec);

@@ -133,22 +133,6 @@ INLINE void move_wide(struct stream *stream, const vec *belief)
                           stream->predicted);
 }
 
-/* `observe`, however far the levels lie from 0. Returns the highest level in alpha, which is -inf
- * if no state is possible, and sets `shift` to how much all have been lowered already. */
-INLINE vec observe_near_zero(struct mode mode, struct shape shape, const vec *predicted,
-                             const vec *scores, vec *alpha, vec *shift)
-{
-    vec top = observe(mode, shape, predicted, (const double *)scores, NULL, alpha);
-    vmask strayed =
-        vless(vsplat(mode.number == WIDE ? WIDE_LEVEL_LIMIT : MAX_PLUS_LEVEL_LIMIT), vabs(top));
-    *shift = vzero();
-    if (RARELY(vany(strayed))) {
-        vec lowered = *shift = vselect(strayed, finite_top(top), vzero());
-        top = observe(mode, shape, predicted, (const double *)scores, &lowered, alpha);
-    }
-    return top;
-}
-
 /* WIDE numbers as probabilities. False if they are all 0 in some lane. */
 INLINE bool normalise_belief(enum layout layout, struct shape shape, const vec *belief, vec *probs)
 {

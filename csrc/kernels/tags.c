@@ -1,0 +1,172 @@
+/* Viterbi's short cut for a dense chain with no zeros: each score carries its own backpointer.
+ *
+ * Predicted scores are raised by a bias, so that all lie between the same two powers of two and
+ * the bits below the grid are free. Each move's weight holds its source there, as a tag. The
+ * maximum then brings the winner's tag along, and an `and` removes it for the next step. Sums
+ * are exact, so the path is the one that paths.c would find.
+ *
+ * With no zeros, every predicted score is near the first state's. Where an outlier takes that
+ * out of range, the tile is not certified and the batch starts again without tags. */
+#include "batch.h"
+#include "lookup.h"
+
+/* No two logs of weights are further apart. */
+#define WEIGHTS_SPAN 1400
+
+INLINE vec without_tag(vec score, uint64_t mask) { return vfrom_bits(vbits(score) & ~mask); }
+
+INLINE vec first_state(enum layout layout, const vec *scores)
+{
+    return layout == STATES ? vspread(scores[0], 0) : scores[0];
+}
+
+/* Raises the highest predicted score to the bias. Returns how far behind a possible state is. */
+INLINE vec add_bias(enum layout layout, size_t n_vectors, double bias, const vec *from, vec *to)
+{
+    vec top = largest_of(layout, from, n_vectors), behind = vzero();
+    for (size_t v = 0; v < n_vectors; v++) {
+        vec gap = top - from[v];
+        behind = vmax(vselect(vless(gap, vsplat(INFINITY)), gap, vzero()), behind);
+        to[v] = bias - gap;
+    }
+    return top_of(layout, behind);
+}
+
+/* Returns the lanes that stayed in range. */
+INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
+{
+    const struct transitions *transitions = &batch->model->transitions;
+    const struct moves moves = transitions->tagged_incoming;
+    const double bias = transitions->tag_bias;
+    const uint64_t mask = transitions->tag_mask;
+    const struct shape shape = shape_in(mode, batch->shape);
+    const size_t stride = tile.kept ? batch->row : 0, slot = emission_slot(batch, tile);
+    vec registers[MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
+    vec alpha_registers[MAX_FIXED] = {vzero()},
+        *alpha = mode.fixed ? alpha_registers : batch->opening;
+    vec *stored = batch->alphas + tile.slot * stride;
+    vec strayed = add_bias(mode.layout, shape.n_vectors, bias, batch->predicted, predicted);
+
+    for (size_t t = 0; t < tile.n_steps; t++, stored += stride) {
+        const double *emissions = state_emissions(mode, batch, slot + t);
+        /* Rounding an emission to the grid also takes off the bias, or all of the level. */
+        vec back = vsplat(GRID_MAGIC - bias);
+        if (mode.fixed ? t % RESCALE_EVERY == RESCALE_EVERY - 1 : t > 0)
+            back = vin_order(GRID_MAGIC - without_tag(first_state(mode.layout, predicted), mask));
+        for (size_t v = 0; v < shape.n_vectors; v++)
+            alpha[v] = without_tag(predicted[v], mask) +
+                       ((vload(emissions + v * LANES) - GRID_MAGIC) + back);
+        if (!mode.fixed) predicted = stored;
+        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
+        if (mode.fixed) copy_numbers(MAX_PLUS, shape, predicted, stored);
+        strayed = vmax(vabs(first_state(mode.layout, predicted) - bias), strayed);
+    }
+    for (size_t v = 0; v < shape.n_vectors; v++) {
+        batch->predicted[v] = without_tag(predicted[v], mask) - bias;
+        batch->opening[v] = alpha[v];
+    }
+    batch->alpha = batch->opening;
+    /* NaN, from an entry with no possible state, fails the second test. */
+    return vless(strayed, vsplat(bias / 3 - WEIGHTS_SPAN)) &
+           vless(vzero(), first_state(mode.layout, predicted));
+}
+
+/* The forward recursion over a tile whose emissions are ready. False if it is not certified.
+ * Idle lanes must pass too, since their tags are followed with the rest. */
+bool KERNEL(tag_tile)(struct batch *batch, struct tile tile)
+{
+    vmask in_range = WITH_SIZE(tag_steps, MAX_PLUS, batch->mode, batch, tile);
+    KERNEL(note_last_states)(batch, tile.first + tile.n_steps);
+    return vall(in_range);
+}
+
+/* The next two fill the path before its last step, and return the score of those steps. Each
+ * step pays for the move out of it. */
+
+/* A fixed size: a lane's tags fit in one word, a byte each, and its state shifts that word. */
+INLINE vec follow_by_shifts(size_t n, const struct batch *batch, struct tile tile,
+                            uint64_t *restrict path)
+{
+    const vec *stored = batch->alphas + tile.slot * n;
+    const vec *emissions = (const vec *)emissions_at(STRETCHES, batch, n, tile.slot);
+    const double *log_into = batch->model->transitions.log_into;
+    vec score = vzero();
+    ivec shift = vbits(vload((const double *)path + (tile.n_steps - 1) * LANES)) << 3;
+    for (size_t t = tile.n_steps - 1; t-- > 0;) {
+        ivec sources = vbits(vzero());
+        UNROLL_FOR (size_t j = 0; j < n; j++)
+            sources |= (~vbits(stored[t * n + j]) & (PANEL - 1)) << (8 * j + 3);
+        shift = sources >> shift & 0xff;
+        vec emission = emissions[t * n], marked = vfrom_bits(shift | vbits(vsplat(0x1p52)));
+        UNROLL_FOR (size_t j = 1; j < n; j++)
+            emission = vselect(vequal(marked, vsplat(0x1p52 + 8 * (double)j)), emissions[t * n + j],
+                               emission);
+        score += emission;
+        vstore((double *)path + t * LANES, vfrom_bits(shift >> 3));
+    }
+    for (size_t t = 1; t < tile.n_steps; t++, path += LANES) {
+        double moves[LANES];
+        UNROLL_FOR (size_t l = 0; l < LANES; l++)
+            moves[l] = log_into[path[LANES + l] * PANEL + path[l]];
+        score += vload(moves);
+    }
+    return score;
+}
+
+/* Any size. The lanes take turns, since each must wait for its load. */
+INLINE vec follow_by_loads(struct mode mode, const struct batch *restrict batch, struct tile tile,
+                           uint64_t *restrict path)
+{
+    const size_t width = stretches_in(mode.layout), row = batch->row;
+    const size_t padded = round_up(batch->model->n_states, PANEL);
+    const uint64_t mask = batch->model->transitions.tag_mask;
+    const double *log_into = batch->model->transitions.log_into;
+    size_t t = tile.n_steps - 1, states[LANES];
+    double scores[LANES] = {0};
+    UNROLL_FOR (size_t l = 0; l < width; l++) states[l] = (size_t)path[t * width + l];
+    for (const vec *stored = batch->alphas + (tile.slot + t) * row; t-- > 0;) {
+        stored -= row;
+        if (!mode.fixed) fetch_earlier_step(mode, batch, tile.slot + t);
+        UNROLL_FOR (size_t l = 0; l < width; l++) {
+            size_t state = ~index_in(stored, place_of(mode.layout, states[l], l)) & mask;
+            scores[l] += log_into[states[l] * padded + state] +
+                         emission_of(mode, batch, tile.slot + t, state, l);
+            path[t * width + l] = states[l] = state;
+        }
+    }
+    return vload(scores);
+}
+
+INLINE vec follow_steps(struct mode mode, const struct batch *batch, struct tile tile,
+                        unsigned joining)
+{
+    const hmmc_model *model = batch->model;
+    const size_t width = stretches_in(mode.layout), last = tile.n_steps - 1;
+    const vec *stored = batch->alphas + (tile.slot + last) * batch->row;
+    double scores[LANES] = {0};
+    UNROLL_FOR (size_t l = 0; l < width; l++) {
+        size_t next = index_in(&batch->state, l), state;
+        if (joining >> l & 1) {
+            state = batch->last_states[l];
+            scores[l] = batch->closes >> l & 1 ? model->log_end[state] : 0;
+        } else {
+            state = ~index_in(stored, place_of(mode.layout, next, l)) & model->transitions.tag_mask;
+            scores[l] =
+                model->transitions.log_into[next * round_up(model->n_states, PANEL) + state];
+        }
+        scores[l] += emission_of(mode, batch, tile.slot + last, state, l);
+        batch->path[last * width + l] = state;
+    }
+    vec score = mode.layout == STRETCHES && mode.fixed && LANES > 2
+                    ? follow_by_shifts(mode.fixed, batch, tile, batch->path)
+                    : follow_by_loads(mode, batch, tile, batch->path);
+    return sum_of(mode.layout, score + vload(scores));
+}
+
+/* Traces the path back through a tile, and returns its score there. */
+vec KERNEL(follow_tags)(struct batch *batch, struct tile tile, unsigned joining)
+{
+    vec score = WITH_SIZE(follow_steps, MAX_PLUS, batch->mode, batch, tile, joining);
+    memcpy(&batch->state, batch->path, stretches_in(batch->mode.layout) * sizeof *batch->path);
+    return score;
+}
