@@ -14,29 +14,31 @@ static void seat_pieces(struct batch *batch, struct piece *pieces, size_t n_piec
 {
     const hmmc_job *job = batch->request->job;
     bool causal = job->algorithm == HMMC_PREDICT || job->algorithm == HMMC_FILTER;
-    vec core_begin = vzero(), core_end = vzero(), end = vzero(), weight = vzero();
+    bool is_alone = batch->mode.layout == STATES;
+    double core_begin[LANES], core_end[LANES], end[LANES], weight[LANES];
     unsigned opens = 0, closes = 0, seamed = 0, informed = 0;
-    for (size_t l = 0; l < n_pieces; l++) {
-        const struct piece *piece = &pieces[l];
-        unsigned lanes = batch->mode.layout == STATES ? ALL_LANES : 1u << l;
-        vmask mask = vmask_of(lanes);
-        core_begin =
-            vselect(mask, vsplat((double)(int64_t)(piece->core_begin - piece->begin)), core_begin);
-        core_end =
-            vselect(mask, vsplat((double)(int64_t)(piece->core_end - piece->begin)), core_end);
-        end = vselect(mask, vsplat((double)(int64_t)(piece->end - piece->begin)), end);
-        weight = vselect(mask, vsplat(job->weights ? job->weights[piece->sequence] : 1), weight);
-        opens |= piece->entry ? 0 : lanes;
-        closes |= piece->closes && !causal ? lanes : 0;
-        seamed |= piece->entry || piece->exit || piece->first ? lanes : 0;
-        informed |= piece->following && piece->end == piece->core_end ? lanes : 0;
+    size_t first_core = SIZE_MAX;
+    UNROLL_FOR (size_t l = 0; l < LANES; l++) {
+        core_begin[l] = core_end[l] = end[l] = weight[l] = 0;
+        if (l >= n_pieces && !is_alone) continue;
+        const struct piece *piece = is_alone ? pieces : pieces + l;
+        first_core = smaller(first_core, piece->core_begin - piece->begin);
+        core_begin[l] = (double)(int64_t)(piece->core_begin - piece->begin);
+        core_end[l] = (double)(int64_t)(piece->core_end - piece->begin);
+        end[l] = (double)(int64_t)(piece->end - piece->begin);
+        weight[l] = job->weights ? job->weights[piece->sequence] : 1;
+        opens |= (unsigned)!piece->entry << l;
+        closes |= (unsigned)piece->closes << l;
+        seamed |= (unsigned)(piece->entry || piece->exit || piece->first) << l;
+        informed |= (unsigned)(piece->following && piece->end == piece->core_end) << l;
     }
     batch->pieces = pieces;
     batch->n_pieces = n_pieces;
-    batch->core_begin = core_begin, batch->core_end = core_end, batch->end = end;
-    batch->weight = weight;
-    batch->opens = opens, batch->closes = closes, batch->seamed = seamed,
-    batch->informed = informed;
+    batch->first_core = first_core;
+    batch->core_begin = vload(core_begin), batch->core_end = vload(core_end);
+    batch->end = vload(end), batch->weight = vload(weight);
+    batch->opens = opens, batch->closes = causal ? 0 : closes;
+    batch->seamed = seamed, batch->informed = informed;
 }
 
 /* The nearest edge of any piece after `step` (direction 1) or before it (-1), or else `limit`. */
@@ -56,15 +58,14 @@ INLINE struct tile tile_between(const struct batch *batch, size_t first, size_t 
     vec step = vsplat((double)first);
     unsigned core =
         vmask_bits(vless(step, batch->core_end)) & ~vmask_bits(vless(step, batch->core_begin));
-    return (struct tile){first, stop - first, 0, false, vmask_bits(vless(step, batch->end)), core};
+    return (struct tile){first, 0, (uint16_t)(stop - first), (uint8_t)vmask_bits(vless(step, batch->end)), (uint8_t)core};
 }
 
-static bool should_stop(struct walk *walk, struct tile tile)
+INLINE bool should_stop(struct walk *walk, struct tile tile)
 {
     const hmmc_host *host = walk->batch->request->job->host;
     double *cycles = &walk->workspace->cycles_since_poll;
-    *cycles += (double)tile.n_steps * step_cost(walk->batch->request, walk->batch->mode.layout);
-    *cycles += (double)tile.n_steps * paths_cost(walk->batch->request->job);
+    *cycles += tile.n_steps * walk->batch->step_cycles;
     if (*cycles < POLL_CYCLES) return false;
     *cycles = 0;
     return host && host->should_stop && host->should_stop(host->context);
@@ -75,11 +76,11 @@ static hmmc_status walk_forward(struct walk *walk, size_t begin, size_t stop, bo
 {
     struct batch *batch = walk->batch;
     bool causal = walk->algorithm == HMMC_PREDICT || walk->algorithm == HMMC_FILTER;
+    batch->keeps_alphas = keep || causal;
     for (size_t first = begin, next; first < stop; first = next) {
         next = nearest_edge(batch, first, 1, smaller(first + batch->tile_steps, stop));
         struct tile tile = tile_between(batch, first, next);
-        tile.kept = keep || causal;
-        tile.slot = keep ? first - begin : 0;
+        tile.slot = keep ? (uint32_t)(first - begin) : 0;
         if (should_stop(walk, tile)) return HMMC_STOPPED;
         if (walk->algorithm == HMMC_SCORE_PATH) {
             if (!KERNEL(emit_logs)(batch, tile)) return HMMC_BAD_OBSERVATION;
@@ -96,14 +97,14 @@ static hmmc_status walk_forward(struct walk *walk, size_t begin, size_t stop, bo
     return HMMC_OK;
 }
 
-/* The steps of the window, which begins at `begin`. */
+/* The steps of the window, which begins at `begin`. Nothing is wanted before the cores. */
 static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
 {
     struct batch *batch = walk->batch;
-    for (size_t first; stop > begin; stop = first) {
+    for (size_t first; stop > larger(begin, batch->first_core); stop = first) {
         first = nearest_edge(batch, stop, -1, stop - smaller(batch->tile_steps, stop - begin));
         struct tile tile = tile_between(batch, first, stop);
-        tile.slot = first - begin;
+        tile.slot = (uint32_t)(first - begin);
         if (should_stop(walk, tile)) return HMMC_STOPPED;
         if (walk->algorithm == HMMC_VITERBI) {
             KERNEL(trace_tile)(batch, tile);

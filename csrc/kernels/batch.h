@@ -13,11 +13,12 @@
 
 #define MOST_SCORING_STEPS 64
 
+/* Small enough to be passed in two registers. */
 struct tile {
-    size_t first, n_steps;
-    size_t slot;           /* where the first step is kept in the window */
-    bool kept;             /* else every step's forward vector overwrites the last */
-    unsigned active, core; /* the lanes whose piece, and whose core, include these steps */
+    size_t first;
+    uint32_t slot; /* where the first step is kept in the window */
+    uint16_t n_steps;
+    uint8_t active, core; /* the lanes whose piece, and whose core, include these steps */
 };
 
 struct batch {
@@ -28,6 +29,7 @@ struct batch {
 
     /* By lane: the steps where the core begins, where it ends, and where the piece ends. */
     vec core_begin, core_end, end;
+    size_t first_core; /* the earliest step of any core */
     vec weight;
     unsigned opens;    /* the lanes that begin with the start weights */
     unsigned closes;   /* the lanes where end weights apply to the last step */
@@ -56,6 +58,7 @@ struct batch {
     const double **emission_rows; /* STATES only */
     uint8_t *decisions;           /* in place of the forward vectors, or NULL: see decisions.c */
     size_t decision_bytes, last_states[LANES];
+    bool keeps_alphas; /* else every step's forward vector overwrites the last */
     bool keeps_emissions; /* else only one tile's, or pointers to them */
     vec *checkpoints;     /* `predicted` at the start of each window */
 
@@ -72,6 +75,7 @@ struct batch {
     struct shape shape;
     size_t row; /* vectors between one step's numbers and the next's */
     size_t scoring_steps, tile_steps, window_steps, longest, bytes;
+    double step_cycles; /* roughly */
     bool forward_only;
     advance_fn *advance;
 };

@@ -46,11 +46,9 @@ INLINE void find_source(struct batch *batch, struct tile tile, struct source *so
     for (size_t l = 0; l < LANES; l++) source->firsts[l] = l * steps;
 }
 
-/* Up to `most` steps, from step `first`. */
-static struct observed read_steps(struct batch *batch, const struct source *source, size_t first,
-                                  size_t most)
+/* Fills the batch's observations, and returns whether they are the bits of integers. */
+static bool read_values(struct batch *batch, const struct source *source, size_t first, size_t count)
 {
-    size_t count = smaller(most, source->n_steps - first);
     const hmmc_data *data = &source->data;
     const struct factor *sole = sole_factor(batch);
     bool as_integers =
@@ -63,11 +61,20 @@ static struct observed read_steps(struct batch *batch, const struct source *sour
     } else {
         read_lanes(data, source->firsts, first, count, batch->staging, batch->observations);
     }
-    return (struct observed){batch->observations, count, data->n_features, batch->family_scratch,
-                             as_integers};
+    return as_integers;
 }
 
-static struct observed read_tile(struct batch *batch, struct tile tile)
+/* Up to `most` steps, from step `first`. */
+INLINE struct observed read_steps(struct batch *batch, const struct source *source, size_t first,
+                                  size_t most)
+{
+    size_t count = smaller(most, source->n_steps - first);
+    bool are_integers = read_values(batch, source, first, count);
+    return (struct observed){batch->observations, count, batch->model->n_features, batch->family_scratch,
+                             are_integers};
+}
+
+INLINE struct observed read_tile(struct batch *batch, struct tile tile)
 {
     struct source source;
     find_source(batch, tile, &source);
@@ -176,12 +183,13 @@ static void keep_scores(struct batch *batch, struct tile tile)
 static bool score_tile(struct batch *batch, struct tile tile, struct scaling *scaling)
 {
     size_t n = batch->model->n_columns;
+    const struct factor *sole = sole_factor(batch);
     struct source source;
     find_source(batch, tile, &source);
     for (size_t first = 0; first < source.n_steps; first += batch->scoring_steps) {
         struct observed x = read_steps(batch, &source, first, batch->scoring_steps);
         vec *scores = scores_of(batch, tile) + first * n;
-        if (!KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores)) return false;
+        if (sole ? !sole->family->score(sole, x, scores) : !KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores)) return false;
         switch (scaling ? n : 0) {
         case 0: break;
         case 2: exponentiate(scores, x.n_steps, 2, scaling); break;

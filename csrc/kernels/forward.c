@@ -39,7 +39,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
         mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
     const struct shape shape = shape_in(mode, batch->shape);
     const bool decides = mode.number == MAX_PLUS && !mode.fixed && batch->decisions;
-    const size_t stride = tile.kept && !decides ? batch->row : 0;
+    const size_t stride = batch->keeps_alphas && !decides ? batch->row : 0;
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
     vec alpha_registers[2 * MAX_FIXED], *stored = batch->alphas + tile.slot * stride - stride;
     vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;

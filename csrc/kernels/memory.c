@@ -31,6 +31,7 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     size_t n = model->n_states, n_vectors = vectors_for(layout, n);
     bool small = n <= MAX_FIXED && !model->columns;
     batch->mode = (struct mode){number, layout, small ? n : 0};
+    batch->step_cycles = step_cost(batch->request, layout) + paths_cost(batch->request->job);
     batch->advance = KERNEL(choose_advance)(structure, number, layout);
 
     size_t plane = n_vectors + (structure_in(layout, structure) == BANDED ? GUARD : 0);

@@ -197,11 +197,12 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
                     ? trace_sparse(batch, tile, joining)
                     : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
-    if (tile.first > 0) return;
-    vec total = value_of(batch->path_score);
+    if (tile.first > batch->first_core) return;
+    double totals[LANES];
+    vstore(totals, value_of(batch->path_score));
     for (size_t l = 0; l < batch->n_pieces; l++)
         batch->pieces[l].log_prob =
-            vlane(total, l) + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
+            totals[l] + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
 }
 
 /* One stretch, whose emissions are in the window. Each step pays for the move out of it. */

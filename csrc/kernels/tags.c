@@ -40,7 +40,7 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
     const double bias = transitions->tag_bias;
     const uint64_t mask = transitions->tag_mask;
     const struct shape shape = shape_in(mode, batch->shape);
-    const size_t stride = tile.kept ? batch->row : 0, slot = emission_slot(batch, tile);
+    const size_t stride = batch->keeps_alphas ? batch->row : 0, slot = emission_slot(batch, tile);
     vec registers[MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
     vec alpha_registers[MAX_FIXED] = {vzero()},
         *alpha = mode.fixed ? alpha_registers : batch->opening;

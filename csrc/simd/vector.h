@@ -103,7 +103,7 @@ INLINE vec vadd_beside_max(vec a, vec b)
  * begin the next, and the processor cannot look far enough ahead to overlap them. */
 INLINE vec vin_order(vec x)
 {
-#if LANES > 1 && (defined(__x86_64__) || defined(_M_X64))
+#if LANES > 1 && (defined(__x86_64__) || defined(_M_X64)) && !defined(HMMC_SMALL_CODE)
     __asm__ volatile("" : "+v"(x));
 #endif
     return x;
