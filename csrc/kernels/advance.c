@@ -48,6 +48,7 @@ INLINE void add_neighbour(struct mode mode, struct terms terms, const vec *from,
 struct sources {
     size_t count;
     const uint16_t *listed;
+    const struct soon *soon;
 };
 
 /* Vectors [v, v + count) of the result; v is a multiple of count. The neighbours are dealt to
@@ -59,6 +60,7 @@ INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_
     struct terms terms = terms_of(DENSE, mode.layout, moves, n_states, v);
     vec sums[MAX_SUMS];
     size_t k = 0;
+    fetch_soon(sources.soon, v, count);
     UNROLL_FOR (size_t s = 0; s < count * ways; s++)
         sums[s] = sources.listed && s < count
                       ? from[v + s] + shared_vector(mode.layout, moves->stay, v + s)
@@ -120,28 +122,30 @@ INLINE size_t list_contenders(enum layout layout, const struct moves *moves, siz
 }
 
 #define MOST_TO_SKIP 4096
+#define MOST_TO_FETCH 256 /* the hardware follows longer rows by itself */
 
 INLINE void advance_any(struct mode mode, enum structure structure, struct moves moves,
-                        struct shape shape, const vec *restrict from, vec *restrict to)
+                        struct shape shape, const vec *restrict from, vec *restrict to, const struct soon *soon)
 {
     size_t n = shape.n_states;
     if (structure != DENSE || mode.number == WIDE) {
+        fetch_soon(soon, 0, smaller(shape.n_vectors, MOST_TO_FETCH));
         for (size_t v = 0; v < shape.n_vectors; v++)
             put(mode.number, shape, to, v, gather_terms(mode, structure, &moves, shape, from, v));
     } else if (mode.number == MAX_PLUS && n >= FEWEST_TO_SKIP(mode.layout) && n <= MOST_TO_SKIP) {
         uint16_t listed[MOST_TO_SKIP];
         size_t count = list_contenders(mode.layout, &moves, shape.n_vectors, from, listed);
-        dense_product(mode, &moves, shape, (struct sources){count, listed}, from, to);
+        dense_product(mode, &moves, shape, (struct sources){count, listed, soon}, from, to);
     } else {
-        dense_product(mode, &moves, shape, (struct sources){n, NULL}, from, to);
+        dense_product(mode, &moves, shape, (struct sources){n, NULL, soon}, from, to);
     }
 }
 
 #define DEFINE_FORM(number, layout, structure)                                              \
     static void FORM_NAME(number, layout, structure)(                                       \
-        const struct moves *moves, const struct shape *shape, const vec *from, vec *to)     \
+        const struct moves *moves, const struct shape *shape, const vec *from, vec *to, const struct soon *soon)     \
     {                                                                                       \
-        advance_any((struct mode){number, layout, 0}, structure, *moves, *shape, from, to); \
+        advance_any((struct mode){number, layout, 0}, structure, *moves, *shape, from, to, soon); \
     }
 
 EACH_FORM(DEFINE_FORM, SCALED)

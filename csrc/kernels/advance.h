@@ -87,17 +87,32 @@ INLINE num gather_terms(struct mode mode, enum structure structure, const struct
     return widen(sum, top);
 }
 
+/* Addresses of rows as long as a plane, which the caller will want in a few steps. A product asks
+ * for them bit by bit, so that they come from memory during its arithmetic. */
+struct soon {
+    size_t count;
+    uintptr_t rows[3];
+};
+
+INLINE void fetch_soon(const struct soon *soon, size_t first, size_t n_vectors)
+{
+    for (size_t k = 0; soon && k < soon->count; k++)
+        for (size_t v = 0; v < n_vectors; v += PANEL / LANES)
+            PREFETCH((const void *)(soon->rows[k] + (first + v) * sizeof(vec)));
+}
+
 /* `from` and `to` must not overlap. One double beyond `from` may be read, and is ignored. */
-typedef void advance_fn(const struct moves *, const struct shape *, const vec *from, vec *to);
+typedef void advance_fn(const struct moves *, const struct shape *, const vec *from, vec *to, const struct soon *);
 
 advance_fn *KERNEL(choose_advance)(enum structure, enum number, enum layout);
 
-/* `general` is what choose_advance gave; a fixed size is done in line instead. */
+/* `general` is what choose_advance gave; a fixed size is done in line instead. `soon` may be NULL,
+ * and is for the general form only. */
 INLINE void advance(struct mode mode, advance_fn *general, const struct moves *moves,
-                    const struct shape *shape, const vec *from, vec *to)
+                    const struct shape *shape, const vec *from, vec *to, const struct soon *soon)
 {
     if (!mode.fixed) {
-        general(moves, shape, from, to);
+        general(moves, shape, from, to, soon);
         return;
     }
     struct shape fixed = shape_in(mode, *shape);

@@ -59,6 +59,7 @@ struct batch {
     uint8_t *decisions;           /* in place of the forward vectors, or NULL: see decisions.c */
     size_t decision_bytes, last_states[LANES];
     bool keeps_alphas; /* else every step's forward vector overwrites the last */
+    bool is_large; /* too large for the nearest caches */
     bool keeps_emissions; /* else only one tile's, or pointers to them */
     vec *checkpoints;     /* `predicted` at the start of each window */
 
@@ -168,19 +169,37 @@ INLINE double emission_of(struct mode mode, const struct batch *batch, size_t sl
     return emissions_at(mode.layout, batch, n_columns, slot)[place_of(mode.layout, column, lane)];
 }
 
-/* Asks for a step that the way back will soon reach: it runs against the hardware's own guess. */
-INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size_t slot)
+/* The window's rows for a step, as far as they are kept there by state. */
+INLINE struct soon window_rows(struct mode mode, const struct batch *batch, size_t alpha_slot,
+                               size_t emission_slot)
 {
-    size_t n = mode.fixed ? mode.fixed : batch->shape.n_vectors, ahead = mode.fixed ? 64 / n : 3;
-    if (slot < ahead || (mode.layout == STATES && mode.fixed)) return;
-    const vec *alpha = batch->alphas + (slot - ahead) * batch->row;
-    const vec *emissions = mode.fixed || !batch->model->columns
-                               ? (const vec *)emissions_at(mode.layout, batch, n, slot - ahead)
-                               : alpha;
-    for (size_t v = 0; v < n; v += PANEL / LANES) PREFETCH(alpha + v), PREFETCH(emissions + v);
+    size_t step_bytes = (mode.fixed ? mode.fixed : batch->model->n_columns) * stretches_in(mode.layout) * sizeof(double);
+    uintptr_t alpha = (uintptr_t)batch->alphas + alpha_slot * batch->row * sizeof(vec);
+    uintptr_t emissions = (uintptr_t)batch->emissions + emission_slot * step_bytes;
+    bool has_emissions = mode.fixed ? mode.layout == STRETCHES : batch->keeps_emissions && !batch->model->columns;
+    return (struct soon){2, {alpha, has_emissions ? emissions : alpha}};
 }
 
-/* The same by state. A last vector's spare lanes hold other emissions, never NaN. */
+/* What the way forward will soon write: a forward vector, and the next tile's emissions. */
+INLINE struct soon later_rows(struct mode mode, const struct batch *batch, size_t slot)
+{
+    return window_rows(mode, batch, slot + 3, slot + batch->tile_steps);
+}
+
+/* What the way back will soon read. It runs against the hardware's own guess. */
+INLINE struct soon earlier_rows(struct mode mode, const struct batch *batch, size_t slot)
+{
+    size_t ahead = mode.fixed ? 64 / mode.fixed : 4;
+    return window_rows(mode, batch, slot - ahead, slot - ahead);
+}
+
+INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size_t slot)
+{
+    struct soon soon = earlier_rows(mode, batch, slot);
+    if (batch->is_large) fetch_soon(&soon, 0, shape_in(mode, batch->shape).n_vectors);
+}
+
+/* A step's emissions by state. A last vector's spare lanes hold other emissions, never NaN. */
 INLINE const double *state_emissions(struct mode mode, const struct batch *batch, size_t slot)
 {
     if (mode.fixed) return emissions_at(mode.layout, batch, mode.fixed, slot);

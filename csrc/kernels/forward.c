@@ -46,6 +46,7 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     const size_t slot = emission_slot(batch, tile);
     vec exponent = batch->exponent, smallest = vsplat(INFINITY);
     vec padding = padding_of(shape), vouched = smallest, died_at = batch->died_at;
+    const bool fetches = !mode.fixed && stride && batch->is_large;
     const bool mixes = transitions->least_share > 0;
     if (mode.fixed) copy_numbers(mode.number, shape, batch->predicted, predicted);
 
@@ -75,10 +76,11 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
         }
         if (mode.fixed) copy_numbers(mode.number, shape, alpha, stored);
         clear_guards(mode.number, shape, alpha);
+        struct soon soon = later_rows(mode, batch, tile.slot + t);
         if (decides)
             KERNEL(advance_deciding)(batch, tile, t, alpha, predicted);
         else
-            advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
+            advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted, fetches ? &soon : NULL);
         if (mode.number == SCALED && !mixes)
             smallest = least_predicted(mode, shape, predicted, zero_passes, padding, smallest);
     }

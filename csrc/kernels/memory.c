@@ -1,6 +1,8 @@
 /* Sizes a batch's tiles and window, and carves its arrays from one allocation. */
 #include "batch.h"
 
+#define CACHED_BYTES ((size_t)256 << 10)
+
 static size_t clamp(size_t x, size_t least, size_t most) { return larger(least, smaller(x, most)); }
 
 /* Hands out aligned arrays, or only measures while `base` is NULL. */
@@ -70,6 +72,7 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
     batch->window_steps = larger(keeps ? window : 0, batch->tile_steps);
+    batch->is_large = keeps && window * step_bytes > CACHED_BYTES && !decides;
 }
 
 static void carve_arrays(struct batch *batch, struct carver *carver)

@@ -7,7 +7,6 @@
  * It reuses the forward pass's scales. That pass has certified every predicted number, so the
  * ratios are bounded and need no guard of their own. */
 #include "batch.h"
-#include "simd/lanes.h"
 
 INLINE void combine(struct mode mode, struct shape shape, const vec *restrict alpha,
                     const vec *restrict beta, const double *emissions, const vec *shift,
@@ -49,13 +48,11 @@ INLINE bool find_results(enum layout layout, const struct batch *batch, struct t
     return true;
 }
 
-/* Asks for one step's share of that memory, so that it arrives during the arithmetic. */
-INLINE void fetch_results(enum layout layout, const double *const results[LANES], size_t n,
-                          size_t t)
+/* Step t's share of that memory: the lanes take turns. */
+INLINE uintptr_t share_of_results(enum layout layout, const double *const results[LANES], size_t n, size_t t)
 {
-    size_t width = stretches_in(layout), first = t / width * width * n;
-    for (size_t i = 0; i < width * n; i += PANEL)
-        fetch_ahead(results[t % width], (ptrdiff_t)(first + i + 1));
+    size_t width = stretches_in(layout);
+    return (uintptr_t)(results[t % width] + t / width * width * n);
 }
 
 INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile)
@@ -70,6 +67,7 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
     vec *posteriors = batch->probs,
         *ratios = batch->request->counts && tile.core ? batch->ratios : NULL;
     const double *results[LANES];
+    const bool is_large = batch->is_large;
     const bool has_results = find_results(mode.layout, batch, tile, results);
     unsigned joining = lanes_at(batch->end, tile.first + tile.n_steps);
     if (joining & batch->informed)
@@ -81,9 +79,16 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
     for (size_t t = tile.n_steps; t-- > 0; joining = 0) {
         const double *emissions = state_emissions(mode, batch, tile.slot + t);
         vec *posterior = posteriors + t * shape.n_vectors;
-        fetch_earlier_step(mode, batch, tile.slot + t);
-        if (has_results) fetch_results(mode.layout, results, shape.n_states, t);
-        advance(mode, batch->advance, &moves, &batch->shape, ratio, beta);
+        struct soon soon = earlier_rows(mode, batch, tile.slot + t);
+        struct soon result = {1, {has_results ? share_of_results(mode.layout, results, shape.n_states, t) : 0}};
+        if (mode.fixed) {
+            if (is_large) fetch_soon(&soon, 0, shape.n_vectors);
+            if (has_results) fetch_soon(&result, 0, shape.n_vectors);
+        } else {
+            soon.count = is_large ? soon.count : 0;
+            if (has_results) soon.rows[soon.count++] = result.rows[0];
+        }
+        advance(mode, batch->advance, &moves, &batch->shape, ratio, beta, mode.fixed ? NULL : &soon);
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
         /* The counts need each ratio, so it is made where they will look for it. */
         if (!mode.fixed && ratios) ratio = t ? ratios + (t - 1) * row : batch->ratio;

@@ -41,6 +41,7 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
     const uint64_t mask = transitions->tag_mask;
     const struct shape shape = shape_in(mode, batch->shape);
     const size_t stride = batch->keeps_alphas ? batch->row : 0, slot = emission_slot(batch, tile);
+    const bool fetches = !mode.fixed && stride && batch->is_large;
     vec registers[MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
     vec alpha_registers[MAX_FIXED] = {vzero()},
         *alpha = mode.fixed ? alpha_registers : batch->opening;
@@ -57,7 +58,8 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
             alpha[v] = without_tag(predicted[v], mask) +
                        ((vload(emissions + v * LANES) - GRID_MAGIC) + back);
         if (!mode.fixed) predicted = stored;
-        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted);
+        struct soon soon = later_rows(mode, batch, tile.slot + t);
+        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted, fetches ? &soon : NULL);
         if (mode.fixed) copy_numbers(MAX_PLUS, shape, predicted, stored);
         strayed = vmax(vabs(first_state(mode.layout, predicted) - bias), strayed);
     }

@@ -58,7 +58,7 @@ INLINE void step_back(struct mode mode, struct stream *stream, struct shape shap
             times(number, from_double(number, posterior[v]),
                   read_link(number, shape, link, INVERSE, v)));
     advance(mode, stream->advance[number], &stream->head.model->transitions.outgoing,
-            &stream->shape, ratio, beta);
+            &stream->shape, ratio, beta, NULL);
     for (size_t v = 0; v < shape.n_vectors; v++)
         posterior[v] = to_double(number, times(number, read_link(number, shape, link, ALPHA, v),
                                                get(number, shape, beta, v)));

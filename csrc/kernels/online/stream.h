@@ -119,7 +119,7 @@ INLINE bool move_scaled(struct mode mode, struct stream *stream, const vec *beli
     for (size_t v = 0; v < shape.n_vectors; v++)
         scaled[v] = vscale(belief[v], belief[shape.plane + v] + SCALE);
     advance(with_number(mode, SCALED), stream->advance[SCALED],
-            &stream->head.model->transitions.incoming, &stream->shape, scaled, predicted);
+            &stream->head.model->transitions.incoming, &stream->shape, scaled, predicted, NULL);
     vec least = least_predicted(mode, shape, predicted, vbits(vzero()), padding_of(shape),
                                 vsplat(INFINITY));
     if (RARELY(!stream->may_scale)) return false;
@@ -130,7 +130,7 @@ INLINE bool move_scaled(struct mode mode, struct stream *stream, const vec *beli
 INLINE void move_wide(struct stream *stream, const vec *belief)
 {
     stream->advance[WIDE](&stream->head.model->transitions.incoming, &stream->shape, belief,
-                          stream->predicted);
+                          stream->predicted, NULL);
 }
 
 /* WIDE numbers as probabilities. False if they are all 0 in some lane. */

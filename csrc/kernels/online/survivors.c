@@ -21,7 +21,7 @@ static const vec *predicted_scores(struct stream *stream)
 {
     if (stream->head.is_prediction) return stream->belief;
     stream->advance[MAX_PLUS](&stream->head.model->transitions.log_incoming, &stream->shape,
-                              stream->belief, stream->predicted);
+                              stream->belief, stream->predicted, NULL);
     return stream->predicted;
 }
 
