@@ -10,7 +10,7 @@
 #define PANEL 8
 
 /* From this many states, Viterbi looks for rows of a dense matrix that it can skip. */
-#define FEWEST_TO_SKIP(layout) ((layout) == STATES ? 16 : 28)
+#define FEWEST_TO_SKIP(layout) ((layout) == STATES ? 16 : 22)
 
 /* SCALED numbers are brought back into range after this many steps. */
 #define RESCALE_EVERY 8

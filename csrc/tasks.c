@@ -24,11 +24,11 @@ static size_t choose_batch(const struct request *request, const struct piece *pi
         longest = larger(longest, pieces[k].end - pieces[k].begin);
         total += pieces[k].end - pieces[k].begin;
     }
-    const double steps_to_set_up = 6;
-    double together = ((double)longest + steps_to_set_up) * step_cost(request, STRETCHES);
-    double apart = ((double)total + steps_to_set_up * (double)count) * step_cost(request, STATES);
-    *layout = together < apart ? STRETCHES : STATES;
-    return together < apart ? count : 1;
+    /* Setting a batch up costs as much as a few of its steps. */
+    double together = (double)(longest + 3) * step_cost(request, STRETCHES);
+    double apart = (double)(total + 10 * count) * step_cost(request, STATES);
+    *layout = count > 1 && together < apart ? STRETCHES : STATES;
+    return *layout == STRETCHES ? count : 1;
 }
 
 /* Runs one batch from the front, and sets how many pieces that was. */

@@ -153,11 +153,13 @@ static hmmc_status lay_out_dense(hmmc_model *model, const hmmc_spec *spec, bool 
     double advance_alone = n_vectors * (double)n * (n <= 72 ? 0.66 : 0.4 + 0.19 * lanes);
     all->cost[STRETCHES] = 10 + (double)n * (3 + 0.54 * (double)n);
     all->cost[STATES] = (n <= PANEL ? 25 : 50) + 3 * n_vectors + advance_alone;
-    /* Viterbi on a sticky chain skips most rows; fewer when several stretches must all agree. */
-    bool skips = is_sticky && n >= FEWEST_TO_SKIP(STATES);
-    all->viterbi_cost[STRETCHES] = all->cost[STRETCHES] * (skips && n > 40 ? 1.3 : 1.6);
-    all->viterbi_cost[STATES] =
-        skips ? 100 + 12 * n_vectors + 0.12 * advance_alone : 1.3 * all->cost[STATES];
+    /* Viterbi on a sticky chain skips most rows. */
+    all->viterbi_cost[STRETCHES] = is_sticky && n >= FEWEST_TO_SKIP(STRETCHES)
+                                       ? (double)n * (10 + lanes * (1.4 + 0.32 * n_vectors))
+                                       : 1.6 * all->cost[STRETCHES];
+    all->viterbi_cost[STATES] = is_sticky && n >= FEWEST_TO_SKIP(STATES)
+                                    ? 100 + 12 * n_vectors + 0.12 * advance_alone
+                                    : 1.3 * all->cost[STATES];
     return model->arena.failed ? HMMC_NO_MEMORY : HMMC_OK;
 }
 

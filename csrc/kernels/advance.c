@@ -1,5 +1,6 @@
 /* The general-size forms of advance.h. Dense products are blocked to stay in registers. */
 #include "advance.h"
+#include "contenders.h"
 
 #define MAX_SUMS (REGISTERS / 2)
 
@@ -44,37 +45,22 @@ INLINE void add_neighbour(struct mode mode, struct terms terms, const vec *from,
     }
 }
 
-/* The neighbours of a dense product: all of them, or those in `listed`. */
-struct sources {
-    size_t count;
-    const uint16_t *listed;
-    const struct soon *soon;
-};
-
 /* Vectors [v, v + count) of the result; v is a multiple of count. The neighbours are dealt to
  * `ways` separate sums, so that a narrow block still hides the latency of each. */
 INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_states,
-                          struct sources sources, const vec *from, size_t v, size_t count,
-                          size_t ways, vec *to)
+                          const vec *from, size_t v, size_t count, size_t ways, vec *to,
+                          const struct soon *soon)
 {
     struct terms terms = terms_of(DENSE, mode.layout, moves, n_states, v);
     vec sums[MAX_SUMS];
-    size_t k = 0;
-    fetch_soon(sources.soon, v, count);
-    UNROLL_FOR (size_t s = 0; s < count * ways; s++)
-        sums[s] = sources.listed && s < count
-                      ? from[v + s] + shared_vector(mode.layout, moves->stay, v + s)
-                      : zero_of(mode.number).value;
-    if (sources.listed && is_zipped(mode.layout, count)) zip(sums, count);
-    for (; k + ways <= sources.count; k += ways)
-        UNROLL_FOR (size_t way = 0; way < ways; way++) {
-            size_t i = sources.listed ? sources.listed[k + way] : k + way;
-            add_neighbour(mode, terms, from, i, count, sums + way * count);
-        }
-    UNROLL_FOR (size_t way = 1; way < ways; way++, k++)
-        if (k < sources.count)
-            add_neighbour(mode, terms, from, sources.listed ? sources.listed[k] : k, count,
-                          sums + way * count);
+    size_t i = 0;
+    fetch_soon(soon, v, count);
+    UNROLL_FOR (size_t s = 0; s < count * ways; s++) sums[s] = zero_of(mode.number).value;
+    for (; i + ways <= n_states; i += ways)
+        UNROLL_FOR (size_t way = 0; way < ways; way++)
+            add_neighbour(mode, terms, from, i + way, count, sums + way * count);
+    UNROLL_FOR (size_t way = 1; way < ways; way++, i++)
+        if (i < n_states) add_neighbour(mode, terms, from, i, count, sums + way * count);
     UNROLL_FOR (size_t half = ways / 2; half > 0; half /= 2)
         UNROLL_FOR (size_t s = 0; s < half * count; s++)
             sums[s] = add_sums(mode.number, sums[s], sums[s + half * count]);
@@ -84,67 +70,40 @@ INLINE size_t dense_block(struct mode mode, const struct moves *moves, size_t n_
 }
 
 INLINE void dense_product(struct mode mode, const struct moves *moves, struct shape shape,
-                          struct sources sources, const vec *restrict from, vec *restrict to)
+                          const vec *restrict from, vec *restrict to, const struct soon *soon)
 {
     size_t v = 0, n = shape.n_vectors, n_states = shape.n_states;
-    /* A listed product is short and made of maxima, which have little latency to hide. */
-    size_t ways = sources.listed ? 1 : 2;
     if (MAX_SUMS >= 16 && mode.layout == STRETCHES)
-        while (v + 16 <= n)
-            v = dense_block(mode, moves, n_states, sources, from, v, MAX_SUMS, 1, to);
-    while (v + 8 <= n) v = dense_block(mode, moves, n_states, sources, from, v, 8, 1, to);
-    if (n & 4) v = dense_block(mode, moves, n_states, sources, from, v, 4, ways, to);
-    if (n & 2) v = dense_block(mode, moves, n_states, sources, from, v, 2, ways * ways, to);
-    if (n & 1) dense_block(mode, moves, n_states, sources, from, v, 1, ways * ways, to);
+        while (v + 16 <= n) v = dense_block(mode, moves, n_states, from, v, MAX_SUMS, 1, to, soon);
+    while (v + 8 <= n) v = dense_block(mode, moves, n_states, from, v, 8, 1, to, soon);
+    if (n & 4) v = dense_block(mode, moves, n_states, from, v, 4, 2, to, soon);
+    if (n & 2) v = dense_block(mode, moves, n_states, from, v, 2, 4, to, soon);
+    if (n & 1) dense_block(mode, moves, n_states, from, v, 1, 4, to, soon);
 }
 
-/* Lists the states that may be some other state's best predecessor. Every state is reached with
- * at least the best score + weakest move, so one whose strongest move falls short is out. */
-INLINE size_t list_contenders(enum layout layout, const struct moves *moves, size_t n_vectors,
-                              const vec *scores, uint16_t *listed)
-{
-    vec reached = vsplat(-DBL_MAX);
-    for (size_t v = 0; v < n_vectors; v++)
-        reached = vmax(scores[v] + shared_vector(layout, moves->weakest_out, v), reached);
-    reached = top_of(layout, reached);
-    size_t count = 0, width = layout == STATES ? LANES : 1;
-    for (size_t first = 0; first < n_vectors; first += 64 / width) {
-        uint64_t contenders = 0;
-        for (size_t v = smaller(first + 64 / width, n_vectors); v-- > first;) {
-            vec offered = scores[v] + shared_vector(layout, moves->strongest_out, v);
-            unsigned lanes = ALL_LANES & ~vmask_bits(vless(offered, reached));
-            contenders = contenders << width | (layout == STATES ? lanes : lanes != 0);
-        }
-        for (; contenders; contenders &= contenders - 1)
-            listed[count++] = (uint16_t)(first * width + lowest_bit(contenders));
-    }
-    return count;
-}
-
-#define MOST_TO_SKIP 4096
 #define MOST_TO_FETCH 256 /* the hardware follows longer rows by itself */
 
 INLINE void advance_any(struct mode mode, enum structure structure, struct moves moves,
-                        struct shape shape, const vec *restrict from, vec *restrict to, const struct soon *soon)
+                        struct shape shape, const vec *restrict from, vec *restrict to,
+                        const struct soon *soon)
 {
-    size_t n = shape.n_states;
-    if (structure != DENSE || mode.number == WIDE) {
-        fetch_soon(soon, 0, smaller(shape.n_vectors, MOST_TO_FETCH));
-        for (size_t v = 0; v < shape.n_vectors; v++)
-            put(mode.number, shape, to, v, gather_terms(mode, structure, &moves, shape, from, v));
-    } else if (mode.number == MAX_PLUS && n >= FEWEST_TO_SKIP(mode.layout) && n <= MOST_TO_SKIP) {
-        uint16_t listed[MOST_TO_SKIP];
-        size_t count = list_contenders(mode.layout, &moves, shape.n_vectors, from, listed);
-        dense_product(mode, &moves, shape, (struct sources){count, listed, soon}, from, to);
-    } else {
-        dense_product(mode, &moves, shape, (struct sources){n, NULL, soon}, from, to);
+    if (structure == DENSE && mode.number != WIDE) {
+        if (mode.number == MAX_PLUS &&
+            advance_contenders(mode.layout, &moves, shape, from, to, soon))
+            return;
+        dense_product(mode, &moves, shape, from, to, soon);
+        return;
     }
+    fetch_soon(soon, 0, smaller(shape.n_vectors, MOST_TO_FETCH));
+    for (size_t v = 0; v < shape.n_vectors; v++)
+        put(mode.number, shape, to, v, gather_terms(mode, structure, &moves, shape, from, v));
 }
 
-#define DEFINE_FORM(number, layout, structure)                                              \
-    static void FORM_NAME(number, layout, structure)(                                       \
-        const struct moves *moves, const struct shape *shape, const vec *from, vec *to, const struct soon *soon)     \
-    {                                                                                       \
+#define DEFINE_FORM(number, layout, structure)                                                    \
+    static void FORM_NAME(number, layout, structure)(const struct moves *moves,                   \
+                                                     const struct shape *shape, const vec *from,  \
+                                                     vec *to, const struct soon *soon)            \
+    {                                                                                             \
         advance_any((struct mode){number, layout, 0}, structure, *moves, *shape, from, to, soon); \
     }
 

@@ -102,7 +102,8 @@ INLINE void fetch_soon(const struct soon *soon, size_t first, size_t n_vectors)
 }
 
 /* `from` and `to` must not overlap. One double beyond `from` may be read, and is ignored. */
-typedef void advance_fn(const struct moves *, const struct shape *, const vec *from, vec *to, const struct soon *);
+typedef void advance_fn(const struct moves *, const struct shape *, const vec *from, vec *to,
+                        const struct soon *);
 
 advance_fn *KERNEL(choose_advance)(enum structure, enum number, enum layout);
 

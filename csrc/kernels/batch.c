@@ -58,7 +58,8 @@ INLINE struct tile tile_between(const struct batch *batch, size_t first, size_t 
     vec step = vsplat((double)first);
     unsigned core =
         vmask_bits(vless(step, batch->core_end)) & ~vmask_bits(vless(step, batch->core_begin));
-    return (struct tile){first, 0, (uint16_t)(stop - first), (uint8_t)vmask_bits(vless(step, batch->end)), (uint8_t)core};
+    return (struct tile){first, 0, (uint16_t)(stop - first),
+                         (uint8_t)vmask_bits(vless(step, batch->end)), (uint8_t)core};
 }
 
 INLINE bool should_stop(struct walk *walk, struct tile tile)

@@ -58,8 +58,8 @@ struct batch {
     const double **emission_rows; /* STATES only */
     uint8_t *decisions;           /* in place of the forward vectors, or NULL: see decisions.c */
     size_t decision_bytes, last_states[LANES];
-    bool keeps_alphas; /* else every step's forward vector overwrites the last */
-    bool is_large; /* too large for the nearest caches */
+    bool keeps_alphas;    /* else every step's forward vector overwrites the last */
+    bool is_large;        /* too large for the nearest caches */
     bool keeps_emissions; /* else only one tile's, or pointers to them */
     vec *checkpoints;     /* `predicted` at the start of each window */
 
@@ -173,10 +173,12 @@ INLINE double emission_of(struct mode mode, const struct batch *batch, size_t sl
 INLINE struct soon window_rows(struct mode mode, const struct batch *batch, size_t alpha_slot,
                                size_t emission_slot)
 {
-    size_t step_bytes = (mode.fixed ? mode.fixed : batch->model->n_columns) * stretches_in(mode.layout) * sizeof(double);
+    size_t step_bytes = (mode.fixed ? mode.fixed : batch->model->n_columns) *
+                        stretches_in(mode.layout) * sizeof(double);
     uintptr_t alpha = (uintptr_t)batch->alphas + alpha_slot * batch->row * sizeof(vec);
     uintptr_t emissions = (uintptr_t)batch->emissions + emission_slot * step_bytes;
-    bool has_emissions = mode.fixed ? mode.layout == STRETCHES : batch->keeps_emissions && !batch->model->columns;
+    bool has_emissions =
+        mode.fixed ? mode.layout == STRETCHES : batch->keeps_emissions && !batch->model->columns;
     return (struct soon){2, {alpha, has_emissions ? emissions : alpha}};
 }
 

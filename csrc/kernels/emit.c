@@ -47,7 +47,8 @@ INLINE void find_source(struct batch *batch, struct tile tile, struct source *so
 }
 
 /* Fills the batch's observations, and returns whether they are the bits of integers. */
-static bool read_values(struct batch *batch, const struct source *source, size_t first, size_t count)
+static bool read_values(struct batch *batch, const struct source *source, size_t first,
+                        size_t count)
 {
     const hmmc_data *data = &source->data;
     const struct factor *sole = sole_factor(batch);
@@ -70,8 +71,8 @@ INLINE struct observed read_steps(struct batch *batch, const struct source *sour
 {
     size_t count = smaller(most, source->n_steps - first);
     bool are_integers = read_values(batch, source, first, count);
-    return (struct observed){batch->observations, count, batch->model->n_features, batch->family_scratch,
-                             are_integers};
+    return (struct observed){batch->observations, count, batch->model->n_features,
+                             batch->family_scratch, are_integers};
 }
 
 INLINE struct observed read_tile(struct batch *batch, struct tile tile)
@@ -189,7 +190,9 @@ static bool score_tile(struct batch *batch, struct tile tile, struct scaling *sc
     for (size_t first = 0; first < source.n_steps; first += batch->scoring_steps) {
         struct observed x = read_steps(batch, &source, first, batch->scoring_steps);
         vec *scores = scores_of(batch, tile) + first * n;
-        if (sole ? !sole->family->score(sole, x, scores) : !KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores)) return false;
+        if (sole ? !sole->family->score(sole, x, scores)
+                 : !KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores))
+            return false;
         switch (scaling ? n : 0) {
         case 0: break;
         case 2: exponentiate(scores, x.n_steps, 2, scaling); break;

@@ -80,7 +80,8 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
         if (decides)
             KERNEL(advance_deciding)(batch, tile, t, alpha, predicted);
         else
-            advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted, fetches ? &soon : NULL);
+            advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted,
+                    fetches ? &soon : NULL);
         if (mode.number == SCALED && !mixes)
             smallest = least_predicted(mode, shape, predicted, zero_passes, padding, smallest);
     }

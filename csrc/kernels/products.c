@@ -11,7 +11,8 @@ INLINE void sum_block(const struct product *product, size_t top, size_t n_rows, 
         UNROLL_FOR (size_t c = 0; c < BLOCK_COLUMNS; c++) sums[r][c] = vzero();
     for (size_t t = 0, stride = product->stride; t < product->n_steps * stride; t += stride) {
         vec held[BLOCK_ROWS];
-        if (n_columns == BLOCK_COLUMNS) fetch_ahead((const double *)(left + t), 2 * BLOCK_ROWS * LANES - 1);
+        if (n_columns == BLOCK_COLUMNS)
+            fetch_ahead((const double *)(left + t), 2 * BLOCK_ROWS * LANES - 1);
         UNROLL_FOR (size_t r = 0; r < n_rows; r++) held[r] = vin_order(left[t + r]);
         UNROLL_FOR (size_t c = 0; c < n_columns; c++) {
             vec value = vin_order(right[t + c]);
@@ -27,13 +28,13 @@ INLINE void sum_block(const struct product *product, size_t top, size_t n_rows, 
 }
 
 /* Each shape gets code of its own. */
-#define WITH_ROWS(width)                                                      \
-    (n_rows == 3   ? sum_block(product, top, 3, first, width, totals)         \
-     : n_rows == 2 ? sum_block(product, top, 2, first, width, totals)         \
+#define WITH_ROWS(width)                                              \
+    (n_rows == 3   ? sum_block(product, top, 3, first, width, totals) \
+     : n_rows == 2 ? sum_block(product, top, 2, first, width, totals) \
                    : sum_block(product, top, 1, first, width, totals))
 
 void KERNEL(sum_products)(const struct product *product, size_t top, size_t n_rows, size_t first,
-                          size_t n_columns, double totals[BLOCK_ROWS][BLOCK_COLUMNS])
+                  size_t n_columns, double totals[BLOCK_ROWS][BLOCK_COLUMNS])
 {
     switch (n_columns) {
     case 1: WITH_ROWS(1); break;

@@ -16,7 +16,8 @@ struct product {
 
 /* totals[r][c] = the sum over steps and lanes of weight * left[top + r] * right[first + c].
  * Totals beyond `n_columns` are 0 to the end of their vector. */
-void KERNEL(sum_products)(const struct product *, size_t top, size_t n_rows, size_t first,
-                          size_t n_columns, double totals[BLOCK_ROWS][BLOCK_COLUMNS]);
+void KERNEL(
+    sum_products)(const struct product *, size_t top, size_t n_rows, size_t first, size_t n_columns,
+                  double totals[BLOCK_ROWS][BLOCK_COLUMNS]);
 
 #endif

@@ -49,7 +49,8 @@ INLINE bool find_results(enum layout layout, const struct batch *batch, struct t
 }
 
 /* Step t's share of that memory: the lanes take turns. */
-INLINE uintptr_t share_of_results(enum layout layout, const double *const results[LANES], size_t n, size_t t)
+INLINE uintptr_t share_of_results(enum layout layout, const double *const results[LANES], size_t n,
+                                  size_t t)
 {
     size_t width = stretches_in(layout);
     return (uintptr_t)(results[t % width] + t / width * width * n);
@@ -80,7 +81,8 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
         const double *emissions = state_emissions(mode, batch, tile.slot + t);
         vec *posterior = posteriors + t * shape.n_vectors;
         struct soon soon = earlier_rows(mode, batch, tile.slot + t);
-        struct soon result = {1, {has_results ? share_of_results(mode.layout, results, shape.n_states, t) : 0}};
+        struct soon result = {
+            1, {has_results ? share_of_results(mode.layout, results, shape.n_states, t) : 0}};
         if (mode.fixed) {
             if (is_large) fetch_soon(&soon, 0, shape.n_vectors);
             if (has_results) fetch_soon(&result, 0, shape.n_vectors);
@@ -88,7 +90,8 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
             soon.count = is_large ? soon.count : 0;
             if (has_results) soon.rows[soon.count++] = result.rows[0];
         }
-        advance(mode, batch->advance, &moves, &batch->shape, ratio, beta, mode.fixed ? NULL : &soon);
+        advance(mode, batch->advance, &moves, &batch->shape, ratio, beta,
+                mode.fixed ? NULL : &soon);
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
         /* The counts need each ratio, so it is made where they will look for it. */
         if (!mode.fixed && ratios) ratio = t ? ratios + (t - 1) * row : batch->ratio;

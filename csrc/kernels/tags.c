@@ -59,7 +59,8 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
                        ((vload(emissions + v * LANES) - GRID_MAGIC) + back);
         if (!mode.fixed) predicted = stored;
         struct soon soon = later_rows(mode, batch, tile.slot + t);
-        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted, fetches ? &soon : NULL);
+        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted,
+                fetches ? &soon : NULL);
         if (mode.fixed) copy_numbers(MAX_PLUS, shape, predicted, stored);
         strayed = vmax(vabs(first_state(mode.layout, predicted) - bias), strayed);
     }

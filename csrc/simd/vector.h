@@ -121,6 +121,17 @@ INLINE size_t lowest_bit(uint64_t bits)
 #endif
 }
 
+INLINE size_t count_bits(uint64_t bits)
+{
+#if defined(__GNUC__) || defined(__clang__)
+    return (size_t)__builtin_popcountll(bits);
+#else
+    size_t count = 0;
+    for (; bits; bits &= bits - 1) count++;
+    return count;
+#endif
+}
+
 /* Loads and stores need no alignment. */
 INLINE vec vload(const double *from)
 {
