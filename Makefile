@@ -1,6 +1,7 @@
 # Each target sets up what it needs in .venv. hmmc is installed there, not linked from src/, and
 # is rebuilt when a source changes. ARGS goes to pytest or the benchmark: make test ARGS="-k fit".
 PYTHON ?= python3
+GCC ?= gcc
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Folders count too, so that deleting a file is a change.
@@ -8,7 +9,14 @@ SOURCES := setup.py pyproject.toml $(shell find csrc src/hmmc -name __pycache__ 
 
 C_FILES := $(shell find csrc tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: demo test lint docs bench wheel clean
+# pip compiles no bytecode, which is slow. Python keeps that of the few modules it imports.
+INSTALL := $(BIN)/pip install -q --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
+STRICT := -Wall -Wextra -Werror
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_SMALL_CODE
+
+.PHONY: demo test test-sanitized lint docs bench wheel clean
 .PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64
 .PHONY: test-c-eight-lanes fuzz-c
 
@@ -17,6 +25,17 @@ demo: $(VENV)/has-hmmc $(VENV)/group-demo
 
 test: $(VENV)/has-hmmc $(VENV)/group-test
 	$(BIN)/pytest -q -n auto --dist worksteal $(ARGS)
+
+# The same tests, on an extension built by GCC with ASan and UBSan. Python itself is not, so the
+# runtime is preloaded. ASan cannot live under the memory cap of test_oversized.py.
+test-sanitized: $(VENV)/has-hmmc $(VENV)/group-test
+	rm -rf build/lib.* build/sanitized
+	CC="$(GCC)" CFLAGS="-O1 $(SANITIZE)" HMMC_CFLAGS="-O1 -g1" \
+		$(INSTALL) --no-deps --target build/sanitized .
+	LD_PRELOAD="$$($(GCC) -print-file-name=libasan.so) $$($(GCC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_fill_byte=255:max_malloc_fill_size=1000000 \
+		PYTHONMALLOC=malloc PYTHONPATH=$(CURDIR)/build/sanitized \
+		$(BIN)/pytest -q --capture=sys --ignore tests/test_oversized.py $(ARGS)
 
 lint: $(VENV)/has-hmmc $(VENV)/group-test $(VENV)/group-lint
 	$(BIN)/ruff check .
@@ -37,8 +56,7 @@ wheel: $(VENV)/group-wheel
 
 # The C library, which needs CMake. docs/c.md says what else each of its tests needs.
 PREFIX ?= $(CURDIR)/build/c/installed
-STRICT := -Wall -Wextra -Werror
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_SMALL_CODE
+TEST_PREFIX := $(CURDIR)/build/c/test-prefix
 # Otherwise Clang 14's ASan misaligns the AVX-512 vectors that it passes on the stack.
 STATIC_FRAMES := -mllvm -asan-stack-dynamic-alloca=0
 EIGHT_LANES := -include $(CURDIR)/tests/c/eight_lanes.h -mno-avx512f -Wno-psabi
@@ -47,13 +65,19 @@ c-library:
 	tests/c/build release -DHMMC_CFLAGS="$(STRICT)" -DCMAKE_INSTALL_LIBDIR=lib
 	cmake --install build/c/release --prefix $(PREFIX)
 
-test-c: test-c-installed test-c-sanitized test-c-width-one test-c-arm64
+test-c: test-c-eight-lanes test-c-installed test-c-sanitized test-c-width-one test-c-arm64
 
-test-c-installed: c-library $(VENV)/has-hmmc $(VENV)/group-test
-	cmake -S tests/c/consumer -B build/c/consumer -DCMAKE_PREFIX_PATH=$(PREFIX)
+test-c-eight-lanes:
+	tests/c/build eight-lanes -DCMAKE_INSTALL_LIBDIR=lib \
+		-DHMMC_CFLAGS="$(STRICT) -O2 -DHMMC_SMALL_CODE $(EIGHT_LANES)"
+
+# Any build will do to test the packaging, and the release build takes minutes.
+test-c-installed: test-c-eight-lanes $(VENV)/has-hmmc $(VENV)/group-test
+	cmake --install build/c/eight-lanes --prefix $(TEST_PREFIX)
+	cmake -S tests/c/consumer -B build/c/consumer -DCMAKE_PREFIX_PATH=$(TEST_PREFIX)
 	cmake --build build/c/consumer
 	ctest --test-dir build/c/consumer --output-on-failure
-	PKG_CONFIG_PATH=$(PREFIX)/lib/pkgconfig $(BIN)/pytest -q tests/c/test_header.py
+	PKG_CONFIG_PATH=$(TEST_PREFIX)/lib/pkgconfig $(BIN)/pytest -q tests/c/test_header.py
 
 test-c-sanitized:
 	CC=clang tests/c/build sanitized -DCMAKE_C_FLAGS="$(SANITIZE)" \
@@ -65,9 +89,6 @@ test-c-width-one:
 
 test-c-arm64:
 	tests/c/build arm64 -DCMAKE_TOOLCHAIN_FILE=cmake/arm64-qemu.cmake -DHMMC_CFLAGS="$(STRICT)"
-
-test-c-eight-lanes:
-	tests/c/build eight-lanes -DHMMC_CFLAGS="$(STRICT) -O2 -DHMMC_SMALL_CODE $(EIGHT_LANES)"
 
 fuzz-c:
 	CC=clang tests/c/build fuzz -DCMAKE_C_FLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" \
@@ -85,11 +106,11 @@ $(VENV)/has-pip:
 	@touch $@
 
 $(VENV)/group-%: pyproject.toml $(VENV)/has-pip
-	$(BIN)/pip install -q --group $*
+	$(INSTALL) --group $*
 	@touch $@
 
 # setuptools would otherwise ship whatever an earlier build left in build/lib.
 $(VENV)/has-hmmc: $(SOURCES) $(VENV)/has-pip
 	rm -rf build/lib.*
-	$(BIN)/pip install -q .
+	$(INSTALL) .
 	@touch $@

@@ -22,6 +22,8 @@ from matplotlib import pyplot
 
 from manual import Pages
 
+pyplot.switch_backend("Agg")
+
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PICTURE = re.compile(r"^<!-- picture: (.+) -->$", re.MULTILINE)
 EXAMPLE = re.compile(r"(?<=\n\n)\[(.+)\]\((\.\./examples/\w+\.py)\)$(?!\n.)", re.MULTILINE)
@@ -29,7 +31,6 @@ EXAMPLE = re.compile(r"(?<=\n\n)\[(.+)\]\((\.\./examples/\w+\.py)\)$(?!\n.)", re
 
 def illustrated(page: Path, place: str) -> Pages:
     """The page, to be put at `place`, and its pictures beside it."""
-    pyplot.switch_backend("Agg")
     pictures: Pages = {}
 
     def shown(description: str) -> str:

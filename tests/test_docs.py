@@ -3,14 +3,17 @@
 The examples that the gallery draws are left to `make docs`, which runs them for their pictures.
 """
 
-import os
 import re
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib import pyplot
+
+from manual import pictures
 
 ROOT = Path(__file__).resolve().parents[1]
 GALLERY = (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
@@ -28,38 +31,31 @@ def python_in(markdown):
     return "\n".join(lines)
 
 
-def run(script, folder):
-    result = subprocess.run(
-        [sys.executable, "-X", "utf8", "-W", "error::RuntimeWarning", script],
-        cwd=folder,
-        env=os.environ | {"MPLBACKEND": "Agg"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=120,
-    )
-    assert result.returncode == 0, result.stderr
+def run(source, name):
+    try:
+        pictures.run(source, str(name), {})
+    finally:
+        pyplot.close("all")
 
 
-def run_page(markdown, folder):
-    script = folder / "page.py"
-    script.write_text(python_in(markdown), encoding="utf-8")
-    run(script, folder)
+def test_the_readme_in_a_fresh_interpreter(tmp_path):
+    source = python_in((ROOT / "README.md").read_text(encoding="utf-8"))
+    command = [sys.executable, "-X", "utf8", "-W", "error::RuntimeWarning", "-c", source]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda path: path.name
-)
-def test_page(page, tmp_path):
-    run_page(page.read_text(encoding="utf-8"), tmp_path)
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/**/*.md")), ids=lambda path: path.name)
+def test_page(page):
+    run(python_in(page.read_text(encoding="utf-8")), page)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-def test_example(example, tmp_path):
-    run(example, tmp_path)
+def test_example(example):
+    run(example.read_text(encoding="utf-8"), example)
 
 
-def test_a_broken_block_fails_at_its_line(tmp_path):
+def test_a_broken_block_fails_at_its_line():
     page = "```python\nzero = 0\n```\n```sh\nmake\n```\n- Then:\n  ```python\n  1 / zero\n  ```\n"
-    with pytest.raises(AssertionError, match=r"(?s)line 9,.*ZeroDivisionError"):
-        run_page(page, tmp_path)
+    with pytest.raises(ZeroDivisionError) as raised:
+        run(python_in(page), "page")
+    assert traceback.extract_tb(raised.tb)[-1].lineno == 9
