@@ -1,6 +1,6 @@
 """Each emission family beside a Gaussian of three features, and mixtures beside hmmlearn.
 
-python benchmarks/families.py [scalar | mixtures]
+python benchmarks/families.py [scalar | calls | mixtures]
 """
 
 import copy
@@ -53,6 +53,36 @@ def scalar_table(sizes: tuple[int, ...] = (2, 4, 16), length: int = 200_000) -> 
     return table(["Family", *(f"N = {n}" for n in sizes)], rows.values())
 
 
+def calls_table(n: int = 4, length: int = 50_000) -> str:
+    """Nanoseconds a step of the other calls."""
+    rng, rows = np.random.default_rng(0), []
+    means, weights = rng.normal(0, 2, (n, 3, 2)), np.full((n, 3), 1 / 3)
+    others = {
+        "Categorical, 20 symbols": hmmc.Categorical(rng.dirichlet(np.ones(20), n)),
+        "Multinomial, 6 categories": hmmc.Multinomial(rng.dirichlet(np.ones(6), n), n_trials=20),
+        "GaussianMixture, K = 3, D = 2": hmmc.GaussianMixture(weights, means, np.ones_like(means)),
+    }
+    for name, family in (families(n) | others).items():
+        model = sticky_model(family, n)
+        x = model.sample(length, seed=0)[0]
+        gapped = np.where(rng.random(length) < 0.1, np.nan, x.T).T
+        calls = [
+            (partial(model.log_likelihood, x, threads=1), length),
+            (partial(model.log_likelihood, gapped, threads=1), length),
+            (partial(model.viterbi, x, threads=1), length),
+            (partial(em_steps, model, x, EM_STEPS), EM_STEPS * length),
+            (partial(model.sample, length, seed=0), length),
+            (partial(model.residuals, x[:5000], threads=1), 5000),
+        ]
+        rows.append([name, *(figure(1e9 * best_time(call) / steps) for call, steps in calls)])
+    header = ["likelihood", "10% missing", "viterbi", "EM step", "sample", "residuals"]
+    return table([f"Family, N = {n}", *header], rows)
+
+
+def em_steps(model: hmmc.HMM, x: np.ndarray, count: int) -> hmmc.HMM:
+    return hmmc.fit(x, model, max_iter=count, tol=0, accelerate=False, threads=1).model
+
+
 def mixture_row(n: int, count: int, dim: int, covariance: str, length: int) -> list[str]:
     from hmmlearn.hmm import GMMHMM
 
@@ -65,8 +95,7 @@ def mixture_row(n: int, count: int, dim: int, covariance: str, length: int) -> l
     model = sticky_model(hmmc.GaussianMixture(weights, means, **spread), n)
     x = model.sample(length, seed=0)[0]
 
-    def ours(steps: int) -> hmmc.HMM:
-        return hmmc.fit(x, model, max_iter=steps, tol=0, accelerate=False, threads=1).model
+    ours = partial(em_steps, model, x)
 
     def theirs(steps: int) -> GMMHMM:
         peer = GMMHMM(n, count, covariance_type=covariance, implementation="scaling")
@@ -99,5 +128,5 @@ def mixture_table() -> str:
 
 if __name__ == "__main__":
     pin_to_one_core()
-    tables = {"scalar": scalar_table, "mixtures": mixture_table}
+    tables = {"scalar": scalar_table, "calls": calls_table, "mixtures": mixture_table}
     print("\n\n".join(tables[name]() for name in sys.argv[1:] or tables))

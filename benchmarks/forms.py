@@ -103,6 +103,7 @@ def many_sequences(n: int) -> Forms:
     at_random[np.argsort(shuffled, kind="stable")] = x
     yield "5,000 sequences, three features", Form(model, x, {"lengths": LENGTHS})
     yield "list of arrays", Form(model, [part.copy() for part in np.split(x, N_SEQUENCES)])
+    yield "list of DataFrames", Form(model, list(map(pd.DataFrame, np.split(x, N_SEQUENCES))))
     yield "`groups=`, sorted", Form(model, x, {"groups": ids})
     yield "`groups=`, taking turns", Form(model, x[by_time], {"groups": ids[by_time]})
     yield "`groups=`, in random order", Form(model, at_random, {"groups": shuffled})
@@ -148,6 +149,14 @@ def words(n: int) -> Forms:
     yield "pandas text", Form(model, pd.Series(tokens, dtype="str"), how)
 
 
+def short(n: int) -> Forms:
+    model, x = gaussian(n, 3)
+    yield "20 steps, three features", Form(model, x[:20])
+    yield "list of rows", Form(model, x[:20].tolist())
+    yield "pandas DataFrame", Form(model, pd.DataFrame(x[:20]))
+    yield "polars DataFrame", Form(model, pl.DataFrame(x[:20]))
+
+
 SECTIONS = {
     "one": one_feature,
     "three": three_features,
@@ -156,6 +165,7 @@ SECTIONS = {
     "many": many_sequences,
     "dna": dna,
     "words": words,
+    "short": short,
 }
 
 
@@ -164,7 +174,7 @@ def column(forms: Forms, calls: list[str]) -> Iterator[tuple[str, str]]:
     title, plain = next(forms)
     answer = np.sum(plain.call("likelihood")())
     usual = [best_time(plain.call(name), 5) for name in calls]
-    yield f"**{title}** (ns)", " / ".join(figure(1e9 * time / N_STEPS) for time in usual)
+    yield f"**{title}** (ns)", " / ".join(figure(1e9 * time / len(plain.x)) for time in usual)
     for title, form in forms:
         if form.has_same_answer:
             np.testing.assert_allclose(np.sum(form.call("likelihood")()), answer, rtol=1e-7)

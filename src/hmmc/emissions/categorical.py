@@ -18,6 +18,7 @@ from hmmc.emissions.marginals import Tails
 from hmmc.emissions.rare import RARE, is_class, with_classes
 from hmmc.observations import Encoded, Table
 from hmmc.observations.columns import as_numbers, is_missing
+from hmmc.observations.table import floats_of
 from hmmc.sampling import row_sampler
 
 MOST_SYMBOLS = 2**24  # That a fit infers from the largest integer.
@@ -161,8 +162,7 @@ class Categorical(Family):
         rows = first_two_rows(table.stored(0))
         if self._alphabet is None or self.symbols is None or self.unknown != "rare":
             return rows
-        values, byte_values = self._alphabet.encode(table)
-        codes = values if byte_values is None else byte_values[values]
+        codes = floats_of(self._alphabet.encode(table))
         classes = [k for k, symbol in enumerate((*self.symbols, RARE)) if is_class(symbol)]
         return np.union1d(rows, np.flatnonzero(np.isin(codes, classes)))  # Their number counts.
 

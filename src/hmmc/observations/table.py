@@ -23,7 +23,7 @@ from hmmc.observations.columns import (
 Encoded = tuple[Array, Floats | None]
 
 
-def floats_of(encoded: Encoded, rows: Array | slice) -> Floats:
+def floats_of(encoded: Encoded, rows: Array | slice = slice(None)) -> Floats:
     """Some rows, as doubles."""
     values, byte_values = encoded
     if byte_values is None:

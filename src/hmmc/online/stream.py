@@ -15,6 +15,7 @@ from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Encoded, Table, read_sequences
 from hmmc.observations.inputs import Context, Inputs, inputs_of_step, read_inputs, refuse_unused
+from hmmc.observations.table import floats_of
 from hmmc.online.contexts import Contexts
 from hmmc.online.rows import lookups_of, table_of_row
 
@@ -173,6 +174,4 @@ def _with_contexts(reduced: Any, contexts: Contexts) -> Any:
 
 def as_rows(encoded: Encoded) -> Floats:
     """(T, D) doubles in C order."""
-    values, byte_values = encoded
-    doubles = values if byte_values is None else byte_values[values]
-    return np.require(doubles, np.float64, ["C", "A"]).reshape(len(values), -1)
+    return np.ascontiguousarray(floats_of(encoded)).reshape(len(encoded[0]), -1)
