@@ -51,7 +51,7 @@ def measure(case: Case) -> list[float]:
     peer = MarkovRegression(y[lags:], 2, exog=np.column_stack(columns) if columns else None)
     seconds = []
     for size in SEARCHES:
-        np.random.seed(0)  # noqa: NPY002 (the peer's search draws from it)
+        np.random.seed(0)
         peer_fit = partial(peer.fit, cov_type="none", search_reps=size)
         theirs, slow = timed(peer_fit)
         seconds.append(min(slow, timed(peer_fit)[1]) if slow < 0.3 else slow)

@@ -73,10 +73,16 @@ class Candidate(ABC):
 
     def updated(self, counts: Counts) -> Self:
         """The M-step."""
-        emissions = self.emissions
-        if self.rules.learns_emissions:
-            emissions = emissions._updated(counts.statistics, self.rules.setting)
-        return self.replaced(emissions, self.chain_updated(counts))
+        return self.replaced(self.updated_emissions(counts), self.chain_updated(counts))
+
+    def updated_emissions(self, counts: Counts) -> Emissions:
+        if not self.rules.learns_emissions:
+            return self.emissions
+        return self.emissions._updated(counts.statistics, self.rules.setting)
+
+    def updates(self, counts: Counts) -> Iterable[Self]:
+        """Bolder steps to try first, if there are any, and then the M-step."""
+        return (self.updated(counts),)
 
     @property
     def is_declared(self) -> bool:

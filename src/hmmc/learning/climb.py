@@ -71,7 +71,11 @@ class Climb:
 
     def _after(self, point: Point, goes_on: bool) -> Point:
         assert point.counts is not None
-        return self._visit(point.candidate.updated(point.counts), goes_on)
+        for candidate in point.candidate.updates(point.counts):
+            new = self._visit(candidate, goes_on)
+            if new.objective >= point.objective:
+                break
+        return new
 
     def _step(self, goes_on: bool) -> None:
         old, new = self.point, self._after(self.point, goes_on)

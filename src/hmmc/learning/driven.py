@@ -1,6 +1,6 @@
 """An HMM with `LogitTransitions` as a candidate."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -60,20 +60,27 @@ class DrivenCandidate(Candidate):
         return {k: kind for k, kind in kinds.items() if not {k, k.partition(".")[0]} & fixed}
 
     def chain_updated(self, counts: Counts) -> dict[str, Floats]:
-        names, rows, n = self.chain_constraints(), self.logit._rows, len(self.start)
-        terms = np.array([name in names for name in LOGIT_PARTS]).repeat([1, rows.shape[2] - 1])
-        if terms.any():
-            totals = counts.moves[: n * n].reshape(n, n).sum(axis=1)
-            rows += newton_steps(
-                counts.moves[n * n :], totals, self.free[..., None] & terms, self.units
-            )
+        *_, safest = self._chain_updates(counts)
+        return safest
+
+    def updates(self, counts: Counts) -> Iterator[Self]:
+        emissions = self.updated_emissions(counts)
+        return (self.replaced(emissions, parts) for parts in self._chain_updates(counts))
+
+    def _chain_updates(self, counts: Counts) -> Iterator[dict[str, Floats]]:
+        names, old, n = self.chain_constraints(), self.logit._rows, len(self.start)
+        terms = np.array([name in names for name in LOGIT_PARTS]).repeat([1, old.shape[2] - 1])
+        totals, sums = counts.moves[: n * n].reshape(n, n).sum(axis=1), counts.moves[n * n :]
+        free = self.free[..., None] & terms
         extra = self.rules.pseudocounts.get("start", 0.0)
-        found = {
-            "start": SIMPLEX.estimate(counts.start, self.start, extra),
-            LOGIT_PARTS[0]: rows[..., 0],
-            LOGIT_PARTS[1]: rows[..., 1:].reshape(self.logit.coefficients.shape),
-        }
-        return {name: found[name] for name in names}
+        for step in newton_steps(sums, totals, free, self.units) if free.any() else [0.0]:
+            rows = old + step
+            found = {
+                "start": SIMPLEX.estimate(counts.start, self.start, extra),
+                LOGIT_PARTS[0]: rows[..., 0],
+                LOGIT_PARTS[1]: rows[..., 1:].reshape(self.logit.coefficients.shape),
+            }
+            yield {name: found[name] for name in names}
 
     def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
         own = {name.partition(".")[2]: parts[name] for name in LOGIT_PARTS if name in parts}
