@@ -87,7 +87,7 @@ def test_a_fit_learns_the_same_from_any_form_of_text(form):
 @pytest.mark.parametrize(
     "items",
     [
-        [1, -2, 2**63 - 1],
+        [1, -2, 0, 2**30 - 1, -(2**30), 2**63 - 1],
         [1, 2**63],
         [1, 2**70],
         [1, 2.5, 2**60 + 1],

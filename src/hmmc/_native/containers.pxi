@@ -5,6 +5,20 @@ from cpython.long cimport PyLong_CheckExact
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 
+# An int of one digit is read with no branch on its sign, which zeros would defeat.
+cdef extern from *:
+    """
+    #if PY_VERSION_HEX >= 0x030C0000
+    #define is_one_digit(x) PyUnstable_Long_IsCompact((PyLongObject *)(x))
+    #define only_digit(x) PyUnstable_Long_CompactValue((PyLongObject *)(x))
+    #else
+    #define is_one_digit(x) ((size_t)(Py_SIZE(x) + 1) < 3)
+    #define only_digit(x) (Py_SIZE(x) * (Py_ssize_t)((PyLongObject *)(x))->ob_digit[0])
+    #endif
+    """
+    bint is_one_digit(PyObject *number)
+    Py_ssize_t only_digit(PyObject *number)
+
 # What kinds of item have been met.
 cdef enum:
     AN_INT = 1
@@ -27,15 +41,19 @@ cdef inline PyObject *object_at(const Py_buffer *view, Py_ssize_t row) noexcept:
 cdef inline int read_number(PyObject *item, bint as_int, void *out) except -1:
     """Writes a double, or else an int64. Returns the item's kind. A huge int is an OverflowError."""
     cdef int64_t whole
-    if PyFloat_Check(<object>item):
-        (<double *>out)[0] = PyFloat_AS_DOUBLE(<object>item)
-        return A_FLOAT
     if item == <PyObject *>None:
         (<double *>out)[0] = NAN
         return A_NONE
+    # Asking an int whether it derives from float is slow.
+    if not (as_int and PyLong_CheckExact(<object>item)) and PyFloat_Check(<object>item):
+        (<double *>out)[0] = PyFloat_AS_DOUBLE(<object>item)
+        return A_FLOAT
     if not PyLong_CheckExact(<object>item):
         return OTHER
-    whole = <object>item
+    if is_one_digit(item):
+        whole = only_digit(item)
+    else:
+        whole = <object>item
     if as_int:
         (<int64_t *>out)[0] = whole
     else:

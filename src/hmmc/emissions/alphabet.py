@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -141,11 +142,10 @@ class Alphabet:
         return self.look_up(list(keys))
 
     def look_up(self, tokens: list[Any]) -> Floats:
-        codes = list(map(self.codes.get, tokens))
-        if None in codes:
-            pairs = zip(tokens, codes, strict=True)
-            codes = [self._unlisted(token) if code is None else code for token, code in pairs]
-        return np.array(codes, np.float64)
+        codes = np.fromiter(map(self.codes.get, tokens, repeat(UNKNOWN)), np.float64, len(tokens))
+        for place in (codes == UNKNOWN).nonzero()[0].tolist():
+            codes[place] = self._unlisted(tokens[place])
+        return codes
 
     def _unlisted(self, token: Any) -> float:
         if is_missing(token):

@@ -182,7 +182,7 @@ def _read_pandas(series: Any) -> Column:
     if len(array) <= FEW_ROWS:
         return np.asarray(array, dtype=object)
     if dtype.name == "category" and len(dtype.categories) <= len(array):
-        return Coded(array.codes, object_array([*dtype.categories.tolist(), None]))
+        return Coded(array.codes, _and_none(dtype.categories.astype(object)))
     is_arrow = dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
     found = _numbered_text(array.__arrow_array__()) if is_arrow else None
     if found is None:
@@ -199,13 +199,18 @@ def _read_polars(series: Any) -> Column:
     if dtype == polars.Enum and len(dtype.categories) <= len(series):
         codes = series.to_physical()
         codes = codes.cast(polars.Int32).fill_null(-1) if codes.null_count() else codes
-        return Coded(codes.to_numpy(), object_array([*dtype.categories.to_list(), None]))
+        return Coded(codes.to_numpy(), _and_none(dtype.categories.to_numpy()))
     found = _numbered_text(series) if dtype == polars.String else None
     if dtype == polars.Categorical:
         found = core.number_by_bits(series.to_physical().fill_null(2**32 - 1).to_numpy())
     if found is None:
         return series.to_numpy()
     return Coded(found[0], object_array(series.gather(found[1]).to_list()), True)
+
+
+def _and_none(categories: Any) -> Array:
+    """A missing value has the code -1."""
+    return np.append(np.asarray(categories, dtype=object), np.full(1, None))
 
 
 def _numbered_text(column: Any) -> tuple[Array, list[int]] | None:

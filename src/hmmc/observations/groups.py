@@ -43,6 +43,8 @@ def _numbered(column: Column) -> Coded:
 
 
 def _if_distinct(column: Column) -> Array | None:
+    if not isinstance(column, Coded) and (column[:-1] < column[1:]).all():
+        return column
     ids = numbered(column).values
     return ids if len(ids) == len(column) else None
 
@@ -66,7 +68,7 @@ def _in_turns(column: Column, keys: Array) -> Groups | None:
     if ids is None:
         return None
     order = np.add.outer(np.arange(count, dtype=np.int64), np.arange(length) * count)
-    return Groups(ids, np.full(count, length, np.int64), order.ravel())
+    return Groups(ids.copy(), np.full(count, length, np.int64), order.ravel())
 
 
 def _in_any_order(column: Column) -> Groups:
