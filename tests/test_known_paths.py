@@ -47,15 +47,20 @@ class Shifted(hmmc.Emissions):
 
 
 @pytest.mark.parametrize("durations", [None, [[0.2, 0.3, 0.5]] * 3])
-def test_posterior_decoding_of_a_family_in_numpy_crosses_chunks(monkeypatch, durations):
+def test_a_family_in_numpy_crosses_chunks(monkeypatch, durations):
     parts = [0.2, 0.3, 0.5], (1 - np.eye(3)) / 2, hmmc.Gaussian([0, 1, 2], [0.01] * 3)
     model = hmmc.HSMM(*parts, durations) if durations else hmmc.HMM(*parts, end=[0.5, 0.6, 0.7])
     x = 5 * model.sample(300, seed=0)[0] - 4
     x[7] = np.nan
     monkeypatch.setattr("hmmc.chains.chain.CHUNK_SCORES", 1)
+    monkeypatch.setattr("hmmc.chains.chain.BLOCK_SCORES", 1)
     unit = model.replace(emissions=hmmc.Gaussian([0, 1, 2], [1] * 3))
-    for lengths in (None, [100, 200]):
-        found = model.replace(emissions=Shifted()).posterior_decode(x, lengths=lengths)
-        expected = unit.posterior_decode(x, lengths=lengths)
-        assert np.array_equal(found.states, expected.states)
-        assert_close(found.log_prob, expected.log_prob)
+    models = model.replace(emissions=Shifted()), unit
+    assert_close(*(each.best_paths(x, 2)[1].log_prob for each in models))
+    for lengths in (None, [30, 270]):
+        for method in ("posterior_decode", "viterbi"):
+            found, expected = (getattr(each, method)(x, lengths=lengths) for each in models)
+            assert np.array_equal(found.states, expected.states)
+            assert_close(found.log_prob, expected.log_prob)
+        assert_close(*(each.posterior(x, lengths=lengths) for each in models))
+        assert_close(*(each.expected_counts(x, lengths=lengths).transitions for each in models))

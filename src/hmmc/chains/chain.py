@@ -21,8 +21,8 @@ from hmmc.observations.inputs import context_of
 from hmmc.observations.table import floats_of
 from hmmc.transitions import Moves
 
-# A family that is scored in NumPy is asked for about this many scores at a time.
-CHUNK_SCORES = 2**21
+# For a family in NumPy: about how many scores the kernels get at a time, and it is asked for.
+CHUNK_SCORES, BLOCK_SCORES = 2**21, 2**16
 
 
 class Counts(NamedTuple):
@@ -144,7 +144,7 @@ class Chain:
                 )
             log_probs = np.zeros(len(sequences.bounds) - 1)
             chunks = self.chunks(algorithm, sequences, encoded, threads)
-            for chunk in chunks:
+            for chunk in chunks.in_any_order():
                 shares = np.empty_like(log_probs[chunk.sequences])
                 outputs = _rows_of(chunk.rows, probs=probs, states=states)
                 chunks.run(chunk, log_probs=shares, by_column=by_column, **outputs)
@@ -232,7 +232,7 @@ class Chain:
         log_probs = np.zeros(len(sequences.bounds) - 1)
         gathered: Any = 0.0
         chunks = self.chunks(core.SMOOTH, sequences, encoded, threads)
-        for chunk in chunks:
+        for chunk in chunks.in_any_order():
             parts = [np.empty_like(total) for total in totals]
             shares = np.empty_like(log_probs[chunk.sequences])
             n_rows = chunk.rows.stop - chunk.rows.start
@@ -294,24 +294,27 @@ class Chain:
 
     def score_in_numpy(self, values: Array, first_row: int = 0) -> Floats:
         """(T, C) log densities from a family that has no kernel."""
-        x, name = (
-            values.astype(np.float64, order="C"),
-            f"{type(self.emissions).__name__}.log_density",
-        )
+        scores = np.empty((len(values), self.n_columns))
+        size = max(BLOCK_SCORES // self.n_columns, 256)
+        for first in range(0, len(values), size):
+            rows = slice(first, first + size)
+            self._score_block(values[rows], first_row + first, scores[rows])
+        return scores
+
+    def _score_block(self, values: Array, first_row: int, scores: Floats) -> None:
+        x = values.astype(np.float64, order="C")
+        name = f"{type(self.emissions).__name__}.log_density"
         refuse_rows(np.isinf(x), first_row, "it is not finite")
         seen = observed_rows(x)
         shape = int(np.count_nonzero(seen)), self.n_columns
-        has_gaps, scores = shape[0] < len(x), np.empty(shape)
+        rows: Any = seen if shape[0] < len(x) else ...
+        scores[...] = 0
         if shape[0]:
-            found = np.asarray(self.emissions.log_density(x[seen] if has_gaps else x))
+            found = np.asarray(self.emissions.log_density(x[rows]))
             if found.shape != shape:
                 raise ValueError(f"{name} returned shape {found.shape}, not {shape}")
-            scores[...] = found
-        if has_gaps:
-            found, scores = scores, np.zeros((len(x), self.n_columns))
-            scores[seen] = found
+            scores[rows] = found
         refuse_rows(~(scores < core.MAX_WEIGHT), first_row, f"{name} gave NaN or +inf for it")
-        return scores
 
     def _refusal(self, error: Exception, sequences: Sequences) -> BadObservationError:
         if isinstance(error, BadObservationError):

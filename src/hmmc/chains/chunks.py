@@ -48,6 +48,13 @@ class Chunks:
             raise type(error)(*place) from None
 
     def __iter__(self) -> Iterator[Chunk]:
+        return self._each(in_order=True)
+
+    def in_any_order(self) -> Iterator[Chunk]:
+        """Saves a pass, if each chunk is run before the next is asked for."""
+        return self._each(in_order=False)
+
+    def _each(self, in_order: bool) -> Iterator[Chunk]:
         bounds, first = self.bounds, 0
         while first < len(bounds) - 1:
             stop = int(np.searchsorted(bounds, bounds[first] + self.size, side="right")) - 1
@@ -55,10 +62,10 @@ class Chunks:
                 rows = slice(int(bounds[first]), int(bounds[stop]))
                 yield Chunk(rows, slice(first, stop), np.diff(bounds[first : stop + 1]), 0, {})
             else:
-                yield from self._parts_of(first)
+                yield from self._parts_of(first, in_order)
             first = max(stop, first + 1)
 
-    def _parts_of(self, sequence: int) -> list[Chunk]:
+    def _parts_of(self, sequence: int, in_order: bool) -> list[Chunk]:
         begin, end = self.bounds[sequence : sequence + 2].tolist()
         which = slice(sequence, sequence + 1)
         parts = [
@@ -68,11 +75,15 @@ class Chunks:
         seams = list(pairwise(parts))
         for before, after in seams:
             before.links["exit"] = after.links["entry"] = np.zeros(2 * self.native.n_states)
-        if self.algorithm in (core.SMOOTH, core.VITERBI):
-            # Beliefs go forward, then hindsight comes back. After that each part stands alone.
-            for before, _ in seams:
-                self.run(before)
-            for before, after in reversed(seams):
-                before.links["following"] = np.zeros(2 * self.native.n_states)
+        if self.algorithm not in (core.SMOOTH, core.VITERBI):
+            return parts
+        # Beliefs go forward, then hindsight comes back. After that each part stands alone.
+        for before, _ in seams:
+            self.run(before)
+        for before, after in reversed(seams):
+            before.links["following"] = np.zeros(2 * self.native.n_states)
+            if in_order:
                 self.run(after, first=before.links["following"])
-        return parts
+            else:
+                after.links["first"] = before.links["following"]
+        return parts if in_order else parts[::-1]

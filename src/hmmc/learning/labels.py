@@ -76,10 +76,12 @@ class Labelled(Emissions):
         own = self.inner._factors(n_columns)
         return own and own + [Factor("categorical", 1, table) for table in self.tables]
 
-    def _own(self, x: Floats) -> tuple[Floats, Array]:
+    def _own(self, x: Floats) -> tuple[Floats, Any]:
+        """The features of the rows that have any, and which rows those are."""
         own = x[:, : -len(self.tables)]
-        seen = np.asarray(~np.isnan(own).all(axis=1))
-        return own[seen, 0] if self.is_flat else own[seen], seen
+        seen = ~np.isnan(own).all(axis=1)
+        rows: Any = slice(None) if seen.all() else seen
+        return np.array(own[rows, 0] if self.is_flat else own[rows], order="C"), rows
 
     def log_density(self, x: Floats) -> Floats:
         own, seen = self._own(x)
@@ -87,7 +89,8 @@ class Labelled(Emissions):
         if len(own):
             scores[seen] = self.inner.log_density(own)
         for table, digits in zip(self.tables, x.T[-len(self.tables) :], strict=True):
-            scores[np.abs(digits[:, None] - table.argmax(axis=1)) > 0] = -np.inf
+            logs = np.where(np.vstack([table.T, np.ones(len(table))]), 0, -np.inf)
+            scores += logs.take(np.nan_to_num(digits, nan=-1).astype(np.intp), axis=0)
         return scores
 
     def statistics(self, x: Floats, weights: Floats) -> Floats:
