@@ -81,3 +81,12 @@ def test_updates_are_atomic_while_others_read(name, round_seed):
     assert_close(np.vstack([live.probs, bank.probs]), [model.filter(x)[-1]] * 3)
     assert_close([live.log_likelihood, *bank.log_likelihood], model.log_likelihood(x))
     assert_close(smoother.finish(), model.posterior(x)[-3:])
+
+
+def test_each_thread_feeds_its_own_stream_of_a_bank(round_seed):
+    lagged = hmmc.Regression([0, 3], [[0.5], [0.1]], [1, 2], lags=1)
+    model = hmmc.load(FOLDER / "gaussian.json").replace(emissions=lagged)
+    xs = list(np.random.default_rng(round_seed).normal(size=(N_THREADS, 300)))
+    bank = hmmc.FilterBank(model, N_THREADS)
+    at_once(lambda stream: [bank.update([value], [stream]) for value in xs[stream]])
+    assert_close(bank.log_likelihood, model.log_likelihood(xs))

@@ -91,6 +91,7 @@ cdef int read_rows(rows, Py_ssize_t n_rows, Py_ssize_t width, bint as_int, doubl
     return kinds if t == n_rows else OTHER
 
 
+@cython.boundscheck(True)  # Another thread may empty the list.
 def array_of_numbers(items):
     """A list of floats, ints and None, or of rows of them, as int64 or float64.
 
@@ -138,6 +139,7 @@ def floats_of_objects(objects):
     return floats, others
 
 
+@cython.boundscheck(True)
 def join_arrays(arrays):
     """Arrays of numbers end to end, and their lengths. None unless they are alike and in C order."""
     cdef tuple parts = tuple(arrays)

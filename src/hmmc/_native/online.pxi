@@ -187,7 +187,8 @@ cdef class Stream:
 
     def _own_probs(self, probs):
         self.require_model()
-        return self.own_probs(numpy.require(probs, float, "CAW").reshape(-1, self.chain.n_states))
+        return self.own_probs(
+            numpy.require(probs, float, ["C", "A", "W"]).reshape(-1, self.chain.n_states))
 
 
 @cython.binding(False)

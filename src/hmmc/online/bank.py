@@ -1,5 +1,6 @@
 """The filters of many streams, stepped together."""
 
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class FilterBank(core.BankStream, Online):
         count = whole_number("n_streams", n_streams, 1, MAX_VALUES // len(self._fresh))
         self._use_records(np.tile(self._fresh, (count, 1)))
         self._listed: NDArray[np.int64] | None = None
+        self._lock = RLock()  # Over `_listed`, the contexts and the records.
 
     @property
     def n_streams(self) -> int:
@@ -62,19 +64,22 @@ class FilterBank(core.BankStream, Online):
             raise ValueError(f"xs has {found} row(s), but {wanted} stream(s) are to be updated")
         if table is None:
             return np.empty(0)
-        self._listed = listed
-        try:
-            rows = as_rows(self._encode_table(table, inputs))
-        except BadRowError as error:
-            raise self._bad_observation(error.row, error.problem) from None
-        status, row, log_probs = self._step(rows, listed)
-        if status:
-            raise self._refusal_in(status, table, row)
+        with self._lock:
+            self._listed = listed
+            try:
+                rows = as_rows(self._encode_table(table, inputs))
+            except BadRowError as error:
+                raise self._bad_observation(error.row, error.problem) from None
+            status, row, log_probs = self._step(rows, listed)
+            if status:
+                raise self._refusal_in(status, table, row)
         return log_probs
 
     def reset(self, streams: ArrayLike | None = None) -> None:
         """Begins all streams anew, or those listed."""
-        self._records[slice(None) if streams is None else self._read_streams(streams)] = self._fresh
+        listed = slice(None) if streams is None else self._read_streams(streams)
+        with self._lock:
+            self._records[listed] = self._fresh
 
     def _read_streams(self, streams: ArrayLike) -> NDArray[np.int64]:
         given = np.asarray(streams)
