@@ -76,14 +76,28 @@ INLINE struct workspace lay_out(const struct factor *inner, struct observed x)
     return work;
 }
 
-/* Turns one column's component scores into weighted densities over exp(*peak); returns their sum.
- */
-INLINE vec weigh_components(vec *scores, const double *log_weights, size_t count, vec *peak)
+/* Turns the components' scores into weighted densities, over exp(peak) for each step and column.
+ * Each stage is a loop of its own, in which many short chains overlap. */
+INLINE void weigh_components(const struct factor *factor, size_t n_steps, vec *scores, vec *peaks)
 {
-    vec top = vsplat(-DBL_MAX), sum = vzero();
-    for (size_t k = 0; k < count; k++) top = vmax(scores[k] += log_weights[k], top);
-    for (size_t k = 0; k < count; k++) sum += scores[k] = vexp(scores[k] - top);
-    *peak = top;
+    const struct table *table = factor->table;
+    size_t n = factor->n_columns, count = table->n_components, size = n_steps * n * count, i = 0;
+    for (size_t t = 0; t < n_steps; t++)
+        for (size_t c = 0; c < n; c++) {
+            const double *log_weights = table->log_weights + c * count;
+            vec *own = scores + (t * n + c) * count, top = vsplat(-DBL_MAX);
+            for (size_t k = 0; k < count; k++) top = vmax(own[k] + log_weights[k], top);
+            for (size_t k = 0; k < count; k++) own[k] = (own[k] + log_weights[k]) - top;
+            if (peaks) peaks[t * n + c] = top;
+        }
+    for (; i + EXPS_TOGETHER <= size; i += EXPS_TOGETHER) vexp_each(scores + i, EXPS_TOGETHER);
+    for (; i < size; i++) scores[i] = vexp(scores[i]);
+}
+
+INLINE vec sum_over(const vec *components, size_t count)
+{
+    vec sum = components[0];
+    for (size_t k = 1; k < count; k++) sum += components[k];
     return sum;
 }
 
@@ -93,12 +107,12 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
     size_t n = factor->n_columns, count = table->n_components;
     struct workspace work = lay_out(&table->inner, x);
     if (!table->inner.family->score(&table->inner, work.inner, work.components)) return false;
+    weigh_components(factor, x.n_steps, work.components, scores);
+    for (size_t i = 0; i < x.n_steps * n; i++)
+        work.components[i] = sum_over(work.components + i * count, count);
     for (size_t t = 0; t < x.n_steps; t++)
-        for (size_t c = 0; c < n; c++) {
-            vec *own = work.components + (t * n + c) * count, peak;
-            vec sum = weigh_components(own, table->log_weights + c * count, count, &peak);
-            scores[t * n + c] = (peak + vlog(sum)) * work.is_seen[t];
-        }
+        for (size_t i = t * n; i < (t + 1) * n; i++)
+            scores[i] = (scores[i] + vlog(work.components[i])) * work.is_seen[t];
     return true;
 }
 
@@ -110,10 +124,10 @@ static void accumulate(const struct factor *factor, struct observed x, const vec
     size_t n = factor->n_columns, count = table->n_components;
     struct workspace work = lay_out(inner, x);
     inner->family->score(inner, work.inner, work.components);
+    weigh_components(factor, x.n_steps, work.components, NULL);
     for (size_t t = 0; t < x.n_steps; t++)
         for (size_t c = 0; c < n; c++) {
-            vec *own = work.components + (t * n + c) * count, peak;
-            vec sum = weigh_components(own, table->log_weights + c * count, count, &peak);
+            vec *own = work.components + (t * n + c) * count, sum = sum_over(own, count);
             vec share = weights[t * n + c] * work.is_seen[t] / vmax(sum, vsplat(1));
             for (size_t k = 0; k < count; k++) own[k] *= share;
         }
