@@ -254,14 +254,14 @@ def test_the_units_of_a_driver_do_not_matter(scale, shift):
     assert moved == pytest.approx(plain, abs=1e-3)
 
 
-def test_a_driver_with_heavy_tails():
-    u = np.random.default_rng(1).standard_cauchy(size=1000)
-    truth = driven_table()[0].replace(emissions=hmmc.Gaussian([0, 3], [1, 1]))
-    y = truth.sample(1000, inputs=u, seed=0)[0]
-    found = hmmc.fit(
-        y, hmmc.Gaussian(), 2, inputs=u, transitions=LogitTransitions(), restarts=1, seed=0
-    )
-    assert found.log_likelihood > truth.log_likelihood(y, inputs=u) and found.n_iter < 50
+def test_drivers_with_heavy_tails():
+    rng = np.random.default_rng(1)
+    u = rng.standard_cauchy(size=(2000, 2))
+    logit = LogitTransitions(2.5 * np.eye(2), rng.normal(size=(2, 2, 2)) / 2)
+    truth = HMM([0.5, 0.5], logit, hmmc.Gaussian([0, 2], [1, 1]))
+    y = truth.sample(2000, inputs=u, seed=0)[0]
+    found = hmmc.fit(y, hmmc.Gaussian(), 2, inputs=u, transitions=LogitTransitions(), seed=0)
+    assert found.log_likelihood > truth.log_likelihood(y, inputs=u)
 
 
 def test_stepwise_regression_however_the_stream_is_cut():

@@ -14,11 +14,13 @@ from hmmc.emissions import Emissions
 from hmmc.hmm import HMM
 from hmmc.learning.candidate import Candidate, Rules
 from hmmc.learning.markov import Frame, MarkovCandidate
+from hmmc.learning.source import InMemory
 from hmmc.logit import LogitTransitions, require_size
 from hmmc.observations.inputs import Inputs, require_inputs
 from hmmc.transitions import Moves
 
 LOGIT_PARTS = ("transitions.intercepts", "transitions.coefficients")
+WILD, TAME = 30.0, 8.0  # Inputs that reach so many scales are also raced clipped to so many.
 
 
 class DrivenCandidate(Candidate):
@@ -86,6 +88,16 @@ class DrivenCandidate(Candidate):
         own = {name.partition(".")[2]: parts[name] for name in LOGIT_PARTS if name in parts}
         logit, start = self.logit.replace(**own), parts.get("start", self.start)
         return type(self)(start, logit, emissions, self.frame, self.rules, self.units)
+
+    def tamed(self, sample: InMemory) -> InMemory | None:
+        """The sample with its inputs clipped, if they have outliers: each makes a local optimum."""
+        centres, scales, reaches = self.units
+        if reaches.max() <= WILD:
+            return None
+        rows = sample.floats(slice(None)).copy()
+        inputs = rows[:, : len(scales)]
+        inputs.clip(centres - TAME * scales, centres + TAME * scales, out=inputs)
+        return sample.with_rows(rows)
 
     def following(
         self, states: Array, bounds: Array, emissions: Emissions, rng: "np.random.Generator"

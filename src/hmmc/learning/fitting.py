@@ -198,6 +198,13 @@ def fit(
             trial = sample if labels is None else source
             challengers = starts.challengers if is_searched else None
             climb = variation.race(starts, restarts, trial, source, pace, challengers)
+            if (
+                isinstance(origin, DrivenCandidate)
+                and restarts != 1
+                and (tame := origin.tamed(sample))
+            ):
+                other = variation.race(starts, restarts, tame, source, pace, challengers)
+                climb = max(climb, other, key=lambda own: own.point.objective)
         else:
             origin = variation.lifted(origin) if variation.lifts else origin
             climb = Climb(origin, source, pace).advance()

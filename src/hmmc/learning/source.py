@@ -81,6 +81,13 @@ class InMemory(Source):
     def spaced_rows(self, most: int) -> Floats:
         return self.floats(slice(None, None, 1 + self.n_rows // most))
 
+    def with_rows(self, rows: Floats) -> "InMemory":
+        """A copy with other values in its rows."""
+        data = self.sequences, (rows, None), self.threads
+        other = type(self)(*data, self.weights, self.labels, self.n_labels)
+        other.is_flat = self.is_flat
+        return other
+
     def extremes(self, width: int) -> Floats:
         """(2, width): the least and the greatest of the first columns, ignoring NaN."""
         columns = self.encoded[0][:, :width]
