@@ -142,21 +142,32 @@ typedef void count_fn(const struct batch *, const struct product *);
 EACH_FORM(DEFINE_FORM, SCALED)
 EACH_FORM(DEFINE_FORM, WIDE)
 
+/* Vectors [first, first + count) of add_posteriors. */
+INLINE void add_some_posteriors(const struct batch *batch, size_t first, size_t count,
+                                size_t n_steps, vec weight, double *totals)
+{
+    vec sums[4];
+    const vec *probs = batch->probs + first;
+    UNROLL_FOR (size_t k = 0; k < count; k++) sums[k] = vzero();
+    for (size_t t = 0; t < n_steps; t++, probs += batch->shape.n_vectors)
+        UNROLL_FOR (size_t k = 0; k < count; k++) sums[k] += probs[k];
+    UNROLL_FOR (size_t k = 0; k < count; k++) {
+        size_t v = first + k;
+        if (batch->mode.layout == STRETCHES)
+            totals[v] += sum_of_lanes(sums[k] * weight);
+        else
+            vstore(totals + v * LANES, vfma(sums[k], weight, vload(totals + v * LANES)));
+    }
+}
+
 /* totals += the weighted sum of the first n_steps rows of posteriors. `totals` is padded. */
 static void add_posteriors(const struct batch *batch, size_t n_steps, vec weight, double *totals)
 {
-    size_t n = batch->shape.n_vectors;
-    for (size_t v = 0; v < n; v++) {
-        vec even = vzero(), odd = n_steps % 2 ? batch->probs[(n_steps - 1) * n + v] : vzero();
-        for (size_t t = 0; t + 1 < n_steps; t += 2) {
-            even += batch->probs[t * n + v];
-            odd += batch->probs[(t + 1) * n + v];
-        }
-        if (batch->mode.layout == STRETCHES)
-            totals[v] += sum_of_lanes((even + odd) * weight);
-        else
-            vstore(totals + v * LANES, vfma(even + odd, weight, vload(totals + v * LANES)));
-    }
+    size_t v = 0, n = batch->shape.n_vectors;
+    for (; v + 4 <= n; v += 4) add_some_posteriors(batch, v, 4, n_steps, weight, totals);
+    if (n - v == 3) add_some_posteriors(batch, v, 3, n_steps, weight, totals);
+    if (n - v == 2) add_some_posteriors(batch, v, 2, n_steps, weight, totals);
+    if (n - v == 1) add_some_posteriors(batch, v, 1, n_steps, weight, totals);
 }
 
 void KERNEL(count_tile)(struct batch *batch, struct tile tile)

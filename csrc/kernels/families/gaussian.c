@@ -93,17 +93,27 @@ INLINE void score_block(const struct table *table, struct variant variant, struc
         UNROLL_FOR (size_t k = 0; k < width; k++) scores[t * n + c + k] = sums[t][k];
 }
 
+/* As many whole groups of `count` steps as fit after step t. Returns the next step. */
+INLINE size_t score_steps(const struct factor *factor, struct variant variant, struct observed x,
+                          size_t t, size_t count, vec *scores)
+{
+    const struct table table = *(const struct table *)factor->table;
+    size_t n = factor->n_columns;
+    for (x.values += t * x.stride; t + count <= x.n_steps;
+         t += count, x.values += count * x.stride) {
+        for (size_t c = 0; c + 2 <= n; c += 2)
+            score_block(&table, variant, x, count, c, 2, n, scores + t * n);
+        if (n % 2) score_block(&table, variant, x, count, n - 1, 1, n, scores + t * n);
+    }
+    return t;
+}
+
 INLINE void score_tile(const struct factor *factor, struct variant variant, struct observed x,
                        vec *scores)
 {
-    const struct table table = *(const struct table *)factor->table;
-    size_t n = factor->n_columns, left = x.n_steps;
-    UNROLL_FOR (size_t count = SCORED_STEPS; count > 0; count /= 2)
-        for (; left >= count; left -= count, x.values += count * x.stride, scores += count * n) {
-            for (size_t c = 0; c + 2 <= n; c += 2)
-                score_block(&table, variant, x, count, c, 2, n, scores);
-            if (n % 2) score_block(&table, variant, x, count, n - 1, 1, n, scores);
-        }
+    size_t t = score_steps(factor, variant, x, 0, SCORED_STEPS, scores);
+    t = score_steps(factor, variant, x, t, SCORED_STEPS / 2, scores);
+    score_steps(factor, variant, x, t, 1, scores);
 }
 
 static bool score(const struct factor *factor, struct observed x, vec *scores)
@@ -116,6 +126,10 @@ static bool score(const struct factor *factor, struct observed x, vec *scores)
         score_tile(factor, (struct variant){dim, true, false}, x, scores);
     else if (dim == 1)
         score_tile(factor, (struct variant){1, false, false}, x, scores);
+    else if (dim == 2)
+        score_tile(factor, (struct variant){2, false, false}, x, scores);
+    else if (dim == 3)
+        score_tile(factor, (struct variant){3, false, false}, x, scores);
     else
         score_tile(factor, (struct variant){dim, false, false}, x, scores);
     return content != HAS_INFINITE;

@@ -139,11 +139,10 @@ INLINE const double *add_rows(const double *block, size_t top, size_t n_rows, co
 }
 
 /* Column c for `count` steps. */
-INLINE void score_steps(const struct factor *factor, struct observed x, size_t c, size_t count,
-                        vec *scores)
+INLINE void score_steps(const struct factor *factor, size_t dim, struct observed x, size_t c,
+                        size_t count, vec *restrict scores)
 {
     const struct full_table *table = factor->table;
-    size_t dim = factor->n_features;
     const double *block = table->blocks + c * table->blocks_size;
     vec squares[GROUP];
     if (table->is_far) {
@@ -163,20 +162,26 @@ INLINE void score_steps(const struct factor *factor, struct observed x, size_t c
             vmax(vfma(squares[t], vsplat(-0.5), vsplat(table->log_peaks[c])), vsplat(-INFINITY));
 }
 
+INLINE void score_tile(const struct factor *factor, size_t dim, struct observed x,
+                       vec *restrict scores)
+{
+    size_t n = factor->n_columns, left = x.n_steps;
+    for (; left >= GROUP; left -= GROUP, x.values += GROUP * x.stride, scores += GROUP * n)
+        for (size_t c = 0; c < n; c++) score_steps(factor, dim, x, c, GROUP, scores);
+    for (; left; left--, x.values += x.stride, scores += n)
+        for (size_t c = 0; c < n; c++) score_steps(factor, dim, x, c, 1, scores);
+}
+
 static bool score(const struct factor *factor, struct observed x, vec *scores)
 {
     size_t n = factor->n_columns;
     enum content content = content_of(x, factor->n_features);
     if (content == HAS_INFINITE) return false;
-    for (size_t t = 0; t < x.n_steps;) {
-        struct observed rest = x;
-        rest.values += t * x.stride;
-        bool grouped = t + GROUP <= x.n_steps;
-        if (grouped)
-            for (size_t c = 0; c < n; c++) score_steps(factor, rest, c, GROUP, scores + t * n);
-        else
-            for (size_t c = 0; c < n; c++) score_steps(factor, rest, c, 1, scores + t * n);
-        t += grouped ? GROUP : 1;
+    switch (factor->n_features) {
+    case 2: score_tile(factor, 2, x, scores); break;
+    case 3: score_tile(factor, 3, x, scores); break;
+    case 4: score_tile(factor, 4, x, scores); break;
+    default: score_tile(factor, factor->n_features, x, scores);
     }
     if (content == COMPLETE) return true;
     for (size_t t = 0; t < x.n_steps; t++) {
@@ -219,12 +224,47 @@ static void add_moments(const struct product *product, size_t size, size_t strid
         }
 }
 
+/* With few features, all of a column's moments are summed in registers. */
+#define FEW_FEATURES 4
+#define FEW_MOMENTS 16 /* triangle(FEW_FEATURES + 1), in whole vectors */
+
+INLINE void add_few_moments(const struct factor *factor, size_t dim, struct observed x,
+                            const vec *weights, double *statistics)
+{
+    const struct full_table *table = factor->table;
+    for (size_t c = 0, n = factor->n_columns; c < n; c++) {
+        vec sums[FEW_MOMENTS];
+        double totals[FEW_MOMENTS];
+        UNROLL_FOR (size_t s = 0; s < FEW_MOMENTS; s++) sums[s] = vzero();
+        for (size_t t = 0; t < x.n_steps; t++) {
+            vec weight = weights[t * n + c], distances[FEW_FEATURES], *sum = sums;
+            *sum++ += weight;
+            UNROLL_FOR (size_t i = 0; i < dim; i++) {
+                distances[i] = x.values[t * x.stride + i] - table->means[c * dim + i];
+                vec weighted = weight * distances[i];
+                *sum++ += weighted;
+                UNROLL_FOR (size_t j = 0; j <= i; j++, sum++)
+                    *sum = vfma(weighted, distances[j], *sum);
+            }
+        }
+        UNROLL_FOR (size_t s = 0; s < triangle(dim + 1); s += LANES)
+            vstore(totals + s, vsum_each(sums + s));
+        UNROLL_FOR (size_t s = 0; s < triangle(dim + 1); s++)
+            statistics[s * table->stride + c] += totals[s];
+    }
+}
+
 static void accumulate(const struct factor *factor, struct observed x, const vec *weights,
                        double *statistics)
 {
     const struct full_table *table = factor->table;
     size_t n = factor->n_columns, dim = factor->n_features;
     bool gaps = content_of(x, dim) != COMPLETE;
+    switch (gaps ? 0 : dim) {
+    case 2: add_few_moments(factor, 2, x, weights, statistics); return;
+    case 3: add_few_moments(factor, 3, x, weights, statistics); return;
+    case 4: add_few_moments(factor, 4, x, weights, statistics); return;
+    }
     vec *complete = x.scratch, *rows = complete + x.n_steps;
     /* An odd stride keeps the steps out of each other's sets in the cache. */
     const struct product product = {rows, rows, (dim + 1) | 1, x.n_steps, vsplat(1)};
