@@ -83,7 +83,7 @@ static size_t choose_core(const struct plan *plan, size_t margin)
 {
     const hmmc_model *model = plan->request.model;
     size_t n_rows = plan->request.data->n_rows, lanes = model->engine->lanes;
-    size_t core = larger(16 * margin, 8192 / (model->n_states + 2));
+    size_t core = larger(20 * margin, 8192 / (model->n_states + 2));
     if (looks_back(plan->request.job->algorithm)) {
         bool in_lanes = best_row_cost(&plan->request) < step_cost(&plan->request, STATES);
         size_t window = (size_t)((double)WINDOW_BYTES / window_bytes_a_row(&plan->request)) /
@@ -180,7 +180,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     /* Elsewhere forgetting may take longer. The more seams there are, the more room they need. */
     double n_seams = n_rows / (16.0 * (double)steps);
     double least_room =
-        plan->request.job->move_counts ? 0.3 : 0.1; /* a failure spoils counts too */
+        plan->request.job->move_counts ? 0.55 : 0.35; /* a failure spoils counts too */
     double room = fmin(least_room + 0.12 * log2(1 + n_seams / 8), 1);
     size_t margin = steps + (size_t)(room * (double)steps) + 4;
     size_t core = choose_core(plan, margin), after = looks_back(algorithm) ? margin : 0;
