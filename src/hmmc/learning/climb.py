@@ -91,7 +91,8 @@ class Climb:
             and earlier < np.inf
             and gain * earlier < 10 * self.tol * (earlier - gain)
         )
-        self.converged = is_level and not _is_reviving(old.candidate, new.candidate)
+        may_end = self.pace.tol != 0 or not goes_on
+        self.converged = is_level and may_end and not _is_reviving(old.candidate, new.candidate)
         if gain < 0 and self.history:
             new = new._replace(objective=old.objective)  # Equal, to rounding.
         self.point, self.gain = new, gain
@@ -137,7 +138,7 @@ def _is_reviving(old: Candidate, new: Candidate) -> bool:
     """Whether a start or a move is on its way back from almost 0, which the objective hides."""
     before, after = old.chain_values(), new.chain_values()
     return any(
-        ((before[name] < SMALL) & (after[name] > GROWTH * before[name])).any()
+        np.count_nonzero((before[name] < SMALL) & (after[name] > GROWTH * before[name]))
         for name, kind in new.chain_constraints().items()
         if isinstance(kind, Simplex)
     )
