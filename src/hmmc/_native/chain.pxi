@@ -200,6 +200,7 @@ cdef class NativeChain:
             hold_flat(&held, following, b"f", 8, 2 * n, False, &job.following)
             hold_flat(&held, exit, b"f", 8, 2 * n, True, &job.exit)
             hold_flat(&held, first, b"f", 8, 2 * n, True, &job.first)
+            keep_heap(data.n_rows * n + self.n_statistics)
             with nogil:
                 status = hmmc_run(self.model, &data, &job)
             if job.log_probs:

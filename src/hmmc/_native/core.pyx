@@ -4,6 +4,7 @@
 from hmmc._native.library cimport *
 
 include "isa.pxi"
+include "heap.pxi"
 include "host.pxi"
 include "chain.pxi"
 include "densities.pxi"
