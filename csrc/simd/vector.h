@@ -99,11 +99,11 @@ INLINE vec vadd_beside_max(vec a, vec b)
 #endif
 }
 
-/* Has x computed here and now. Compilers otherwise finish one chain of operations before they
- * begin the next, and the processor cannot look far enough ahead to overlap them. */
+/* Has x computed here and now. GCC otherwise finishes one chain of operations before it begins the
+ * next, and the processor cannot look far enough ahead to overlap them. */
 INLINE vec vin_order(vec x)
 {
-#if LANES > 1 && (defined(__x86_64__) || defined(_M_X64)) && !defined(HMMC_SMALL_CODE)
+#if LANES > 1 && defined(__x86_64__) && !defined(__clang__) && !defined(HMMC_SMALL_CODE)
     __asm__ volatile("" : "+v"(x));
 #endif
     return x;
