@@ -1,11 +1,8 @@
-"""What the grid leaves out: tiny calls, sampling, hard chains, threads and forms of input."""
+"""What the grid leaves out: tiny calls, sampling, hard chains and threads."""
 
 import argparse
-from functools import partial
 
 import numpy as np
-import pandas as pd
-import polars as pl
 from hmmlearn import hmm
 from timing import best_time, figure, pin_to_one_core, table
 
@@ -18,17 +15,17 @@ def sticky(n, stay=0.9):
     return stay * np.eye(n) + (1 - stay) * RNG.dirichlet(np.full(n, 2.0), n)
 
 
-def gaussian_model(transitions, spacing=1.5, n_features=1, start=None):
+def gaussian_model(transitions, spacing=1.5, start=None):
     n = len(transitions)
-    means = spacing * np.arange(n)[:, None] * np.ones(n_features)
+    means = spacing * np.arange(n)[:, None]
     start = np.full(n, 1 / n) if start is None else start
     return hmmc.HMM(start, transitions, hmmc.Gaussian(means, np.ones_like(means)))
 
 
-def symbol_model(transitions, probs=None, symbols=None):
+def symbol_model(transitions, probs=None):
     n = len(transitions)
     probs = RNG.dirichlet(np.ones(4), n) if probs is None else probs
-    return hmmc.HMM(np.full(n, 1 / n), transitions, hmmc.Categorical(probs, symbols))
+    return hmmc.HMM(np.full(n, 1 / n), transitions, hmmc.Categorical(probs))
 
 
 def twin(model, implementation):
@@ -136,54 +133,8 @@ def two_threads():
     return table(["speed-up on two threads", "likelihood", "viterbi", "posterior", "counts"], rows)
 
 
-def input_forms():
-    n_steps = 500_000
-    numeric, dna = gaussian_model(sticky(8), n_features=3), symbol_model(sticky(8), symbols="ACGT")
-    full = numeric.replace(
-        emissions=numeric.emissions.replace(covariances=numeric.emissions.covariances + 0.3)
-    )
-    x, letters = numeric.sample(n_steps, seed=0)[0], dna.sample(n_steps, seed=0)[0]
-    codes = np.searchsorted(list("ACGT"), letters)
-    ids, gaps = np.repeat(np.arange(5000), 100), np.where(RNG.random(x.shape) < 0.1, np.nan, x)
-    plain_numbers = numeric, x
-    plain_codes = dna.replace(emissions=hmmc.Categorical(dna.emissions.probs)), codes
-    forms = {
-        "float32": (plain_numbers, numeric, x.astype(np.float32), {}),
-        "Fortran order": (plain_numbers, numeric, np.asfortranarray(x), {}),
-        "pandas": (plain_numbers, numeric, pd.DataFrame(x), {}),
-        "polars": (plain_numbers, numeric, pl.DataFrame(x), {}),
-        "10% missing": (plain_numbers, numeric, gaps, {}),
-        "10% missing, full covariance": ((full, x), full, gaps, {}),
-        "list of 5,000 arrays": (plain_numbers, numeric, np.split(x, 5000), {}),
-        "groups, sorted": (plain_numbers, numeric, x, {"groups": ids}),
-        "groups, interleaved": (
-            plain_numbers,
-            numeric,
-            x,
-            {"groups": np.tile(np.arange(5000), 100)},
-        ),
-        "DNA as str": (plain_codes, dna, "".join(letters), {}),
-        "DNA as a list of tokens": (plain_codes, dna, letters.tolist(), {}),
-        "DNA as a pandas category": (plain_codes, dna, pd.Series(letters, dtype="category"), {}),
-    }
-    rows = []
-    for name, ((base, plain), model, data, options) in forms.items():
-        row = [name]
-        for method in ("log_likelihood", "viterbi", "posterior"):
-            usual = best_time(partial(getattr(base, method), plain, threads=1))
-            found = best_time(partial(getattr(model, method), data, threads=1, **options))
-            row.append(f"{found / usual:.2f}")
-        rows.append(row)
-    return table(["time over a plain array's, N=8", "likelihood", "viterbi", "posterior"], rows)
-
-
 def main():
-    sections = {
-        "threads": two_threads,
-        "small": small_calls,
-        "hard": hard_chains,
-        "forms": input_forms,
-    }
+    sections = {"threads": two_threads, "small": small_calls, "hard": hard_chains}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     chosen = parser.parse_args().only

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from problems import EM_STEPS, GRID, OPERATIONS, Problem, Shape, Task, require_agreement
+from problems import EM_STEPS, GRID, OPERATIONS, SHORT_GRID, Problem, Shape, Task, require_agreement
 from timing import best_time, figure, pin_to_one_core, table, table_row, timed
 
 import hmmc
@@ -94,7 +94,7 @@ def measure_hmmc(problem: Problem, operation: str, isa: str, expected: list[floa
     task = hmmc_task(problem, operation)
     answer = problem.fingerprint(operation, task.answer(task.call()))
     require_agreement(cell_name(problem.shape, operation), f"hmmc ({isa})", answer, expected)
-    return nanoseconds(best_time(task.call, budget=0.03), problem, operation)
+    return nanoseconds(best_time(task.call, budget=0.05), problem, operation)
 
 
 def measure_peak() -> float:
@@ -173,6 +173,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", default="", metavar="REGEX", help="cells to run, such as 'N=64 .*viterbi'")
+    add("--short", action="store_true", help="short sequences, in place of the main grid")
     add("--isa", nargs="+", choices=core.AVAILABLE_ISAS, default=[core.current_isa()])
     add("--peer-times", type=Path, metavar="JSON", help="for tuning: reuse these, add any missing")
     add("--peers-only", action="store_true", help="do not run hmmc")
@@ -181,7 +182,7 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     options.cells = {
         shape: [name for name in OPERATIONS if re.search(options.only, cell_name(shape, name))]
-        for shape in GRID
+        for shape in (SHORT_GRID if options.short else GRID)
     }
     if not any(options.cells.values()):
         parser.error(f"no cell matches {options.only!r}; one is '{cell_name(GRID[0], 'em')}'")

@@ -69,6 +69,19 @@ GRID = [
     Shape(256, "diag", 2, 8, 500),
 ]
 
+# One or a few sequences of the length that many data sets have.
+SHORT_GRID = [
+    Shape(2, "diag", 1, 1, 1000),
+    Shape(3, "symbols", 4, 1, 2000),
+    Shape(4, "diag", 2, 1, 5000),
+    Shape(5, "full", 5, 1, 1500),
+    Shape(6, "symbols", 30, 3, 500),
+    Shape(10, "diag", 5, 1, 2000),
+    Shape(20, "symbols", 50, 1, 5000),
+    Shape(20, "diag", 1, 2, 1000),
+    Shape(50, "diag", 2, 1, 3000),
+]
+
 
 class Problem:
     """A random sticky chain and a sample from it, seeded by the shape's name.

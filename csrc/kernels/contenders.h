@@ -93,7 +93,7 @@ INLINE bool advance_contenders(enum layout layout, const struct moves *moves, st
     for (size_t k = 0; layout == STRETCHES && k < (n + 63) / 64 * LANES; k++)
         count += count_bits(words[k]);
     if (2 * count > n * LANES) return false;
-    fetch_soon(soon, 0, shape.n_vectors);
+    if (layout == STRETCHES) fetch_soon(soon, 0, shape.n_vectors);
     for (size_t l = 0; l < width; l++) {
         rows[l] = (double *)offers + l * padded;
         make_offers((struct contest){(const double *)from + l, words + l, width, n},
