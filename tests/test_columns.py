@@ -13,7 +13,7 @@ from hmmc.observations.columns import array_of, is_missing, numbered, read_colum
 MOVES = [[0.8, 0.2], [0.3, 0.7]]
 PAIRS = hmmc.HMM([0.5, 0.5], MOVES, hmmc.Gaussian([[0, 1], [3, 2]], [[1, 2], [2, 1]]))
 # Of every length, and differing in one byte at any place.
-WORDS = ["", "é", "\0a", *("x" * k + "y" + "x" * n for k in range(26) for n in range(0, 20, 2))]
+WORDS = ["", "é", "a\0b", *("x" * k + "y" + "x" * n for k in range(26) for n in range(0, 20, 2))]
 
 
 def polars_series(items, kind="String"):
