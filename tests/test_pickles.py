@@ -40,6 +40,12 @@ def estimator():
     return hmmc.estimators.GaussianHMM(2, random_state=0).fit(X[:, None])
 
 
+def learner():
+    learning = hmmc.StepwiseEM(MODEL, batch_size=4)
+    learning.extend(X)
+    return learning
+
+
 def profile():
     return hmmc.profile.Profile.from_alignment(["ACGTA", "AC-TA", "AGGTA"])
 
@@ -75,6 +81,14 @@ def test_an_estimator():
     assert released("estimator").predict(X[:, None]).tolist() == (X > 2).tolist()
 
 
+def test_a_learner_goes_on():
+    old, new = released("learner"), learner()
+    for learning in (old, new):
+        learning.extend(X)
+    assert old.n_steps == 20
+    assert_close(old.model.posterior(X), new.model.posterior(X))
+
+
 def test_a_profile():
     assert_close(released("profile").score("TACGTAC"), profile().score("TACGTAC"))
 
@@ -82,7 +96,7 @@ def test_a_profile():
 if __name__ == "__main__":
     objects = {"models": {path.stem: hmmc.load(path) for path in FOLDER.glob("*.json")}}
     objects |= {f"{kind} of {name}": fed(kind, name) for kind in STREAMS for name in STREAMED}
-    objects |= {make.__name__: make() for make in (fit, estimator, profile)}
+    objects |= {make.__name__: make() for make in (fit, estimator, learner, profile)}
     pickles = {name: pickle.dumps(value) for name, value in objects.items()}
     with gzip.open(FOLDER / f"{hmmc.__version__}.pickle.gz", "xb") as file:
         pickle.dump(pickles, file)
