@@ -63,7 +63,7 @@ struct transitions {
     int32_t *spec_position;          /* ... and each move's place in it or -1; NULL if the same */
     double least_log_weight;         /* of the smallest that is not 0 */
     double most_growth;              /* the largest row sum */
-    double least_share;              /* see forward.c and share_of_any_state; 0 unless it mixes */
+    double least_share;              /* see forward.c and transitions/dense.c; 0 unless it mixes */
     double cost[2], viterbi_cost[2]; /* rough cycles to advance one step, by layout */
 };
 

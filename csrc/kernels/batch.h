@@ -169,38 +169,6 @@ INLINE double emission_of(struct mode mode, const struct batch *batch, size_t sl
     return emissions_at(mode.layout, batch, n_columns, slot)[place_of(mode.layout, column, lane)];
 }
 
-/* The window's rows for a step, as far as they are kept there by state. */
-INLINE struct soon window_rows(struct mode mode, const struct batch *batch, size_t alpha_slot,
-                               size_t emission_slot)
-{
-    size_t step_bytes = (mode.fixed ? mode.fixed : batch->model->n_columns) *
-                        stretches_in(mode.layout) * sizeof(double);
-    uintptr_t alpha = (uintptr_t)batch->alphas + alpha_slot * batch->row * sizeof(vec);
-    uintptr_t emissions = (uintptr_t)batch->emissions + emission_slot * step_bytes;
-    bool has_emissions =
-        mode.fixed ? mode.layout == STRETCHES : batch->keeps_emissions && !batch->model->columns;
-    return (struct soon){2, {alpha, has_emissions ? emissions : alpha}};
-}
-
-/* What the way forward will soon write: a forward vector, and the next tile's emissions. */
-INLINE struct soon later_rows(struct mode mode, const struct batch *batch, size_t slot)
-{
-    return window_rows(mode, batch, slot + 3, slot + batch->tile_steps);
-}
-
-/* What the way back will soon read. It runs against the hardware's own guess. */
-INLINE struct soon earlier_rows(struct mode mode, const struct batch *batch, size_t slot)
-{
-    size_t ahead = mode.fixed ? 64 / mode.fixed : 4;
-    return window_rows(mode, batch, slot - ahead, slot - ahead);
-}
-
-INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size_t slot)
-{
-    struct soon soon = earlier_rows(mode, batch, slot);
-    if (batch->is_large) fetch_soon(&soon, 0, shape_in(mode, batch->shape).n_vectors);
-}
-
 /* A step's emissions by state. A last vector's spare lanes hold other emissions, never NaN. */
 INLINE const double *state_emissions(struct mode mode, const struct batch *batch, size_t slot)
 {

@@ -8,6 +8,7 @@
  * only if the emissions and weights are too large for anything to have underflowed. In a chain
  * that mixes, the largest predicted number now and then vouches for all the others. */
 #include "batch.h"
+#include "fetching.h"
 
 /* The least log(emission * weight) that cannot underflow from FLOOR, with room for rescaling. */
 #define SAFE_LOG_FACTOR (-510 * LN_2)

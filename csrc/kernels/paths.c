@@ -4,6 +4,7 @@
  * predecessors are needed, and each is found again from the stored scores. A sparse one has its
  * decisions (decisions.c). The path's log probability is summed from the unrounded weights. */
 #include "batch.h"
+#include "fetching.h"
 #include "lookup.h"
 #include "observations.h"
 #include "states.h"

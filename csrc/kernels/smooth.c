@@ -7,6 +7,7 @@
  * It reuses the forward pass's scales. That pass has certified every predicted number, so the
  * ratios are bounded and need no guard of their own. */
 #include "batch.h"
+#include "fetching.h"
 
 INLINE void combine(struct mode mode, struct shape shape, const vec *restrict alpha,
                     const vec *restrict beta, const double *emissions, const vec *shift,
@@ -32,28 +33,6 @@ INLINE void select_numbers(enum number number, struct shape shape, unsigned lane
     for (size_t v = 0; v < shape.n_vectors; v++)
         put(number, shape, to, v,
             select_num(vmask_of(lanes), get(number, shape, from, v), get(number, shape, to, v)));
-}
-
-/* Where each lane's results will go, if they are written straight there. */
-INLINE bool find_results(enum layout layout, const struct batch *batch, struct tile tile,
-                         const double *results[LANES])
-{
-    const hmmc_job *job = batch->request->job;
-    if (!job->probs || job->single_precision || job->by_column || !tile.core) return false;
-    for (size_t l = 0; l < stretches_in(layout); l++) {
-        size_t first =
-            batch->pieces[tile.core >> l & 1 ? l : lowest_bit(tile.core)].begin + tile.first;
-        results[l] = (const double *)job->probs + first * batch->shape.n_states;
-    }
-    return true;
-}
-
-/* Step t's share of that memory: the lanes take turns. */
-INLINE uintptr_t share_of_results(enum layout layout, const double *const results[LANES], size_t n,
-                                  size_t t)
-{
-    size_t width = stretches_in(layout);
-    return (uintptr_t)(results[t % width] + t / width * width * n);
 }
 
 INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile)

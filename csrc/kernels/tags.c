@@ -8,6 +8,7 @@
  * With no zeros, every predicted score is near the first state's. Where an outlier takes that
  * out of range, the tile is not certified and the batch starts again without tags. */
 #include "batch.h"
+#include "fetching.h"
 #include "lookup.h"
 
 /* No two logs of weights are further apart. */
