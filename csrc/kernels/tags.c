@@ -109,10 +109,10 @@ INLINE vec follow_by_shifts(size_t n, const struct batch *batch, struct tile til
         vstore((double *)path + t * LANES, vfrom_bits(shift >> 3));
     }
     for (size_t t = 1; t < tile.n_steps; t++, path += LANES) {
-        double moves[LANES];
+        int32_t moves[LANES];
         UNROLL_FOR (size_t l = 0; l < LANES; l++)
-            moves[l] = log_into[path[LANES + l] * PANEL + path[l]];
-        score += vload(moves);
+            moves[l] = (int32_t)(path[LANES + l] * PANEL + path[l]);
+        score += vgather(log_into, moves);
     }
     return score;
 }
