@@ -228,6 +228,52 @@ def test_wrong_kinds_of_input(model, x):
         model.log_likelihood(x)
 
 
+def polars_series(items):
+    import polars
+
+    return polars.Series(items)
+
+
+@pytest.mark.parametrize(
+    ("first", "form"),
+    [
+        (2**53, lambda ids: pd.Series(ids, dtype="Int64")),
+        (2**63, lambda ids: pd.Series(ids, dtype="UInt64")),
+        (2**63, list),
+    ],
+)
+def test_large_ids_stay_apart(first, form):
+    ids = form([(first, first + 1, 7)[code] for code in INDICES.tolist()])
+    assert_close(PAIRS.log_likelihood(X, groups=ids), PAIRS.log_likelihood(X, groups=INDICES))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        polars_series,
+        lambda items: pd.Series(items, dtype="Int64"),
+        lambda items: pd.Series(items, dtype="Int64").to_frame(),
+        lambda items: pd.Series(items, dtype="Int64").astype("category"),
+        lambda items: [np.nan if item is None else item for item in items],
+        lambda items: np.ma.masked_equal([item or 0 for item in items], 0),
+    ],
+)
+def test_large_symbols_stay_apart_beside_a_gap(form):
+    a, b, c = symbols = [2**53, 2**53 + 1, 7]
+    model = CODES.replace(emissions=CODES.emissions.replace(symbols=symbols))
+    expected = CODES.log_likelihood([None, 1, 0, 1, 2])
+    assert_close(model.log_likelihood(form([None, b, a, b, c])), expected)
+    pieces = [np.array([b, a]), np.array([np.nan, c])]
+    assert_close(model.log_likelihood(pieces)[0], CODES.log_likelihood([1, 0]))
+
+
+def test_a_gap_among_categories_of_dates_is_missing():
+    days = pd.date_range("2020-01-01", periods=3)
+    model = CODES.replace(emissions=CODES.emissions.replace(symbols=list(days)))
+    x = pd.Series(pd.Categorical.from_codes([1, -1, 0], days))
+    assert_close(model.log_likelihood(x), CODES.log_likelihood([1, None, 0]))
+
+
 def test_errors_survive_pickling():
     model = CODES.replace(end=[0, 0])
     with pytest.raises(hmmc.ImpossibleSequenceError) as raised:

@@ -19,6 +19,8 @@ cdef extern from *:
     bint is_one_digit(PyObject *number)
     Py_ssize_t only_digit(PyObject *number)
 
+cdef int64_t WHOLE_DOUBLES = 2**53  # Beyond it, two ints may round to one double.
+
 # What kinds of item have been met.
 cdef enum:
     AN_INT = 1
@@ -54,6 +56,8 @@ cdef inline int read_number(PyObject *item, bint as_int, void *out) except -1:
         whole = only_digit(item)
     else:
         whole = <object>item
+        if not as_int and not -WHOLE_DOUBLES <= whole <= WHOLE_DOUBLES:
+            return OTHER
     if as_int:
         (<int64_t *>out)[0] = whole
     else:

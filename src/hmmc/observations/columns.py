@@ -84,6 +84,14 @@ def is_missing(item: Any) -> bool:
     return isinstance(item, float | np.floating) and bool(item != item)
 
 
+def may_be_rounded(array: Array) -> bool:
+    """Whether these are floats in the range where two 64-bit ids or symbols can become one."""
+    if array.dtype != np.float64:
+        return False
+    sizes = np.abs(array)
+    return bool(((sizes >= 2.0**53) & (sizes <= 2.0**64)).any())
+
+
 def as_numbers(array: Array) -> Array:
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "b" or (kind == "i" and size == 1 and array.min() >= 0):
@@ -102,7 +110,7 @@ def as_numbers(array: Array) -> Array:
         is_real = isinstance(item, Real | np.bool_)
         if is_missing(item):
             numbers[place] = np.nan
-        elif isinstance(item, float) or (is_real and abs(item) < 1e308):
+        elif isinstance(item, float | np.floating) or (is_real and abs(item) < 1e308):
             numbers[place] = item
         else:
             raise BadRowError(place * len(array) // array.size, f"{item!r} is not a real number")
@@ -145,7 +153,10 @@ def read_column(x: Any) -> Column:
         raise TypeError(f"expected an array, list, Series or DataFrame, not {type(x).__name__}")
     if type(x).__name__ == "MaskedArray":
         gap: Any = np.nan if array.dtype.kind in "biuf" else None
-        return np.where(np.ma.getmaskarray(x), gap, array)
+        filled = np.where(np.ma.getmaskarray(x), gap, array)
+        if array.dtype.kind in "iu" and may_be_rounded(filled):
+            return np.where(np.isnan(filled), gap, array.astype(object))
+        return filled
     return array
 
 
@@ -168,8 +179,9 @@ def read_lists(lists: Sequence[Sequence[Any]], n_rows: int) -> Column:
             "the list's rows differ in length. A list of lists of numbers is read as the rows "
             "of one sequence; pass many sequences as a list of arrays"
         ) from None
-    # NumPy turns numbers among text into text.
-    return np.array(items, dtype=object) if array.dtype.kind in "US" else array
+    # NumPy turns numbers among text into text, and ints into floats if no one type holds them.
+    is_changed = array.dtype.kind in "US" or may_be_rounded(array)
+    return np.array(items, dtype=object) if is_changed else array
 
 
 def _read_pandas(series: Any) -> Column:
@@ -177,12 +189,19 @@ def _read_pandas(series: Any) -> Column:
     if isinstance(dtype, np.dtype):
         return series.to_numpy()
     if dtype.kind in "biuf":
-        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+        floats = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        if dtype.kind == "f" or not may_be_rounded(floats):
+            return floats
+        return (series.astype(object) if series.hasnans else series).to_numpy()
     array = series.array
-    if len(array) <= FEW_ROWS:
+    is_long = len(array) > FEW_ROWS
+    if isinstance(dtype, sys.modules["pandas"].CategoricalDtype):
+        levels = dtype.categories
+        # Given a gap, pandas would turn ints into floats, and mark it among dates as NaT.
+        if (is_long and len(levels) <= len(array)) or (levels.dtype.kind != "O" and series.hasnans):
+            return Coded(array.codes, _and_none(levels.astype(object)))
+    if not is_long:
         return np.asarray(array, dtype=object)
-    if dtype.name == "category" and len(dtype.categories) <= len(array):
-        return Coded(array.codes, _and_none(dtype.categories.astype(object)))
     is_arrow = dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
     found = _numbered_text(array.__arrow_array__()) if is_arrow else None
     if found is None:
@@ -191,6 +210,9 @@ def _read_pandas(series: Any) -> Column:
 
 
 def _read_polars(series: Any) -> Column:
+    if series.null_count() and series.dtype.is_integer():
+        floats = series.to_numpy()
+        return object_array(series.to_list()) if may_be_rounded(floats) else floats
     if len(series) <= FEW_ROWS:
         return series.to_numpy()
     polars, dtype = sys.modules["polars"], series.dtype

@@ -14,6 +14,7 @@ from hmmc.observations.columns import (
     as_numbers,
     is_frame,
     library_of,
+    may_be_rounded,
     read_column,
     reordered,
     spelled_out,
@@ -138,7 +139,7 @@ def _table_of_frame(frame: Any, names: Sequence[Hashable] | None) -> Table:
         return Table([read_column(column) for column in frame.get_columns()])
     if 0 < len(frame) <= FEW_ROWS:
         array = frame.to_numpy()
-        if array.dtype == np.float64 and not any(map(float.is_integer, array[0].tolist())):
+        if array.dtype == np.float64 and all(value % 1 > 0 for value in array[0].tolist()):
             return Table(array)  # No column can have been of integers, so its type is not asked.
     if all(dtype == np.float64 for dtype in frame.dtypes):
         return Table(frame.to_numpy())
@@ -170,4 +171,7 @@ def join_tables(tables: list[Table]) -> Table:
 
 def _join(arrays: list[Array]) -> Array:
     mixed = len({array.dtype.kind in "biuf" for array in arrays}) > 1
-    return np.concatenate(arrays, dtype=object if mixed else None)
+    joined = np.concatenate(arrays, dtype=object if mixed else None)
+    if any(array.dtype.kind in "iu" for array in arrays) and may_be_rounded(joined):
+        return np.concatenate(arrays, dtype=object)
+    return joined
