@@ -186,6 +186,7 @@ hmmc_status hmmc_cut_sequences(struct plan *plan)
     size_t core = choose_core(plan, margin), after = looks_back(algorithm) ? margin : 0;
     double stretch = (double)(core + margin + after);
     double cost = cost_with(plan, n_rows * stretch / (double)core, stretch);
-    if (cost > (saves_recomputing ? 1.3 : feeds_threads ? 1.1 : 1) * uncut) return HMMC_OK;
+    /* Uncut, a sequence longer than the window takes a third pass. */
+    if (cost > (saves_recomputing ? 1.6 : feeds_threads ? 1.15 : 1) * uncut) return HMMC_OK;
     return cut(plan, core, margin, after);
 }
