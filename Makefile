@@ -32,6 +32,7 @@ test-sanitized: $(VENV)/has-hmmc $(VENV)/group-test
 	rm -rf build/lib.* build/sanitized
 	CC="$(GCC)" CFLAGS="-O1 $(SANITIZE)" HMMC_CFLAGS="-O1 -g1" \
 		$(INSTALL) --no-deps --target build/sanitized .
+	rm -rf build/lib.*
 	LD_PRELOAD="$$($(GCC) -print-file-name=libasan.so) $$($(GCC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_fill_byte=255:max_malloc_fill_size=1000000 \
 		PYTHONMALLOC=malloc PYTHONPATH=$(CURDIR)/build/sanitized \
