@@ -61,7 +61,9 @@ def is_loaded(data, path):
         assert str(error).startswith(f"cannot load {path}: ")
         return False
     model.save(path)
-    assert hmmc.load(path) == model
+    again = hmmc.load(path)
+    # A column may be named NaN, which equals nothing.
+    assert again == model or (b'"nan"' in path.read_bytes() and repr(again) == repr(model))
     return True
 
 
