@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 import warnings
+from copy import deepcopy
 from pathlib import Path
 
 import hmmc
@@ -47,9 +48,9 @@ def damaged(rng):
         if action == 0:
             del node[key]
         elif action == 1 and isinstance(node, dict):
-            node[str(other_key)] = other[other_key]
+            node[str(other_key)] = deepcopy(other[other_key])
         else:
-            node[key] = json.loads(json.dumps(rng.choice([other[other_key], rng.choice(ODD)])))
+            node[key] = deepcopy(rng.choice([other[other_key], rng.choice(ODD)]))
     return json.dumps(document).encode()
 
 
