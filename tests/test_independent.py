@@ -141,3 +141,8 @@ def test_mixture_steps_equal_hmmlearns():
 def test_bad_arguments_are_refused(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+def test_nan_names_no_column():
+    with pytest.raises(ValueError, match="NaN is no name"):
+        hmmc.Independent({float("nan"): hmmc.Poisson([1, 2])})

@@ -90,3 +90,14 @@ def test_each_thread_feeds_its_own_stream_of_a_bank(round_seed):
     bank = hmmc.FilterBank(model, N_THREADS)
     at_once(lambda stream: [bank.update([value], [stream]) for value in xs[stream]])
     assert_close(bank.log_likelihood, model.log_likelihood(xs))
+
+
+def test_each_update_has_the_one_before_as_its_lag():
+    """A log probability tells which value was the lag, and none may serve twice."""
+    live = hmmc.OnlineFilter(hmmc.HMM([1], [[1]], hmmc.Regression([1e4], [[1]], [1], lags=1)))
+    values = np.arange(N_THREADS * 300.0).reshape(N_THREADS, -1)
+    live.update(-1.0)
+    log_probs = np.array(at_once(lambda own: [live.update(value) for value in values[own]]))
+    lags = values - 1e4 + np.sqrt(-2 * log_probs - np.log(2 * np.pi))
+    assert_close(lags, lags.round(), 1e-6)
+    assert len(np.unique(lags.round())) == values.size

@@ -277,3 +277,9 @@ REFUSED = {
 def test_refusals(reason):
     with pytest.raises(ValueError, match=reason):
         REFUSED[reason]()
+
+
+def test_a_vanishing_size_ends_every_stay_at_once():
+    brief = SEMI.replace(durations=hmmc.NegativeBinomialDurations(MEANS, [1e-320] * 3, exact_to=5))
+    x = [0.1, 2.2, 0.7, 1.4]
+    assert_allclose(brief.log_likelihood(x), hmmc.HMM(START, CHANGES, FAMILY).log_likelihood(x))

@@ -108,6 +108,7 @@ class RowSampler:
     def walk(self, row: int, rng: np.random.Generator, out: NDArray[np.int32]) -> None: ...
 
 class Stream:
+    _lock: Any
     def _attach(
         self,
         chain: NativeChain,

@@ -49,6 +49,7 @@ cdef class Stream:
     cdef const int32_t[::1] owners
     cdef bint has_owners, takes_a_number, takes_numbers
     cdef tuple lookups, names
+    cdef public object _lock  # Or None. Held through an update whose reading depends on the last.
 
     def __dealloc__(self):
         PyMem_Free(self.memory)
@@ -194,6 +195,16 @@ cdef class Stream:
 @cython.binding(False)
 @cython.auto_pickle(False)
 cdef class SingleStream(Stream):
+    cdef take(self, x, inputs):
+        raise NotImplementedError
+
+    @cython.final
+    cdef inline take_in_turn(self, x, inputs):
+        if self._lock is None:
+            return self.take(x, inputs)
+        with self._lock:
+            return self.take(x, inputs)
+
     @property
     def n_steps(self):
         """How many observations have been taken in."""
@@ -236,6 +247,9 @@ cdef class FilterStream(SingleStream):
     def update(self, x, inputs=None):
         """update($self, x, inputs=None)\n--\n
         Takes in one observation. Returns its log probability, given those before it."""
+        return self.take_in_turn(x, inputs)
+
+    cdef take(self, x, inputs):
         cdef double log_prob
         self.read(x, inputs)
         cdef hmmc_status status = self.c.step(self.c, self.row, &log_prob)
@@ -316,6 +330,9 @@ cdef class LagStream(SingleStream):
     def update(self, x, inputs=None):
         """update($self, x, inputs=None)\n--\n
         Takes in step t. Returns P(state at t - lag), given the steps up to t; None at first."""
+        return self.take_in_turn(x, inputs)
+
+    cdef take(self, x, inputs):
         require_fit(self.n_links > 0)
         probs = empty_array(self.chain.n_states)
         cdef double *to = <double *>data_of(probs)
@@ -392,6 +409,9 @@ cdef class PathStream(SingleStream):
     def update(self, x, inputs=None):
         """update($self, x, inputs=None)\n--\n
         Takes in one observation. Returns the states that it has settled, oldest first."""
+        return self.take_in_turn(x, inputs)
+
+    cdef take(self, x, inputs):
         require_fit(self.paths.stream != NULL)
         self.read(x, inputs)
         cdef hmmc_status status = hmmc_decoder_update(&self.paths, self.row, NULL)

@@ -53,6 +53,8 @@ class Independent(Family):
         if self.is_template and self.n_states:
             raise ValueError("some parts are templates and some have parameters: make them alike")
         names = self.column_names or []
+        if any(name != name for name in names):
+            raise ValueError(f"NaN is no name for a column: {names}")
         if len(set(names)) < len(names):
             raise ValueError(f"a column is read twice: {names}")
         widths = [self._width_of(*item) for item in self._keyed.items()]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ class Online(core.Stream):
         self._attach(chain.native, chain.owners, model.n_states, lookups, keys)
         self._model, self._chain = model, chain
         self._contexts: Contexts | None = None
+        if chain.emissions.lags or isinstance(chain.emissions, ContextCategorical):
+            self._lock = RLock()
 
     @property
     def model(self) -> Model:

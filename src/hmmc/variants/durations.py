@@ -291,4 +291,4 @@ class NegativeBinomialDurations(DurationFamily):
         means, sizes = values[:, :1], values[:, 1:]
         share = means / (means + sizes)
         ratios = np.log(share * (counts + sizes) / (counts + 1))
-        return -sizes * np.log1p(means / sizes), ratios
+        return -sizes * np.logaddexp(0, np.log(means) - np.log(sizes)), ratios
