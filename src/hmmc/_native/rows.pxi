@@ -3,12 +3,12 @@
 cdef extern from *:
     """
     #if defined(__GNUC__) || defined(__clang__)
-    #define fetch_soon(address) __builtin_prefetch(address)
+    #define fetch_row(address) __builtin_prefetch(address)
     #else
-    #define fetch_soon(address) (void)(address)
+    #define fetch_row(address) (void)(address)
     #endif
     """
-    void fetch_soon(const void *address) noexcept nogil
+    void fetch_row(const void *address) noexcept nogil
 
 cdef enum:
     ROWS_AHEAD = 32
@@ -28,7 +28,7 @@ def sort_by_number(const int32_t[::1] numbers not None, Py_ssize_t count):
     cdef int64_t *places = <int64_t *>data_of(starts)
     for t in range(n_rows):
         if t + ROWS_AHEAD < n_rows:
-            fetch_soon(rows + places[numbers[t + ROWS_AHEAD]])
+            fetch_row(rows + places[numbers[t + ROWS_AHEAD]])
         rows[places[numbers[t]]] = t
         places[numbers[t]] += 1
     return order, sizes
@@ -74,7 +74,7 @@ def move_rows(source, const int64_t[::1] order not None, target, bint undoes):
             if not 0 <= order[t] < n_listed:
                 require_fit(False)
             if t + ROWS_AHEAD < n_rows:
-                fetch_soon(<char *>(<size_t>rows + <size_t>order[t + ROWS_AHEAD] * <size_t>step))
+                fetch_row(<char *>(<size_t>rows + <size_t>order[t + ROWS_AHEAD] * <size_t>step))
             if undoes:
                 copy_row(rows + order[t] * step, row + t * plain_step, size)
             else:
