@@ -219,9 +219,8 @@ class StepwiseEM:
         if isinstance(chain, AgeChain):
             lasting = np.append(np.ones(chain.n_own), chain.hazards.goes_on.cumprod(axis=1).T)
             moves = moves * lasting[chain.moves.pairs()[0]]
-        start, occupancy = counts.start + chain.start, counts.occupancy + chain.start
-        visited = Counts(start, counts.moves + moves, occupancy, [], counts.log_likelihoods)
-        return now.chain_updated(visited)
+        visit = Counts(chain.start, moves, chain.start, [], counts.log_likelihoods)
+        return now.chain_updated(counts._replace(statistics=[]).plus(visit))
 
 
 def _damped(old: Emissions, sums: list[Floats], occupancy: Floats, setting: Setting) -> Emissions:
