@@ -8,6 +8,7 @@
  *
  * Rows are taken by how many features they lack, so that every loop has a predictable length. */
 #include "gaussian_full.h"
+#include "kernels/lookup.h"
 
 #define BLOCK 4                 /* entries of a column that are summed side by side */
 #define WORD_STEPS (64 / LANES) /* a word has a bit for each of their rows */
@@ -219,13 +220,6 @@ struct work {
     double *statistics;
 };
 
-INLINE size_t integer_at(const vec *integers, size_t row)
-{
-    uint64_t integer;
-    memcpy(&integer, (const double *)integers + row, sizeof integer);
-    return (size_t)integer;
-}
-
 /* One row, for the columns from `c`. */
 INLINE void take_row(struct sizes size, enum lacking kind, const struct work *work,
                      const struct gaps *gaps, struct whitener u, size_t c, size_t number)
@@ -249,7 +243,7 @@ INLINE void take_row(struct sizes size, enum lacking kind, const struct work *wo
             p.n_missing += isnan(row[d * LANES]) != 0;
         }
     } else {
-        few[0] = integer_at(gaps->first, number), few[1] = integer_at(gaps->last, number);
+        few[0] = index_in(gaps->first, number), few[1] = index_in(gaps->last, number);
     }
 
     if (work->is_scoring) {

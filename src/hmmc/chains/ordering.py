@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from hmmc._native import core
-from hmmc.arrays import Array, Floats, index_array
+from hmmc.arrays import Array, index_array
 from hmmc.chains.chain import Chain
 from hmmc.emissions import Emissions
 from hmmc.observations import BadRowError, Sequences, read_sequences
 from hmmc.observations.inputs import Inputs, read_inputs
-from hmmc.transitions import Moves
 
 MOST_MATCHED = 1024
 DRAWS = 2**15  # Over all states ...
@@ -57,7 +56,7 @@ def matching_order(own: Chain, other: Chain, inputs: Any) -> Array:
     scores = np.array([chain.run(core.SCORE_PATH, sequences, encoded, 1, None, p) for p in paths])
     scores = np.maximum(scores, scores[np.isfinite(scores)].min(initial=0) - 10)
     costs = -scores.reshape(n, -1, n, STAY).mean(axis=(1, 3)).T
-    costs += 1e-6 * np.abs(_staying(other.moves)[:, None] - _staying(own.moves))
+    costs += 1e-6 * np.abs(other.moves.diagonal()[:, None] - own.moves.diagonal())
     return linear_sum_assignment(costs)[1]
 
 
@@ -86,7 +85,3 @@ def _draws(family: Emissions, states: Array, reader: Emissions, inputs: Any) -> 
     sequences = read_sequences(np.concatenate(draws), reader, list(map(len, draws)))
     sequences.inputs = found
     return sequences
-
-
-def _staying(moves: Moves) -> Floats:
-    return moves.row_sums(moves.weights * np.equal(*moves.pairs()))

@@ -21,6 +21,7 @@ from hmmc.emissions.kernels import Kernels
 from hmmc.logit import LogitTransitions, log_moves
 from hmmc.observations import Encoded, Sequences, Table
 from hmmc.observations.inputs import Context, require_inputs
+from hmmc.observations.table import floats_of
 
 
 class Paired(Emissions):
@@ -47,9 +48,7 @@ class Paired(Emissions):
     def joined(self, encoded: Encoded, context: Context) -> Encoded:
         inputs = require_inputs(context.inputs, "LogitTransitions")
         drivers = inputs.read(self.logit.columns, self.n_inputs, context.steps > 0)
-        values, byte_values = encoded
-        own = values if byte_values is None else byte_values[values]
-        return np.column_stack([drivers, own]), None
+        return np.column_stack([drivers, floats_of(encoded)]), None
 
     def _observed(self, values: Array) -> Array:
         return values[:, self.n_inputs :]

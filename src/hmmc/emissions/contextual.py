@@ -16,6 +16,7 @@ from hmmc.constraints import SIMPLEX
 from hmmc.emissions.base import Factor, Family, Setting
 from hmmc.emissions.categorical import Categorical
 from hmmc.observations import BadRowError, Encoded, Sequences, Table
+from hmmc.observations.table import floats_of
 
 MOST_ORDER = 24
 MOST_ENTRIES = 2**24  # In one state's table.
@@ -83,8 +84,7 @@ class ContextCategorical(Family):
     def _indices(self, table: Table) -> Floats:
         """Each symbol's index, or NaN."""
         table.require_features(1)
-        values, byte_values = self._plain._encode(table)
-        x = (values if byte_values is None else byte_values[values]).astype(np.float64).ravel()
+        x = floats_of(self._plain._encode(table)).ravel()
         is_bad = (x < 0) | (x >= self.probs.shape[-1]) | (x > np.floor(x))
         if is_bad.any():
             row = int(is_bad.argmax())

@@ -15,6 +15,7 @@ from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.log_scores import LogScores
 from hmmc.observations import BadRowError, Encoded, Table
 from hmmc.observations.inputs import Context, Inputs
+from hmmc.observations.table import as_rows
 
 
 class Independent(Family):
@@ -389,9 +390,7 @@ def _spans_of(widths: list[int]) -> list[slice]:
 
 
 def _encoded_rows(part: Emissions, table: Table, context: Context | None = None) -> Floats:
-    values, byte_values = part._encode_in(table, context) if context else part._encode(table)
-    values = values if byte_values is None else byte_values[values]
-    return np.ascontiguousarray(values, np.float64).reshape(len(table), -1)
+    return as_rows(part._encode_in(table, context) if context else part._encode(table))
 
 
 def _kernels_of(part: Emissions) -> Kernels | None:

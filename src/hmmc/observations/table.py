@@ -32,6 +32,11 @@ def floats_of(encoded: Encoded, rows: Array | slice = slice(None)) -> Floats:
     return byte_values.take(values[rows])
 
 
+def as_rows(encoded: Encoded) -> Floats:
+    """(T, D) doubles in C order."""
+    return np.ascontiguousarray(floats_of(encoded)).reshape(len(encoded[0]), -1)
+
+
 class Table:
     """One array, (T,) or (T, D), or a list of columns that differ in type.
 

@@ -10,8 +10,9 @@ from hmmc._native import core
 from hmmc.arrays import Array, Floats, index_array, state_type, whole_number
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Table
+from hmmc.observations.table import as_rows
 from hmmc.online.filter import OnlineFilter
-from hmmc.online.stream import MAX_VALUES, Online, as_rows
+from hmmc.online.stream import MAX_VALUES, Online
 
 # A stream's record ends with these, after its belief.
 LOG_LIKELIHOOD, ROUNDING, STEPS = -3, -2, -1

@@ -12,7 +12,8 @@ from hmmc.chains.pairs import PairChain
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import count_lagged
 from hmmc.model import Model
-from hmmc.online.stream import Online, as_rows
+from hmmc.observations.table import as_rows
+from hmmc.online.stream import Online
 from hmmc.prediction.forecasts import Forecast, forecast_from
 from hmmc.prediction.outlook import conditional_forecast
 

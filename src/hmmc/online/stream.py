@@ -16,7 +16,7 @@ from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.model import Model
 from hmmc.observations import BadRowError, Encoded, Table, read_sequences
 from hmmc.observations.inputs import Context, Inputs, inputs_of_step, read_inputs, refuse_unused
-from hmmc.observations.table import floats_of
+from hmmc.observations.table import as_rows
 from hmmc.online.contexts import Contexts
 from hmmc.online.rows import lookups_of, table_of_row
 
@@ -173,8 +173,3 @@ def _with_contexts(reduced: Any, contexts: Contexts) -> Any:
     online.__setstate__(state)
     online._contexts = contexts
     return online
-
-
-def as_rows(encoded: Encoded) -> Floats:
-    """(T, D) doubles in C order."""
-    return np.ascontiguousarray(floats_of(encoded)).reshape(len(encoded[0]), -1)

@@ -10,7 +10,8 @@ from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.model import Model
 from hmmc.observations import Encoded, Table
-from hmmc.online.stream import Online, as_rows
+from hmmc.observations.table import as_rows
+from hmmc.online.stream import Online
 
 # Of a long chunk, this many last rows go step by step, for the best paths to meet in.
 TAIL = 256

@@ -32,6 +32,10 @@ class Moves(NamedTuple):
             return values.reshape(self.n_states, -1).sum(axis=1)
         return np.bincount(self.pairs()[0], values, self.n_states).astype(np.float64)
 
+    def diagonal(self) -> Floats:
+        """The weight of each state's move to itself."""
+        return self.row_sums(self.weights * np.equal(*self.pairs()))
+
     def square(self, values: Floats) -> Floats:
         """One value a move, as an (N, N) array."""
         if self.row_starts is None:

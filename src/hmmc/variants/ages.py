@@ -23,7 +23,7 @@ from hmmc.variants.durations import ByAge
 
 def absorbing_states(changes: Moves) -> Array:
     """Which states lead back to themselves, and so are never left."""
-    return np.asarray(changes.row_sums(changes.weights * np.equal(*changes.pairs())) > 0)
+    return changes.diagonal() > 0
 
 
 def split_moves(changes: Moves, counts: Counts) -> tuple[Floats, ByAge]:

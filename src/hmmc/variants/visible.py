@@ -13,6 +13,7 @@ from hmmc.chains.ordering import read_order
 from hmmc.emissions import Categorical, Emissions
 from hmmc.hmm import read_names
 from hmmc.observations import Encoded, Sequences
+from hmmc.observations.table import floats_of
 from hmmc.transitions.moves import Moves, read_moves
 from hmmc.variants.base import Variant
 
@@ -24,8 +25,7 @@ class CountedChain(Chain):
     """Scores and counts by looking moves up, unless a step is missing, unknown or impossible."""
 
     def _along(self, sequences: Sequences, encoded: Encoded, weights: Floats | None) -> Any:
-        values, byte_values = encoded
-        x, n = (values if byte_values is None else byte_values[values]).ravel(), self.n_states
+        x, n = floats_of(encoded).ravel(), self.n_states
         if not ((x >= 0) & (x < n) & (x == np.floor(x))).all():
             return None
         path, bounds = x.astype(np.int64), sequences.bounds
