@@ -125,9 +125,9 @@ def test_poisson_against_enumeration(is_shaped):
         moves = sparse.csr_array([[0.5, 0.5], [1, 0]])
         model = hmmc.HMM([0.5, 0.5], moves, hmmc.Poisson([1, 8]), end=end)
     priors = {"transitions": Dirichlet(STICKY), "emissions": GammaPrior(shapes, 0.5)}
-    draws = gibbs(x, model, 2, priors=priors, draws=3000, chains=1, seed=0)
+    draws = gibbs(x, model, 2, priors=priors, draws=12_000 if is_shaped else 4000, chains=1, seed=0)
     probs, rates = enumerated(evidence, 6, STICKY * allowed, end)
-    assert_allclose(draws.state_probs[:, 1], probs, atol=0.05)
+    assert_allclose(draws.state_probs[:, 1], probs, atol=0.03)
     assert_allclose(draws.posterior["emissions.rates"].mean(axis=(0, 1)), rates, rtol=0.06)
     assert sparse.issparse(draws.model(0, 0).transitions) == is_shaped
 
