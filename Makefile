@@ -4,8 +4,10 @@ PYTHON ?= python3
 GCC ?= gcc
 VENV ?= .venv
 BIN := $(VENV)/bin
+# ON builds kernels for this machine's instruction set only. OFF builds, and so tests, them all.
+export HMMC_THIS_MACHINE ?= ON
 # Folders count too, so that deleting a file is a change.
-SOURCES := setup.py pyproject.toml $(shell find csrc src/hmmc -name __pycache__ -prune -o -print)
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake csrc src/hmmc -name __pycache__ -prune -o -print)
 
 C_FILES := $(shell find csrc tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
 
@@ -29,10 +31,9 @@ test: $(VENV)/has-hmmc $(VENV)/group-test
 # The same tests, on an extension built by GCC with ASan and UBSan. Python itself is not, so the
 # runtime is preloaded. ASan cannot live under the memory cap of test_oversized.py.
 test-sanitized: $(VENV)/has-hmmc $(VENV)/group-test
-	rm -rf build/lib.* build/sanitized
+	rm -rf build/sanitized
 	CC="$(GCC)" CFLAGS="-O1 $(SANITIZE)" HMMC_CFLAGS="-O1 -g1" \
 		$(INSTALL) --no-deps --target build/sanitized .
-	rm -rf build/lib.*
 	LD_PRELOAD="$$($(GCC) -print-file-name=libasan.so) $$($(GCC) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_fill_byte=255:max_malloc_fill_size=1000000 \
 		PYTHONMALLOC=malloc PYTHONPATH=$(CURDIR)/build/sanitized \
@@ -48,12 +49,12 @@ lint: $(VENV)/has-hmmc $(VENV)/group-test $(VENV)/group-lint
 docs: $(VENV)/has-hmmc $(VENV)/group-docs
 	$(BIN)/python -m manual
 
-bench: $(VENV)/has-hmmc $(VENV)/group-bench
+bench: $(VENV)/has-hmmc $(VENV)/group-bench $(VENV)/group-dynamax
 	$(BIN)/python benchmarks/dense.py $(ARGS)
 
 # Builds the sdist, then the wheel from that.
 wheel: $(VENV)/group-wheel
-	$(BIN)/python -m build
+	HMMC_THIS_MACHINE=OFF $(BIN)/python -m build
 
 # The C library, which needs CMake. docs/c.md says what else each of its tests needs.
 PREFIX ?= $(CURDIR)/build/c/installed
@@ -99,19 +100,18 @@ fuzz-c:
 	cd build/c/fuzz && mkdir -p corpus && ./api corpus -max_total_time=60 -len_control=0 $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist site src/*.egg-info
+	rm -rf $(VENV) build dist site
 
 $(VENV)/has-pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q "pip>=25.1"
 	@touch $@
 
 $(VENV)/group-%: pyproject.toml $(VENV)/has-pip
 	$(INSTALL) --group $*
 	@touch $@
 
-# setuptools would otherwise ship whatever an earlier build left in build/lib.
-$(VENV)/has-hmmc: $(SOURCES) $(VENV)/has-pip
-	rm -rf build/lib.*
-	$(INSTALL) .
+$(VENV)/group-dynamax: INSTALL += --no-deps
+
+$(VENV)/has-hmmc: $(SOURCES) $(VENV)/group-build
+	PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build/python .
 	@touch $@

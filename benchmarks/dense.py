@@ -20,7 +20,7 @@ from problems import EM_STEPS, GRID, OPERATIONS, SHORT_GRID, Problem, Shape, Tas
 from timing import best_time, figure, pin_to_one_core, table, table_row, timed
 
 import hmmc
-from hmmc._native import core
+from hmmc._native import host
 
 PEERS = ("hmmlearn", "dynamax")
 
@@ -90,7 +90,7 @@ def measure_peers(problem: Problem, operation: str) -> dict[str, Any]:
 
 
 def measure_hmmc(problem: Problem, operation: str, isa: str, expected: list[float]) -> float:
-    core.use_isa(isa)
+    host.use_isa(isa)
     task = hmmc_task(problem, operation)
     answer = problem.fingerprint(operation, task.answer(task.call()))
     require_agreement(cell_name(problem.shape, operation), f"hmmc ({isa})", answer, expected)
@@ -174,7 +174,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", default="", metavar="REGEX", help="cells to run, such as 'N=64 .*viterbi'")
     add("--short", action="store_true", help="short sequences, in place of the main grid")
-    add("--isa", nargs="+", choices=core.AVAILABLE_ISAS, default=[core.current_isa()])
+    add("--isa", nargs="+", choices=host.AVAILABLE_ISAS, default=[host.current_isa()])
     add("--peer-times", type=Path, metavar="JSON", help="for tuning: reuse these, add any missing")
     add("--peers-only", action="store_true", help="do not run hmmc")
     add("--markdown", type=Path, metavar="FILE", help="write the tables here")

@@ -11,7 +11,9 @@ are direct JAX. Padding the data, moving it to the device and unpadding the resu
 import copy
 import logging
 import os
+import runpy
 from functools import partial
+from importlib.resources import files
 from typing import Any
 
 # One thread, and each scan compiled as a whole loop, which makes smoothing up to 4 times quicker
@@ -24,9 +26,14 @@ os.environ["XLA_FLAGS"] = (
 import jax
 import jax.numpy as jnp
 import numpy as np
-from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_two_filter_smoother
 from hmmlearn import hmm
 from problems import EM_STEPS, Problem, Task
+
+# dynamax's package of models imports dm-tree, which has no build for Python 3.15. Its recursions
+# do not, so they are run as a file of their own.
+recursions = runpy.run_path(str(files("dynamax") / "hidden_markov_model" / "inference.py"))
+hmm_filter, hmm_posterior_mode = recursions["hmm_filter"], recursions["hmm_posterior_mode"]
+hmm_two_filter_smoother = recursions["hmm_two_filter_smoother"]
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)

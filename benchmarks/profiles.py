@@ -16,7 +16,7 @@ import numpy as np
 from pyhmmer import easel, plan7
 from timing import best_time, figure, pin_to_one_core, table
 
-from hmmc._native import core
+from hmmc._native import host
 from hmmc.profile import Profile, read, read_sequences
 from hmmc.profile.alphabets import AMINO
 
@@ -99,7 +99,7 @@ def main() -> None:
 
     pairs = [both_profiles(profile) for profile in profiles]
     print(
-        f"{len(sequences):,} proteins, {sum(map(len, sequences)):,} residues, {core.current_isa()}"
+        f"{len(sequences):,} proteins, {sum(map(len, sequences)):,} residues, {host.current_isa()}"
     )
     header = ["Nodes", "hmmc", "pyhmmer", "Ratio", "pyhmmer, filtered", "Largest difference, bits"]
     print("", table(header, (list(forward_row(*pair, sequences)) for pair in pairs), 0), sep="\n")

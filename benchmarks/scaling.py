@@ -110,7 +110,7 @@ class InNumPy(hmmc.Emissions):
     def statistics(self, x: Any, weights: Any) -> Any:
         return np.array([weights.sum(axis=0), x @ weights])
 
-    def updated(self, statistics: Any) -> "InNumPy":
+    def updated(self, statistics: Any) -> InNumPy:
         return InNumPy(statistics[1] / statistics[0])
 
 

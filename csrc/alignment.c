@@ -7,9 +7,8 @@ DECLARE_KERNEL(struct alignment_kernel, alignment);
 
 hmmc_status hmmc_align(const hmmc_data *data, hmmc_alignment *job)
 {
-    hmmc_isa best = hmmc_best_isa();
     if (!data || !job || !data->values || (unsigned)data->type > HMMC_FLOAT32 || !data->n_rows ||
-        !data->n_features || data->n_sequences != 1 || (unsigned)job->isa > (unsigned)best)
+        !data->n_features || data->n_sequences != 1 || !hmmc_has_isa(job->isa))
         return HMMC_BAD_ARGUMENT;
     if (job->n_targets ? !job->targets || !job->starts || !job->stops || !job->scores
                        : !job->has_blank)
@@ -28,6 +27,6 @@ hmmc_status hmmc_align(const hmmc_data *data, hmmc_alignment *job)
     }
     job->failed_frame = data->n_rows - 1;
     if (job->least_frames > data->n_rows) return HMMC_IMPOSSIBLE;
-    hmmc_isa isa = job->isa == HMMC_ISA_BEST ? best : job->isa;
+    hmmc_isa isa = job->isa == HMMC_ISA_BEST ? hmmc_best_isa() : job->isa;
     return (KERNEL_FOR(isa, alignment))->align(data, job);
 }

@@ -107,14 +107,13 @@ hmmc_status hmmc_model_new(const hmmc_spec *spec, hmmc_model **result)
 {
     if (!result) return HMMC_BAD_ARGUMENT;
     *result = NULL;
-    hmmc_isa best = hmmc_best_isa();
-    if (!spec || (unsigned)spec->isa > (unsigned)best) return HMMC_BAD_ARGUMENT;
+    if (!spec || !hmmc_has_isa(spec->isa)) return HMMC_BAD_ARGUMENT;
     hmmc_status status = check_spec(spec);
     if (status) return status;
 
     hmmc_model *model = calloc(1, sizeof *model);
     if (!model) return HMMC_NO_MEMORY;
-    model->isa = spec->isa == HMMC_ISA_BEST ? best : spec->isa;
+    model->isa = spec->isa == HMMC_ISA_BEST ? hmmc_best_isa() : spec->isa;
     model->engine = KERNEL_FOR(model->isa, engine);
     status = prepare_states(model, spec);
     if (!status) status = hmmc_prepare_transitions(model, spec);

@@ -11,9 +11,8 @@ from manual import Pages
 TITLES = {
     "models": "Models and results",
     "emissions": "Emission families",
-    "learning": "Learning",
+    "fitting": "Fitting",
     "online": "Online",
-    "variants": "Variants",
 }
 
 
@@ -22,7 +21,7 @@ def reference_pages() -> Pages:
     for name in hmmc.__all__:
         package = getattr(hmmc, name).__module__.removeprefix("hmmc.").partition(".")[0]
         pages[package if package in TITLES else "models"].append(entry(hmmc, name))
-    for key in hmmc._IMPORTED_ON_USE:
+    for key in hmmc._OPTIONAL_PARTS:
         module = import_module(f"hmmc.{key}")
         pages[key] = [heading(module.__name__), f".. automodule:: {module.__name__}"]
         pages[key] += [entry(module, name) for name in module.__all__]

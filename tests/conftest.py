@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from hmmc._native import core
+from hmmc._native import host
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -16,21 +16,21 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("round_seed", range(metafunc.config.getoption("rounds")))
 
 
-@pytest.fixture(params=core.AVAILABLE_ISAS)
+@pytest.fixture(params=host.AVAILABLE_ISAS)
 def isa(request):
     """Runs a test once per instruction set. Models built inside it use that set."""
-    before = core.current_isa()
-    core.use_isa(request.param)
+    before = host.current_isa()
+    host.use_isa(request.param)
     yield request.param
-    core.use_isa(before)
+    host.use_isa(before)
 
 
 @pytest.fixture
 def each_isa():
     """For a test whose oracle is slow: `for _ in each_isa()` runs the loop's body on each set."""
-    before = core.current_isa()
-    yield lambda: map(core.use_isa, core.AVAILABLE_ISAS)
-    core.use_isa(before)
+    before = host.current_isa()
+    yield lambda: map(host.use_isa, host.AVAILABLE_ISAS)
+    host.use_isa(before)
 
 
 @pytest.fixture(scope="session")

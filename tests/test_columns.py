@@ -8,7 +8,7 @@ import pytest
 from cases import assert_close
 
 import hmmc
-from hmmc.observations.columns import array_of, is_missing, numbered, read_column
+from hmmc.data.columns import array_of, is_missing, numbered, read_column
 
 MOVES = [[0.8, 0.2], [0.3, 0.7]]
 PAIRS = hmmc.HMM([0.5, 0.5], MOVES, hmmc.Gaussian([[0, 1], [3, 2]], [[1, 2], [2, 1]]))
@@ -38,7 +38,7 @@ def halved(items):
 
 @pytest.fixture(autouse=True)
 def no_column_is_short(monkeypatch):
-    monkeypatch.setattr("hmmc.observations.columns.FEW_ROWS", 0)
+    monkeypatch.setattr("hmmc.data.columns.FEW_ROWS", 0)
 
 
 TEXT_FORMS = [

@@ -14,10 +14,10 @@ from distributed import Client, LocalCluster
 from test_batches import GUESS, LONG, TRUTH, assert_same_fit, draw
 
 import hmmc
-from hmmc.learning.progress import Progress
-from hmmc.learning.source import InMemory
-from hmmc.learning.spread import Part
-from hmmc.observations import read_sequences
+from hmmc.data import read_sequences
+from hmmc.fitting.progress import Progress
+from hmmc.fitting.source import InMemory
+from hmmc.fitting.spread import Part
 
 NAMED = TRUTH.replace(states=["calm", "wild"])
 BRIEF = {"max_iter": 4}

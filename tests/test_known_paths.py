@@ -23,9 +23,9 @@ def test_a_fit_along_a_path_is_that_of_the_search(monkeypatch, family, is_sparse
     x, states = model.sample(200, seed=0)
     options = {"lengths": LENGTHS, "max_iter": 2, "tol": 0, "pseudocount": 0.1, **how}
     options["labels"] = None if "method" in how else states
-    monkeypatch.setattr("hmmc.chains.known.BLOCK", 1)
+    monkeypatch.setattr("hmmc.inference.known.BLOCK", 1)
     found = hmmc.fit(x, model, **options)
-    monkeypatch.setattr("hmmc.learning.source.can_follow", lambda chain: False)
+    monkeypatch.setattr("hmmc.fitting.source.can_follow", lambda chain: False)
     expected = hmmc.fit(x, model, **options)
     assert_close(found.history, expected.history)
     assert_close(found.model.start, expected.model.start)
@@ -52,8 +52,8 @@ def test_a_family_in_numpy_crosses_chunks(monkeypatch, durations):
     model = hmmc.HSMM(*parts, durations) if durations else hmmc.HMM(*parts, end=[0.5, 0.6, 0.7])
     x = 5 * model.sample(300, seed=0)[0] - 4
     x[7] = np.nan
-    monkeypatch.setattr("hmmc.chains.chain.CHUNK_SCORES", 1)
-    monkeypatch.setattr("hmmc.chains.chain.BLOCK_SCORES", 1)
+    monkeypatch.setattr("hmmc.inference.chain.CHUNK_SCORES", 1)
+    monkeypatch.setattr("hmmc.inference.chain.BLOCK_SCORES", 1)
     unit = model.replace(emissions=hmmc.Gaussian([0, 1, 2], [1] * 3))
     models = model.replace(emissions=Shifted()), unit
     assert_close(*(each.best_paths(x, 2)[1].log_prob for each in models))

@@ -198,7 +198,8 @@ except KeyboardInterrupt:
 
 def test_the_instruction_set_can_be_forced():
     program = "import hmmc; print(hmmc.info()['isa'])"
-    assert run_python(program, HMMC_ISA="baseline").stdout == "baseline\n"
+    for isa in hmmc.info()["available_isas"]:
+        assert run_python(program, HMMC_ISA=isa).stdout == f"{isa}\n"
     assert "HMMC_ISA is 'mmx'" in run_python(program, HMMC_ISA="mmx").stderr
 
 

@@ -13,8 +13,8 @@ from cases import KINDS, arguments, assert_close, dense, random_model, random_sc
 
 import hmmc
 from hmmc import reference
-from hmmc.chains.chain import Chain
-from hmmc.model import Model
+from hmmc.inference.chain import Chain
+from hmmc.models.base import Model
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 SENSOR = hmmc.HMM([0.5, 0.5], STICKY, hmmc.Gaussian([0, 3], [1, 2]))

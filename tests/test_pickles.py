@@ -51,8 +51,6 @@ def profile():
 
 
 def released(name):
-    if np.__version__ < "2":
-        pytest.skip("NumPy and SciPy do not read the pickles of their later versions")
     with gzip.open(FOLDER / "0.1.0.pickle.gz") as file:
         pickles = pickle.load(file)
     return pickle.loads(pickles[name])

@@ -29,7 +29,7 @@ def test_a_forecast_is_the_prediction_over_missing_steps(kind):
 def test_long_sequences_are_read_in_chunks(monkeypatch):
     x, lengths = GAUSSIAN.sample(500, seed=0)[0], [3, 300, 64, 133]
     whole = GAUSSIAN.forecast(x, 2, lengths=lengths).probs, GAUSSIAN.residuals(x, lengths=lengths)
-    monkeypatch.setattr("hmmc.chains.chain.CHUNK_SCORES", 1)
+    monkeypatch.setattr("hmmc.inference.chain.CHUNK_SCORES", 1)
     monkeypatch.setattr("hmmc.emissions.marginals.BLOCK", 14)
     assert_close(GAUSSIAN.forecast(x, 2, lengths=lengths).probs, whole[0])
     assert_close(GAUSSIAN.residuals(x, lengths=lengths), whole[1])

@@ -16,7 +16,7 @@ from profile_oracle import (
 )
 
 import hmmc
-from hmmc._native import core
+from hmmc._native import host
 from hmmc.profile import Profile, read, read_sequences
 
 MOVES = ["MM", "MI", "MD", "IM", "II", "DM", "DD"]
@@ -73,7 +73,7 @@ def test_ties_fall_the_same_way_on_every_instruction_set(isa):
     rng = np.random.default_rng(0)
     profile, sequence = random_profile(rng, 37, sharpness=0), random_sequence(rng, 300)
     here = [profile.align(sequence, mode=mode) for mode in ("local", "glocal", "global")]
-    core.use_isa("baseline")
+    host.use_isa(host.AVAILABLE_ISAS[0])
     assert here == [profile.align(sequence, mode=mode) for mode in ("local", "glocal", "global")]
 
 

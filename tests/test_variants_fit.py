@@ -45,7 +45,7 @@ def test_a_fit_reaches_a_maximum_near_the_truth(name):
     assert pickle.loads(pickle.dumps(result)).model == result.model
     assert all(np.any(np.isfinite(e)) for k, e in result.standard_errors().items() if "dur" in k)
 
-    space = hmmc.learning.coordinates.Coordinates(result._best)
+    space = hmmc.fitting.coordinates.Coordinates(result._best)
     for shift in np.vstack([np.eye(len(space.vector)), -np.eye(len(space.vector))]):
         moved = space.at(space.vector + 0.003 * shift).model()
         assert moved.log_likelihood(x).sum() < result.log_likelihood + 1e-6
@@ -97,7 +97,7 @@ def test_a_stationary_start(options):
     result = hmmc.fit(x, hmmc.Poisson(), 3, start="stationary", restarts=1, tol=1e-9, **options)
     start, moves = result.model.start, result.model.transitions
     assert_allclose((start[..., None] * moves).sum(axis=0), start, atol=1e-12)
-    space = hmmc.learning.coordinates.Coordinates(result._best)
+    space = hmmc.fitting.coordinates.Coordinates(result._best)
     for shift in np.vstack([np.eye(len(space.vector)), -np.eye(len(space.vector))]):
         moved = space.at(space.vector + 0.003 * shift).model()
         assert moved.log_likelihood(x).sum() < result.log_likelihood + 1e-6

@@ -14,14 +14,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", compiler: gcc }
-          - { python: "3.13", compiler: clang }
+        compiler: [gcc, clang]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.15"
       - run: .ci/run
         env:
           CC: ${{ matrix.compiler }}

@@ -33,7 +33,7 @@ jobs:
           name: sdist
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: python -m pip install "cibuildwheel~=4.4"
       - run: python -m cibuildwheel hmmc-*.tar.gz
         shell: bash

@@ -50,6 +50,8 @@ const char *hmmc_status_message(hmmc_status status);
 typedef enum { HMMC_ISA_BEST, HMMC_ISA_BASELINE, HMMC_ISA_AVX2, HMMC_ISA_AVX512 } hmmc_isa;
 
 hmmc_isa hmmc_best_isa(void);
+/* Whether this processor runs it, and this build holds its kernels. */
+bool hmmc_has_isa(hmmc_isa isa);
 
 /* ---- Models ---- */
 

@@ -33,3 +33,12 @@ hmmc_isa hmmc_best_isa(void)
 #else
 hmmc_isa hmmc_best_isa(void) { return HMMC_ISA_BASELINE; }
 #endif
+
+bool hmmc_has_isa(hmmc_isa isa)
+{
+    if (isa == HMMC_ISA_BEST) isa = hmmc_best_isa();
+#ifdef HMMC_ONLY_ISA
+    if (isa != HMMC_ONLY_ISA) return false;
+#endif
+    return (unsigned)isa <= (unsigned)hmmc_best_isa();
+}

@@ -14,8 +14,14 @@
 #define KERNEL(name) hmmc_baseline_##name
 #endif
 
-/* The build defines HMMC_X86_KERNELS when it has compiled the AVX2 and AVX-512 kernels. */
-#ifdef HMMC_X86_KERNELS
+/* A build for one machine defines HMMC_ONLY_ISA and its kernels' prefix. Otherwise
+ * HMMC_X86_KERNELS says that it has compiled the AVX2 and AVX-512 kernels too. */
+#ifdef HMMC_ONLY_ISA
+#define JOIN_EXPANDED(prefix, name) prefix##name
+#define JOIN(prefix, name) JOIN_EXPANDED(prefix, name)
+#define DECLARE_KERNEL(type, name) extern const type JOIN(HMMC_ONLY_KERNELS, name)
+#define KERNEL_FOR(isa, name) ((void)(isa), &JOIN(HMMC_ONLY_KERNELS, name))
+#elif defined(HMMC_X86_KERNELS)
 #define DECLARE_KERNEL(type, name) \
     extern const type hmmc_baseline_##name, hmmc_avx2_##name, hmmc_avx512_##name
 #define KERNEL_FOR(isa, name)                       \

@@ -1,8 +1,9 @@
 """Fast, exact hidden Markov models."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
-from hmmc._native import core as _core
+from hmmc._native import host as _host
 from hmmc.alignment import Alignment, align
 from hmmc.emissions import (
     Bernoulli,
@@ -25,14 +26,7 @@ from hmmc.emissions import (
     VonMises,
 )
 from hmmc.errors import ImpossibleSequenceError
-from hmmc.hmm import HMM
-from hmmc.logit import LogitTransitions
-from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
-from hmmc.prediction import Forecast
-from hmmc.results import ExpectedCounts, Path, Segments
-from hmmc.saving.reading import load
-from hmmc.transitions import banded, left_to_right
-from hmmc.variants import (
+from hmmc.models import (
     HSMM,
     HigherOrderHMM,
     MarkovChain,
@@ -40,18 +34,26 @@ from hmmc.variants import (
     NegativeBinomialDurations,
     PoissonDurations,
 )
+from hmmc.models.hmm import HMM
+from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
+from hmmc.prediction import Forecast
+from hmmc.results import ExpectedCounts, Path, Segments
+from hmmc.saving import migration as _migration
+from hmmc.saving.reading import load
+from hmmc.transitions import banded, left_to_right
+from hmmc.transitions.logit import LogitTransitions
 
-if TYPE_CHECKING:
-    from hmmc.learning import (
-        Batch,
-        Batches,
-        FitResult,
-        Selection,
-        StepwiseEM,
-        fit,
-        fit_chain,
-        select_states,
-    )
+# Fitting loads on first use, so that a program that filters starts fast.
+lazy from hmmc.fitting import (
+    Batch,
+    Batches,
+    FitResult,
+    Selection,
+    StepwiseEM,
+    fit,
+    fit_chain,
+    select_states,
+)
 
 __version__ = "0.1.0"
 
@@ -107,26 +109,19 @@ __all__ = [
     "select_states",
 ]
 
-_IMPORTED_ON_USE = ("bayes", "estimators", "dask", "plot", "profile", "reference")
+_migration.install()
+
+_OPTIONAL_PARTS = ("bayes", "estimators", "dask", "plot", "profile", "reference")
 
 
 def info() -> dict[str, Any]:
     """The `version`, the instruction set in use (`isa`), and the `available_isas`."""
-    isas = list(_core.AVAILABLE_ISAS)
-    return {"version": __version__, "isa": _core.current_isa(), "available_isas": isas}
+    isas = list(_host.AVAILABLE_ISAS)
+    return {"version": __version__, "isa": _host.current_isa(), "available_isas": isas}
 
 
 def __getattr__(name: str) -> Any:
-    """Imports fitting and the optional parts on use, so that a program that filters starts fast."""
-    from importlib import import_module
-
-    if name in _IMPORTED_ON_USE:
+    """Imports an optional part on use. A lazy import would fail `help(hmmc)` without its extra."""
+    if name in _OPTIONAL_PARTS:
         return import_module(f"hmmc.{name}")
-    if name not in __all__:
-        raise AttributeError(f"module 'hmmc' has no attribute {name!r}")
-    globals()[name] = getattr(import_module("hmmc.learning"), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    raise AttributeError(f"module 'hmmc' has no attribute {name!r}")

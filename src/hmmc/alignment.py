@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hmmc._native import core
+from hmmc._native import alignment
+from hmmc._native.alignment import MAX_ALIGNED
 from hmmc.arrays import Floats, index_array, require, whole_number
 
 
@@ -48,13 +49,13 @@ def align(log_probs: ArrayLike, targets: ArrayLike, blank: int | None = None) ->
         blank = whole_number("blank", blank, 0, n_classes - 1)
     classes = _check_targets(targets, n_classes, blank)
     count = len(classes)
-    if count * n_frames > core.MAX_ALIGNED:
+    if count * n_frames > MAX_ALIGNED:
         raise ValueError(
             f"{n_frames:,} frames times {count:,} targets is beyond the limit of "
-            f"{core.MAX_ALIGNED:,}: align the recording in parts"
+            f"{MAX_ALIGNED:,}: align the recording in parts"
         )
     spans = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
-    return Alignment(*spans, core.align(frames, classes, blank, *spans))
+    return Alignment(*spans, alignment.align(frames, classes, blank, *spans))
 
 
 def _check_targets(targets: ArrayLike, n_classes: int, blank: int | None) -> NDArray[np.int32]:

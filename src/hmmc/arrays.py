@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Array = NDArray[Any]
 
 SUM_TOLERANCE = 1e-6
 

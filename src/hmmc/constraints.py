@@ -7,7 +7,7 @@ exactly on the edge of its range, such as a probability of 0, is structural: it 
 import numpy as np
 from numpy.typing import NDArray
 
-from hmmc._native.core import shares_of
+from hmmc._native.updates import shares_of
 from hmmc.arrays import Floats
 
 # A fit takes no allowed probability or rate below this. It vanishes in a sum with 1.

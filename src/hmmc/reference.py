@@ -30,8 +30,8 @@ __all__ = [
     "viterbi",
 ]
 
-Vector = Sequence[float]
-Matrix = Sequence[Vector]
+type Vector = Sequence[float]
+type Matrix = Sequence[Vector]
 
 _NAT = 2**80
 _LOWEST = -int(sys.float_info.max) * _NAT  # Anything lower reads as -inf.

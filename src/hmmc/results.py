@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmc.arrays import Array, Floats, object_array
-from hmmc.observations import Encoded, Sequences
+from hmmc.data import Encoded, Sequences
 
 SCAN_ROWS = 2**22
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hmmc._native.core import RowSampler
+from hmmc._native.draws import RowSampler
 from hmmc.arrays import Array, Floats
 
 

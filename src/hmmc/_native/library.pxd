@@ -78,7 +78,7 @@ cdef extern from "hmmc.h" nogil:
         const hmmc_host *host
         size_t failed_sequence, failed_step
 
-    hmmc_isa hmmc_best_isa()
+    c_bool hmmc_has_isa(hmmc_isa)
     hmmc_status hmmc_model_new(const hmmc_spec *spec, hmmc_model **model)
     void hmmc_model_free(hmmc_model *model)
     size_t hmmc_n_statistics(const hmmc_model *model, size_t factor)

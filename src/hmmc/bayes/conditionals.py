@@ -8,7 +8,7 @@ from hmmc.arrays import Array, Floats, require, spread_to
 from hmmc.bayes.priors import Dirichlet, GammaPrior, NormalInverseWishart
 from hmmc.emissions import Gaussian
 from hmmc.emissions.gaussian import check_covariances
-from hmmc.learning.conjugate import Moments, Normals, Rates, Shares, blocks_of
+from hmmc.fitting.conjugate import Moments, Normals, Rates, Shares, blocks_of
 
 TINY = 1e-150  # Nothing allowed is drawn as less.
 FEW_STEPS = 10  # A state with fewer says too little of its spread to scale a prior.
@@ -20,7 +20,7 @@ def read_shares(name: str, prior: Any, like: Floats) -> Shares:
     return Shares(spread_to(f"{name} concentration", given, like.shape, TINY) * (like > 0))
 
 
-def draw_shares(prior: Shares, cells: Array, rng: "np.random.Generator") -> Floats:
+def draw_shares(prior: Shares, cells: Array, rng: np.random.Generator) -> Floats:
     """`cells` are the flat indices that were seen. Logs keep small concentrations from 0."""
     own = prior.concentration
     shapes = np.maximum(own + np.bincount(cells, minlength=own.size).reshape(own.shape), TINY)
@@ -36,7 +36,7 @@ class Symbols:
         self.seen = np.flatnonzero(~np.isnan(x[:, 0]))
         self.symbols = x[self.seen, 0].astype(np.int64)
 
-    def draw(self, family: Any, states: Array, rng: "np.random.Generator") -> Any:
+    def draw(self, family: Any, states: Array, rng: np.random.Generator) -> Any:
         cells = states[self.seen] * family.probs.shape[1] + self.symbols
         return family._with(probs=draw_shares(self.prior, cells, rng))
 
@@ -53,7 +53,7 @@ class Events:
         self.prior = Rates(shape, _read("rate", prior.rate, weak, rates.shape))
         self.columns = np.stack([np.nan_to_num(x), ~np.isnan(x)], axis=1)
 
-    def draw(self, family: Any, states: Array, rng: "np.random.Generator") -> Any:
+    def draw(self, family: Any, states: Array, rng: np.random.Generator) -> Any:
         shape, rate = self.prior
         sums = _sums(states, self.columns, len(shape))
         draws = rng.standard_gamma(shape + sums[:, 0].reshape(shape.shape))
@@ -78,7 +78,7 @@ class Vectors:
         self.seen = np.asarray(~gaps.all(axis=2))
         self.partial = np.flatnonzero((gaps.any(axis=2) & self.seen).any(axis=1))
 
-    def _completed(self, family: Gaussian, states: Array, rng: "np.random.Generator") -> Floats:
+    def _completed(self, family: Gaussian, states: Array, rng: np.random.Generator) -> Floats:
         """Draws what partial rows lack: a free draw, corrected by regression on what is there."""
         if not len(self.partial):
             return self.x
@@ -99,7 +99,7 @@ class Vectors:
         seconds = np.stack([_sums(states, gaps * gaps[..., [k]], n) for k in range(size)], axis=-1)
         return Moments(centres, sizes, np.zeros_like(centres), seconds)
 
-    def draw(self, family: Any, states: Array, rng: "np.random.Generator") -> Any:
+    def draw(self, family: Any, states: Array, rng: np.random.Generator) -> Any:
         prior, moments = self.prior, self._moments(self._completed(family, states, rng), states)
         means, scatter = prior.absorbed(moments)
         scale = prior.scale.max(self.shared, keepdims=True) + scatter.sum(

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
+lazy from xarray import Dataset
 
 from hmmc.arrays import Array, Floats, whole_number
 from hmmc.bayes.conditionals import Events, Symbols, Vectors, draw_shares, read_shares
-from hmmc.chains.alternatives import draw_paths
-from hmmc.chains.chain import Chain
+from hmmc.data import Sequences, read_sequences
 from hmmc.emissions import Categorical, Emissions, Gaussian, Poisson
-from hmmc.hmm import HMM
-from hmmc.learning import fit
-from hmmc.learning.source import InMemory
-from hmmc.model import Model
-from hmmc.observations import Sequences, read_sequences
+from hmmc.fitting import fit
+from hmmc.fitting.source import InMemory
+from hmmc.inference.alternatives import draw_paths
+from hmmc.inference.chain import Chain
+from hmmc.models.base import Model
+from hmmc.models.hmm import HMM
 from hmmc.transitions import Moves
 
 CONDITIONALS = {Categorical: Symbols, Poisson: Events, Gaussian: Vectors}
@@ -49,8 +51,6 @@ class Draws:
 
     def to_xarray(self) -> Any:
         """An `xarray.Dataset`, which ArviZ's functions take. It needs the `bayes` extra."""
-        from xarray import Dataset
-
         axes = {"transitions": ("to_state",), "emissions.probs": ("symbol",)}
         variables = {}
         for name, values in self.posterior.items():
@@ -69,7 +69,7 @@ class Sweeps:
         fitted: HMM,
         priors: Mapping[str, Any],
         threads: int | None,
-        rng: "np.random.Generator",
+        rng: np.random.Generator,
     ) -> None:
         self.sequences, self.threads, self.rng, self.n = sequences, threads, rng, fitted.n_states
         self.encoded, self.bounds = fitted._chain.encode(sequences), sequences.bounds
@@ -120,8 +120,6 @@ class Sweeps:
 
     def _matching(self, path: Array) -> Array:
         """The order of states, within their kinds, in which a path agrees best with the pivot."""
-        from scipy.optimize import linear_sum_assignment
-
         shared = np.array([np.bincount(path, column, self.n) for column in self.pivot.T])
         return linear_sum_assignment(np.where(self.kinds[:, None] == self.kinds, -shared, np.inf))[
             1

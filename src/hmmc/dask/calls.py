@@ -13,10 +13,10 @@ from hmmc import learning
 from hmmc.arrays import object_array, state_type
 from hmmc.dask.grouping import Grouped, frame_of, unless_empty
 from hmmc.dask.partitions import Partitions
+from hmmc.data.columns import array_of
 from hmmc.emissions import Emissions
-from hmmc.learning.survey import names_columns, split_inputs
-from hmmc.model import Model
-from hmmc.observations.columns import array_of
+from hmmc.fitting.survey import names_columns, split_inputs
+from hmmc.models.base import Model
 
 
 def fit(

@@ -15,7 +15,7 @@ import pandas as pd
 
 from hmmc.arrays import Array
 from hmmc.dask.partitions import Partitions
-from hmmc.observations.table import column_of
+from hmmc.data.table import column_of
 
 
 class Grouped:

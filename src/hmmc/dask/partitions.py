@@ -4,14 +4,13 @@ import pickle
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import dask
 
-from hmmc.learning.batches import Pieces, Step, join_present, take_step
+from hmmc.fitting.batches import Pieces, Step, join_present, take_step
 
-T = TypeVar("T")
 FAN_IN = 16  # Results that one task joins. The tree is fixed, so the sums are reproducible.
 
 
@@ -27,10 +26,10 @@ class Partitions(Pieces):
         run = dask.delayed(partial(_run, cloudpickle.dumps(step)))
         return [run(number, part) for number, part in enumerate(self.parts)]
 
-    def mapped(self, step: Step) -> "Partitions":
+    def mapped(self, step: Step) -> Partitions:
         return Partitions(list(dask.persist(*self.each(step))))
 
-    def folded(self, step: Callable[[int, Any], T], join: Callable[[T, T], T]) -> T | None:
+    def folded[T](self, step: Callable[[int, Any], T], join: Callable[[T, T], T]) -> T | None:
         results, joined = self.each(step), dask.delayed(partial(_join_all, join))
         while len(results) > 1:
             results = [joined(*results[k : k + FAN_IN]) for k in range(0, len(results), FAN_IN)]
@@ -41,5 +40,5 @@ def _run(packed: bytes, number: int, part: Any) -> Any:
     return take_step(pickle.loads(packed), "partition", number, part)
 
 
-def _join_all(join: Callable[[T, T], T], *results: T | None) -> T | None:
+def _join_all[T](join: Callable[[T, T], T], *results: T | None) -> T | None:
     return reduce(partial(join_present, join), results)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native.core import sort_by_number
+from hmmc._native.rows import sort_by_number
 from hmmc.arrays import Array, Floats
+from hmmc.data import BadRowError, Encoded, Table
+from hmmc.data.columns import Coded, Column, is_missing, numbered, spelled_out
 from hmmc.emissions.rare import RARE, classes_of, is_class
-from hmmc.observations import BadRowError, Encoded, Table
-from hmmc.observations.columns import Coded, Column, is_missing, numbered, spelled_out
 
 UNKNOWN = -1.0
 MISSING = np.nan

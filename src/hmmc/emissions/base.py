@@ -25,10 +25,10 @@ import numpy as np
 
 from hmmc.arrays import Array, Floats
 from hmmc.constraints import KINDS, Constraint
+from hmmc.data import Encoded, Sequences, Table
+from hmmc.data.inputs import Context, Inputs
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Marginals
-from hmmc.observations import Encoded, Sequences, Table
-from hmmc.observations.inputs import Context, Inputs
 from hmmc.value import Value, given
 
 
@@ -48,7 +48,7 @@ class Setting(NamedTuple):
     floors: Any = None  # What `_floors` returned.
     is_flat: bool = False  # Whether the encoded observations are (T,), though `x` is (T, 1).
 
-    def part(self, prefix: str, floors: Any) -> "Setting":
+    def part(self, prefix: str, floors: Any) -> Setting:
         """For the part of a product whose parameters' names begin with `prefix`."""
         own = (name.removeprefix(prefix) for name in self.fixed if name.startswith(prefix))
         return Setting(frozenset(own), self.pseudocount, floors, True)
@@ -82,7 +82,7 @@ class Emissions(Marginals):
         """
         raise NotImplementedError(f"{type(self).__name__} must define log_density")
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """One observation for each of `states`."""
         raise NotImplementedError(f"{type(self).__name__} cannot be sampled")
 
@@ -90,7 +90,7 @@ class Emissions(Marginals):
         """What fitting needs of a chunk `x` with (T, N) `weights`. Chunks' results are added."""
         raise NotImplementedError(f"{type(self).__name__} must define statistics to be fitted")
 
-    def updated(self, statistics: Floats) -> "Emissions":
+    def updated(self, statistics: Floats) -> Emissions:
         """The M-step: a new instance that best explains the summed `statistics`."""
         raise NotImplementedError(f"{type(self).__name__} must define updated to be fitted")
 
@@ -122,7 +122,7 @@ class Emissions(Marginals):
         """The keys of `parameters` that `fixed=["emissions.<name>"]` means."""
         return [key for key in self.parameters if name == key or key.startswith(f"{name}.")]
 
-    def _bound(self, table: Table) -> "Emissions":
+    def _bound(self, table: Table) -> Emissions:
         """This family, fit to meet `table`, which may be huge and is not yet checked.
 
         A template gives one state, with a feature axis only if the table has one. A family with
@@ -149,8 +149,8 @@ class Emissions(Marginals):
         return x
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
-    ) -> "Emissions":
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
+    ) -> Emissions:
         """Rough parameters, if row t of `x` came from `states[t]`. See `state_moments`.
 
         A state may have no rows. No valid observation may be impossible in any state.
@@ -161,7 +161,7 @@ class Emissions(Marginals):
         rows = x[seen, 0] if setting.is_flat else x[seen]
         return self.updated(np.asarray(self.statistics(rows, weights[seen])))
 
-    def _updated(self, statistics: list[Floats], setting: Setting) -> "Emissions":
+    def _updated(self, statistics: list[Floats], setting: Setting) -> Emissions:
         """The M-step, from one flat array for each factor, or else the sum of `statistics`.
 
         The statistics were gathered under `self`. The step need not maximise (Newton or ECM steps
@@ -185,7 +185,7 @@ class Emissions(Marginals):
 
     def _completed(
         self, table: Table, statistics: Callable[[], list[Floats]], setting: Setting
-    ) -> "Emissions":
+    ) -> Emissions:
         """A last touch after EM, for what the likelihood cannot teach. Usually itself."""
         return self
 
@@ -203,7 +203,7 @@ class Emissions(Marginals):
         """The kernels that score this family, or None if `log_density` does."""
         return None
 
-    def _parts(self, n_features: int) -> "list[tuple[Emissions, slice]]":
+    def _parts(self, n_features: int) -> list[tuple[Emissions, slice]]:
         """The families that this is the product of, each with the features that it reads."""
         return [(self, slice(0, n_features))]
 
@@ -219,11 +219,11 @@ class Emissions(Marginals):
         """Like `_encode`, with the inputs and earlier values that a conditional family needs."""
         return self._encode(table)
 
-    def _sample_in(self, states: Array, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+    def _sample_in(self, states: Array, rng: np.random.Generator, inputs: Inputs | None) -> Array:
         """Like `sample`, for one sequence with these inputs."""
         return self.sample(states, rng)
 
-    def _for_inputs(self, inputs: Inputs | None) -> "Emissions":
+    def _for_inputs(self, inputs: Inputs | None) -> Emissions:
         """This family, or a template that knows which of these inputs it will read."""
         return self
 

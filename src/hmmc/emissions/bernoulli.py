@@ -28,7 +28,7 @@ class Bernoulli(ScalarFamily):
     def __init__(self, probs: ArrayLike | None = None) -> None:
         self._take(probs=probs)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return rng.binomial(1, parameters[0])
 
     def mean(self) -> Floats:

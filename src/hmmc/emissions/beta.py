@@ -37,7 +37,7 @@ class Beta(ScalarFamily):
     def __init__(self, alphas: ArrayLike | None = None, betas: ArrayLike | None = None) -> None:
         self._take(alphas=alphas, betas=betas)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return np.clip(rng.beta(parameters[0], parameters[1]), POSITIVE_DOUBLES[0], 1 - 2**-53)
 
     def mean(self) -> Floats:

@@ -9,16 +9,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc._native.core import RowSampler
+from hmmc._native.draws import RowSampler
 from hmmc.arrays import Array, Floats, object_array, one_of, probability_rows
 from hmmc.constraints import SIMPLEX
+from hmmc.data import Encoded, Table
+from hmmc.data.columns import as_numbers, is_missing
+from hmmc.data.table import floats_of
 from hmmc.emissions.alphabet import Alphabet, distinct_items, first_two_rows, symbols_in, tally
 from hmmc.emissions.base import Factor, Family, Setting, shown
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.rare import RARE, is_class, with_classes
-from hmmc.observations import Encoded, Table
-from hmmc.observations.columns import as_numbers, is_missing
-from hmmc.observations.table import floats_of
 from hmmc.sampling import row_sampler
 
 MOST_SYMBOLS = 2**24  # That a fit infers from the largest integer.
@@ -99,7 +99,7 @@ class Categorical(Family):
     def _sampler(self) -> RowSampler:
         return row_sampler(self.probs)
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self._named(self._sampler.draw(np.ascontiguousarray(states, np.int32), rng))
 
     def _named(self, indices: Array) -> Array:
@@ -175,7 +175,7 @@ class Categorical(Family):
         return points
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         seen, count = ~np.isnan(x[:, 0]), self.probs.shape[1]
         cells = states[seen] * count + x[seen, 0].astype(np.int64)

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, distributions, float_array, require_shape, whole_number
 from hmmc.constraints import SIMPLEX
+from hmmc.data import BadRowError, Encoded, Sequences, Table
+from hmmc.data.table import floats_of
 from hmmc.emissions.base import Factor, Family, Setting
 from hmmc.emissions.categorical import Categorical
-from hmmc.observations import BadRowError, Encoded, Sequences, Table
-from hmmc.observations.table import floats_of
 
 MOST_ORDER = 24
 MOST_ENTRIES = 2**24  # In one state's table.
@@ -118,7 +118,7 @@ class ContextCategorical(Family):
         indices = indexed._indices(Table(np.asarray(x, np.float64)))
         return super().log_density(self._codes(indices, np.zeros(1, np.int64)))
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """One sequence, along the path `states`."""
         m, rows = self.probs.shape[-1], self._factors(0)[0].parameters
         cumulative = rows.reshape(len(rows), -1, m).cumsum(axis=2)
@@ -151,7 +151,7 @@ class ContextCategorical(Family):
         return self._plain._points(x)
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         even = np.broadcast_to(self.probs[:1], (n_states, *self.probs.shape[1:]))
         wide = self._plain._with(probs=np.ones((1, self._firsts[-1])))

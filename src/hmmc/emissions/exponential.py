@@ -25,7 +25,7 @@ class Exponential(ScalarFamily):
     def __init__(self, rates: ArrayLike | None = None) -> None:
         self._take(rates=rates)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return rng.exponential(1 / parameters[0])
 
     def mean(self) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
+from hmmc.data import Table
 from hmmc.emissions.base import Emissions, Setting, by_feature, shown
 from hmmc.emissions.bernoulli import chance
 from hmmc.emissions.estimation import state_means
@@ -21,7 +22,6 @@ from hmmc.emissions.scalar import (
 )
 from hmmc.emissions.shapes import recentred_gap, shape_with_gap, shape_with_mean_log
 from hmmc.emissions.tails import gamma_tails, within
-from hmmc.observations import Table
 
 
 class Gamma(ScalarFamily):
@@ -68,7 +68,7 @@ class Gamma(ScalarFamily):
             "To allow zeros, give zero_mass= or fit Gamma(zero_inflated=True)"
         )
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         draws = rng.gamma(parameters[0], parameters[1]).clip(*POSITIVE_DOUBLES)
         return draws * (rng.random(draws.shape) >= parameters[2]) if self.zero_inflated else draws
 

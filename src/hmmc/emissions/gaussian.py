@@ -6,21 +6,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc._native.core import (
+from hmmc._native.rows import sort_by_number
+from hmmc._native.updates import (
     MOST_ELIMINATED_FEATURES,
     all_exceed,
     diagonal_moments,
     full_moments,
-    sort_by_number,
 )
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
+from hmmc.data import Table
+from hmmc.data.columns import reordered
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
 from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments, variance_floors
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import normal_tails
-from hmmc.observations import Table
-from hmmc.observations.columns import reordered
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
 MAX_FULL_FEATURES = 2048
@@ -93,7 +93,7 @@ class Gaussian(Family):
     def parameters(self) -> dict[str, Floats]:
         return {"means": self.means} | self._spread if self._spread else {}
 
-    def replace(self, **parts: Any) -> "Gaussian":
+    def replace(self, **parts: Any) -> Gaussian:
         kept = self._arguments()
         if not self._spread.keys() >= parts.keys() & {"variances", "covariances"}:
             kept = {k: v for k, v in kept.items() if k not in {*self._spread, "covariance"}}
@@ -109,7 +109,7 @@ class Gaussian(Family):
         kernel = "gaussian" if self._is_diagonal else "gaussian_full"
         return [Factor(kernel, means.shape[1], np.concatenate([means, spread], axis=1))]
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Floats:
+    def sample(self, states: Array, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal((len(states), *self.means.shape[1:]))
         if self._is_diagonal:
             noise *= np.sqrt(self.variances).take(states, axis=0)
@@ -145,7 +145,7 @@ class Gaussian(Family):
         is_spread = name in ("variances", "covariances")
         return list(self._spread) if is_spread else super()._parameters_named(name)
 
-    def _bound(self, table: Table) -> "Gaussian":
+    def _bound(self, table: Table) -> Gaussian:
         """Holds variances or covariances, whichever `covariance` says are to be fitted."""
         bound = self
         if self.is_template:
@@ -169,7 +169,7 @@ class Gaussian(Family):
         return floors
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         with np.errstate(over="ignore", invalid="ignore"):
             means, variances = state_moments(x, states, n_states)

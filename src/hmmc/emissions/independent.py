@@ -10,12 +10,12 @@ import numpy as np
 
 from hmmc.arrays import Array, Floats, object_array
 from hmmc.constraints import Constraint
+from hmmc.data import BadRowError, Encoded, Table
+from hmmc.data.inputs import Context, Inputs
+from hmmc.data.table import as_rows
 from hmmc.emissions.base import Emissions, Factor, Family, Setting
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.log_scores import LogScores
-from hmmc.observations import BadRowError, Encoded, Table
-from hmmc.observations.inputs import Context, Inputs
-from hmmc.observations.table import as_rows
 
 
 class Independent(Family):
@@ -236,11 +236,11 @@ class Independent(Family):
                 each.append(np.zeros(0))
         return object_array(each)
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """(T, D): of objects, if some are not numbers."""
         return self._sample_in(states, rng, None)
 
-    def _sample_in(self, states: Array, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+    def _sample_in(self, states: Array, rng: np.random.Generator, inputs: Inputs | None) -> Array:
         draws = [np.asarray(part._sample_in(states, rng, inputs)) for part in self._families]
         is_numeric = all(own.dtype.kind in "biuf" for own in draws)
         return np.column_stack(draws if is_numeric else [own.astype(object) for own in draws])
@@ -322,7 +322,7 @@ class Independent(Family):
             yield part, span, own._replace(is_flat=span.stop - span.start == 1)
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         return self._of(
             [

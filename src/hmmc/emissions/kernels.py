@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native import core
+from hmmc._native import engine
 from hmmc.arrays import Floats
 
 
@@ -14,16 +14,16 @@ class Kernels:
 
     def __init__(self, factors: Sequence[Any], n_states: int) -> None:
         one, column = np.ones(1), np.zeros(1, np.int32)
-        self.native = core.NativeChain(one, one, None, None, None, column, n_states, factors)
+        self.native = engine.NativeChain(one, one, None, None, None, column, n_states, factors)
         self.n_states = n_states
 
     def scores(self, rows: Floats) -> Floats | None:
         """(T, N) log densities, or None if a row is refused."""
         scores = np.empty((len(rows), self.n_states))
-        return scores if core.run_densities(self.native, rows, scores) else None
+        return scores if engine.run_densities(self.native, rows, scores) else None
 
     def accepts(self, rows: Floats) -> bool:
-        return core.run_densities(self.native, rows)
+        return engine.run_densities(self.native, rows)
 
     def first_refused(self, rows: Floats) -> int:
         low, high = 0, len(rows)
@@ -35,5 +35,7 @@ class Kernels:
     def statistics(self, rows: Floats, weights: Floats) -> Floats:
         """Of rows that `scores` has accepted."""
         sums = np.zeros(sum(self.native.statistics_sizes))
-        core.run_densities(self.native, rows, None, np.ascontiguousarray(weights, np.float64), sums)
+        engine.run_densities(
+            self.native, rows, None, np.ascontiguousarray(weights, np.float64), sums
+        )
         return sums

@@ -40,7 +40,7 @@ class LogNormal(ScalarFamily):
     ) -> None:
         self._take(log_means=log_means, log_variances=log_variances)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return rng.lognormal(parameters[0], np.sqrt(parameters[1])).clip(*POSITIVE_DOUBLES)
 
     def mean(self) -> Floats:

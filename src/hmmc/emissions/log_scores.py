@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hmmc._native.core import MAX_STATES
+from hmmc._native.engine import MAX_STATES
 from hmmc.arrays import Array, index_array
+from hmmc.data import Encoded, Table
 from hmmc.emissions.base import Factor, Family, shown
-from hmmc.observations import Encoded, Table
 
 
 class LogScores(Family):

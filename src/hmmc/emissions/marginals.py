@@ -5,12 +5,13 @@ side, so that neither rounds to 0 or 1.
 """
 
 import numpy as np
+lazy from scipy.special import ndtri_exp
 
 from hmmc.arrays import Array, Floats
-from hmmc.observations.columns import numbered
+from hmmc.data.columns import numbered
 
 # log P(X <= x) and log P(X > x).
-Tails = tuple[Floats, Floats]
+type Tails = tuple[Floats, Floats]
 
 # Tails are computed for about this many values and states at a time.
 BLOCK = 2**16
@@ -99,8 +100,6 @@ class Marginals:
 
     def _residuals(self, probs: Floats, x: Floats) -> Floats:
         """(T, D): the normal score of `x` (T, D) in the blend, at the middle of any jump."""
-        from scipy.special import ndtri_exp
-
         scores = np.empty(x.shape)
         with np.errstate(all="ignore"):
             for rows in _blocks(probs, x.shape[1]):

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.cluster.vq import kmeans, vq
 
 from hmmc.arrays import (
     Array,
@@ -15,11 +16,11 @@ from hmmc.arrays import (
     whole_number,
 )
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, SIMPLEX, Constraint, Shared
+from hmmc.data import Table
 from hmmc.emissions.base import Factor, Family, Setting
 from hmmc.emissions.estimation import state_moments
 from hmmc.emissions.gaussian import Gaussian, check_covariances
 from hmmc.emissions.marginals import Tails
-from hmmc.observations import Table
 from hmmc.sampling import row_sampler
 from hmmc.value import given
 
@@ -112,7 +113,7 @@ class GaussianMixture(Family):
         options = given(covariance=self.covariance, min_variance=self.min_variance)
         return (self.parameters or given(n_components=self.n_components)) | options
 
-    def replace(self, **parts: Any) -> "GaussianMixture":
+    def replace(self, **parts: Any) -> GaussianMixture:
         kept = self._arguments()
         for new, old in ("variances", "covariances"), ("covariances", "variances"):
             if new in parts and old in kept:
@@ -124,7 +125,7 @@ class GaussianMixture(Family):
         rows = np.concatenate([self.weights, rows.reshape(len(self.weights), -1)], axis=1)
         return [Factor(f"{kernel}_mixture", n_features, rows)]
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Floats:
+    def sample(self, states: Array, rng: np.random.Generator) -> Floats:
         own = np.ascontiguousarray(states, np.int32)
         chosen = row_sampler(self.weights).draw(own, rng)
         return self._components.sample(own * self.n_components + chosen, rng)
@@ -171,11 +172,9 @@ class GaussianMixture(Family):
         return self._components._floors(x, is_given)
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         """k-means shares each state's rows among its components."""
-        from scipy.cluster.vq import kmeans, vq
-
         count = self.n_components
         with np.errstate(over="ignore", invalid="ignore"):
             means, variances = state_moments(x, states, n_states)

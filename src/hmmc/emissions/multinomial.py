@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, probability_rows, whole_number
 from hmmc.constraints import SIMPLEX
+from hmmc.data import Table
 from hmmc.emissions.base import Emissions, Factor, Family, Setting, shown
 from hmmc.emissions.estimation import state_means
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import beta_tails, within
-from hmmc.observations import Table
 
 
 class Multinomial(Family):
@@ -44,7 +44,7 @@ class Multinomial(Family):
     def _problem_with(self, row: Table) -> str:
         return f"{shown(row)} is not a row of counts (whole numbers from 0 to 2**52 - 1)"
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         probs = self.probs / self.probs.sum(axis=1, keepdims=True)
         return rng.multinomial(self.n_trials or 1, probs.take(states, axis=0))
 
@@ -73,7 +73,7 @@ class Multinomial(Family):
         return np.sqrt(x / np.maximum(np.nansum(x, axis=1, keepdims=True), 1))
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         means = state_means(x, states, n_states)
         means += 0.05 * means.mean(axis=0)

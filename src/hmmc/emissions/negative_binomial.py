@@ -32,7 +32,7 @@ class NegativeBinomial(ScalarFamily):
     def __init__(self, means: ArrayLike | None = None, sizes: ArrayLike | None = None) -> None:
         self._take(means=means, sizes=sizes)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         means, sizes = parameters
         return rng.poisson(rng.gamma(sizes, means / sizes))
 

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, float_array, require
 from hmmc.constraints import LEAST
+from hmmc.data import Table
 from hmmc.emissions.base import Factor, Family, Setting, by_feature, shown
 from hmmc.emissions.estimation import averages, state_means
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.tails import gamma_tails, within
-from hmmc.observations import Table
 
 
 class Poisson(Family):
@@ -36,7 +36,7 @@ class Poisson(Family):
     def _problem_with(self, row: Table) -> str:
         return f"{shown(row)} is not a count (a whole number from 0 to 2**52 - 1)"
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(self.rates.take(states, axis=0))
 
     def mean(self) -> Floats:
@@ -50,7 +50,7 @@ class Poisson(Family):
         return np.sqrt(x)
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         means = state_means(x, states, n_states)
         return self._shaped(rates=np.maximum(means, 0.01 * means.mean(axis=0) + LEAST))

@@ -6,16 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc._native import core
+from hmmc._native.updates import add_lags, regress
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape, whole_number
 from hmmc.constraints import POSITIVE, REAL, Constraint, Shared
-from hmmc.emissions.base import Emissions, Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, state_means, variance_floors
-from hmmc.emissions.kernels import Kernels
-from hmmc.emissions.marginals import Tails
-from hmmc.emissions.tails import normal_tails
-from hmmc.observations import BadRowError, Encoded, Table
-from hmmc.observations.inputs import (
+from hmmc.data import BadRowError, Encoded, Table
+from hmmc.data.inputs import (
     MOST_INPUTS,
     Columns,
     Context,
@@ -23,6 +18,11 @@ from hmmc.observations.inputs import (
     read_columns,
     require_inputs,
 )
+from hmmc.emissions.base import Emissions, Factor, Family, Setting, by_feature
+from hmmc.emissions.estimation import NO_WEIGHT, state_means, variance_floors
+from hmmc.emissions.kernels import Kernels
+from hmmc.emissions.marginals import Tails
+from hmmc.emissions.tails import normal_tails
 
 
 class Regression(Family):
@@ -132,13 +132,13 @@ class Regression(Family):
             return np.empty((len(needed), 0))
         return require_inputs(inputs, "Regression").read(self.columns, self.n_inputs, needed)
 
-    def _sample_in(self, states: Array, rng: "np.random.Generator", inputs: Inputs | None) -> Array:
+    def _sample_in(self, states: Array, rng: np.random.Generator, inputs: Inputs | None) -> Array:
         """The values before the first count as 0."""
         slopes = by_feature(self.coefficients)
         covariates = self._covariates(inputs, np.ones(len(states), bool))
         y = rng.normal(self.intercepts[states], np.sqrt(self.variances)[states])
         y += np.einsum("tp,tp->t", covariates, slopes[states, self.lags :])
-        core.add_lags(y, states.astype(np.int64), slopes[:, : self.lags])
+        add_lags(y, states.astype(np.int64), slopes[:, : self.lags])
         if (lost := ~np.isfinite(y)).any():
             raise BadRowError(int(lost.argmax()), "the sample overflows, as explosive lags make it")
         return y
@@ -183,7 +183,7 @@ class Regression(Family):
         return np.column_stack([left, x[:, 0]])
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         return self._fitted(x, states, n_states, setting)
 
@@ -204,7 +204,7 @@ class Regression(Family):
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         rows, fixed = self._rows.copy(), setting.fixed
         free = "intercepts" not in fixed, "coefficients" not in fixed, "variances" not in fixed
-        core.regress(statistics[0], rows, *free, self.tied_variance, setting.floors, NO_WEIGHT)
+        regress(statistics[0], rows, *free, self.tied_variance, setting.floors, NO_WEIGHT)
         size = rows.shape[1] // 2
         return self._with(
             intercepts=rows[:, 0],

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hmmc.arrays import Array, Floats, float_array, require, require_shape
+from hmmc.data import Table
 from hmmc.emissions.base import Factor, Family, Setting, by_feature, shown
 from hmmc.emissions.estimation import NO_WEIGHT, variance_floors
-from hmmc.observations import Table
 
 # The range of a rate, scale or shape that the kernels take.
 SMALLEST, LARGEST = 1e-150, 1e150
@@ -15,8 +15,8 @@ POSITIVE_DOUBLES = (5e-324, 1.7e308)  # Holds a draw that would round to 0 or in
 RANGES = {"positive": (SMALLEST, LARGEST), "probability": (0.0, 1.0)}
 
 # The least and the most that a fit may give each parameter: a number, or one for each feature.
-Limits = dict[str, tuple[Any, Any]]
-Values = dict[str, Floats]
+type Limits = dict[str, tuple[Any, Any]]
+type Values = dict[str, Floats]
 
 
 def most_precision(x: Floats) -> Floats:
@@ -44,7 +44,7 @@ class ScalarFamily(Family):
     support: ClassVar[str] = "finite"  # Completes "the value is not ...".
     may_be_zero: ClassVar[tuple[str, ...]] = ()  # Though "positive". A fit keeps such a zero.
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         """One value for each entry of the parameters."""
         raise NotImplementedError
 
@@ -93,7 +93,7 @@ class ScalarFamily(Family):
     def _problem_with(self, row: Table) -> str:
         return f"{shown(row)} is not {self.support}"
 
-    def sample(self, states: Array, rng: "np.random.Generator") -> Array:
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self._draw(rng, *(value.take(states, axis=0) for value in self.parameters.values()))
 
     def _floors(self, x: Floats, is_given: bool) -> Limits:
@@ -112,7 +112,7 @@ class ScalarFamily(Family):
         return value if limits is None else np.minimum(np.maximum(value, limits[0]), limits[1])
 
     def _started(
-        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: "np.random.Generator"
+        self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
         with np.errstate(all="ignore"):
             guess = self._guess(x, states, n_states)

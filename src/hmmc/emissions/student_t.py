@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import betaln
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting
@@ -35,7 +36,7 @@ class StudentT(ScalarFamily):
     ) -> None:
         self._take(locations=locations, scales=scales, dofs=dofs)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         locations, scales, dofs = parameters
         return locations + scales * rng.standard_t(dofs).clip(-LARGEST, LARGEST)
 
@@ -47,8 +48,6 @@ class StudentT(ScalarFamily):
         return locations[:, 0], scales[:, 0] ** 2
 
     def _log_tails(self, x: Floats) -> Tails:
-        from scipy.special import betaln
-
         locations, scales, dofs = self._columns
         distance, width, half = x - locations, scales * np.sqrt(dofs), np.full_like(dofs, 0.5)
         square = (distance / width) ** 2

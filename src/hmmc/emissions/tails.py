@@ -7,6 +7,16 @@ fraction, which so far from the centre converges in a few terms.
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.special import (
+    betainc,
+    betaincc,
+    betaln,
+    gammainc,
+    gammaincc,
+    gammaln,
+    log_ndtr,
+    ndtr,
+)
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.marginals import Tails
@@ -16,8 +26,6 @@ DEPTH = 24
 
 
 def normal_tails(z: Floats) -> Tails:
-    from scipy.special import log_ndtr, ndtr
-
     outer_z, is_low = -np.abs(z), z < 0
     outer = ndtr(outer_z)
     smaller, larger = _log_of(outer, log_ndtr, outer_z), np.log1p(-outer)
@@ -26,8 +34,6 @@ def normal_tails(z: Floats) -> Tails:
 
 def gamma_tails(shape: Floats, x: Floats) -> Tails:
     """Of a gamma with scale 1."""
-    from scipy.special import gammainc, gammaincc
-
     x = x.clip(0, np.finfo(np.float64).max)
     lower = gammainc(shape, x)
     upper = _log_of(_complement(lower, gammaincc, shape, x), _far_upper_gamma, shape, x)
@@ -36,8 +42,6 @@ def gamma_tails(shape: Floats, x: Floats) -> Tails:
 
 def beta_tails(a: Floats, b: Floats, x: Floats, rest: Floats) -> Tails:
     """`rest` is 1 - x. Only the smaller of the two has all its digits, so SciPy gets that."""
-    from scipy.special import betainc, betaincc
-
     flip = rest < x
     arguments = np.where(flip, b, a), np.where(flip, a, b), np.minimum(x, rest)
     near = betainc(*arguments)
@@ -69,8 +73,6 @@ def _log_of(tail: Floats, far: Callable[..., Floats], *arguments: Floats) -> Flo
 
 
 def _log_gamma_power(a: Floats, x: Floats) -> Floats:
-    from scipy.special import gammaln
-
     return a * np.log(x) - x - gammaln(a)
 
 
@@ -89,8 +91,6 @@ def _far_upper_gamma(a: Floats, x: Floats) -> Floats:
 
 
 def _far_beta(a: Floats, b: Floats, x: Floats, rest: Floats) -> Floats:
-    from scipy.special import betaln
-
     fraction = np.ones_like(x)
     for k in range(DEPTH, -1, -1):
         fraction = 1 + (k + 1) * (b - k - 1) * x / (a + 2 * k + 1) / (a + 2 * k + 2) / fraction

@@ -4,6 +4,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.special import i0e, i1e
 
 from hmmc.arrays import Array, Floats
 from hmmc.constraints import LEAST, wrapped
@@ -37,7 +38,7 @@ class VonMises(ScalarFamily):
     ) -> None:
         self._take(means=means, concentrations=concentrations)
 
-    def _draw(self, rng: "np.random.Generator", *parameters: Floats) -> Array:
+    def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return wrapped(_principal(parameters[0]) + rng.vonmises(0, parameters[1]))
 
     def mean(self) -> Floats:
@@ -104,8 +105,6 @@ def _principal(angles: Floats) -> Floats:
 
 def _resultant(concentrations: Floats) -> Floats:
     """The mean cosine of the angle from the mean."""
-    from scipy.special import i0e, i1e
-
     return i1e(concentrations) / i0e(concentrations)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from hmmc.arrays import SUM_TOLERANCE, Floats, float_array, probability_rows, spread_to
+from hmmc.data import Sequences, read_sequences
 from hmmc.emissions import LogScores
-from hmmc.learning.conjugate import Shares
-from hmmc.observations import Sequences, read_sequences
+from hmmc.fitting.conjugate import Shares
 
 LOOSE_SUM = 1.001e-5  # hmmlearn takes a sum this far from 1.
 NUMBERS = LogScores()  # Stands for any family that reads all columns as numbers.
@@ -49,7 +49,7 @@ def share_priors(estimator: Any, part: str, argument: str, like: Floats) -> dict
     return {} if (concentration == 1).all() else {part: Shares(concentration)}
 
 
-def generator_of(random_state: Any) -> "np.random.Generator":
+def generator_of(random_state: Any) -> np.random.Generator:
     """None draws a seed from NumPy's global state, as everywhere in scikit-learn."""
     if isinstance(random_state, int | np.integer | np.random.Generator):
         return np.random.default_rng(random_state)

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from hmmc._native.core import MAX_DENSE_STATES
+from hmmc._native.engine import MAX_DENSE_STATES
 from hmmc.arrays import Array, Floats, one_of, require_shape, whole_number
+from hmmc.data import Sequences, Table
 from hmmc.emissions import Emissions, LogScores
 from hmmc.estimators.arguments import (
     column_names,
@@ -21,17 +22,16 @@ from hmmc.estimators.arguments import (
 )
 from hmmc.estimators.monitor import ConvergenceMonitor
 from hmmc.estimators.training import Priors, Training
-from hmmc.hmm import HMM
-from hmmc.learning import fit
-from hmmc.learning.candidate import PREFIX
-from hmmc.learning.climb import Pace
-from hmmc.learning.conjugate import Shares
-from hmmc.learning.markov import PARTS
-from hmmc.observations import Sequences, Table
+from hmmc.fitting import fit
+from hmmc.fitting.candidate import PREFIX
+from hmmc.fitting.climb import Pace
+from hmmc.fitting.conjugate import Shares
+from hmmc.fitting.markov import PARTS
+from hmmc.models.hmm import HMM
 
 # Each estimator's latest model, and the bytes that it was built from. Comparing those takes a
 # microsecond and sees edits in place. It is kept here so that predicting changes no estimator.
-_BUILT: "WeakKeyDictionary[BaseHMM, tuple[list[Any], HMM]]" = WeakKeyDictionary()
+_BUILT: WeakKeyDictionary[BaseHMM, tuple[list[Any], HMM]] = WeakKeyDictionary()
 
 CHAIN = {"s": "startprob_", "t": "transmat_"}
 
@@ -247,7 +247,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         return Pace(whole_number("n_iter", self.n_iter, 0), max(float(self.tol), 0.0), True)
 
     def _first_model(
-        self, sequences: Sequences, given: dict[str, Array], rng: "np.random.Generator"
+        self, sequences: Sequences, given: dict[str, Array], rng: np.random.Generator
     ) -> HMM:
         """What is not given is even, or else the same in every state."""
         n = self.n_components

@@ -11,12 +11,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from hmmc.arrays import Array, Floats, probability_rows, require_shape
+from hmmc.data import Sequences
 from hmmc.emissions import Categorical
 from hmmc.estimators.arguments import column_names, sequences_of
 from hmmc.estimators.base import BaseHMM
 from hmmc.estimators.discrete import CategoricalHMM
 from hmmc.estimators.gaussian import GaussianHMM
-from hmmc.observations import Sequences
 
 
 class HMMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hmmc.arrays import Floats, float_array, require, spread_to, whole_number
+from hmmc.data import Table
 from hmmc.emissions import Categorical, Emissions, Multinomial, Poisson
 from hmmc.emissions.categorical import MOST_SYMBOLS
 from hmmc.estimators.arguments import distributions, share_priors
 from hmmc.estimators.base import CHAIN, BaseHMM
 from hmmc.estimators.training import Priors
-from hmmc.hmm import HMM
-from hmmc.learning.conjugate import Rates, Shares
-from hmmc.observations import Table
+from hmmc.fitting.conjugate import Rates, Shares
+from hmmc.models.hmm import HMM
 
 
 class _SharesHMM(BaseHMM):

@@ -15,13 +15,13 @@ from hmmc.arrays import (
     spread_to,
     whole_number,
 )
+from hmmc.data import Table
 from hmmc.emissions import Emissions, Gaussian, GaussianMixture
 from hmmc.emissions.gaussian import COVARIANCE_TYPES, check_covariances
 from hmmc.estimators.arguments import distributions, share_priors
 from hmmc.estimators.base import CHAIN, BaseHMM
 from hmmc.estimators.training import Priors
-from hmmc.learning.conjugate import Normals, Shares, blocks_of
-from hmmc.observations import Table
+from hmmc.fitting.conjugate import Normals, Shares, blocks_of
 
 
 class _NormalHMM(BaseHMM):

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hmmc.arrays import Floats
-from hmmc.chains.chain import Counts
+from hmmc.data import Sequences
 from hmmc.emissions import Emissions, GaussianMixture
 from hmmc.emissions.base import Setting
-from hmmc.hmm import HMM
-from hmmc.learning.candidate import PREFIX, Candidate, read_rules
-from hmmc.learning.climb import Climb, Pace
-from hmmc.learning.conjugate import Normals, Rates, Shares
-from hmmc.learning.fitting import TRIAL_ROWS
-from hmmc.learning.markov import PARTS, Frame, MarkovCandidate
-from hmmc.learning.race import Field, race
-from hmmc.learning.source import InMemory
-from hmmc.learning.starts import MOST_SEARCHED, Starts
-from hmmc.observations import Sequences
+from hmmc.fitting.candidate import PREFIX, Candidate, read_rules
+from hmmc.fitting.climb import Climb, Pace
+from hmmc.fitting.conjugate import Normals, Rates, Shares
+from hmmc.fitting.fitting import TRIAL_ROWS
+from hmmc.fitting.markov import PARTS, Frame, MarkovCandidate
+from hmmc.fitting.race import Field, race
+from hmmc.fitting.source import InMemory
+from hmmc.fitting.starts import MOST_SEARCHED, Starts
+from hmmc.inference.chain import Counts
+from hmmc.models.hmm import HMM
 
 MOST_STARTS = 8
 
@@ -112,7 +112,7 @@ class Training:
         """A climb that is yet to take its textbook steps."""
         return Climb(self.origin, self.source, pace._replace(accelerate=False))
 
-    def from_data(self, pace: Pace, rng: "np.random.Generator") -> Climb:
+    def from_data(self, pace: Pace, rng: np.random.Generator) -> Climb:
         """The finished climb of the best of several starts, each with the given parts."""
         origin, n = self.origin, self.source.n_labels
         kept = {name: value for name, value in origin.values().items() if name in self.given}

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hmmc._native import core
+from hmmc._native.online import BankStream
 from hmmc.arrays import Array, Floats, index_array, state_type, whole_number
-from hmmc.model import Model
-from hmmc.observations import BadRowError, Table
-from hmmc.observations.table import as_rows
+from hmmc.data import BadRowError, Table
+from hmmc.data.table import as_rows
+from hmmc.models.base import Model
 from hmmc.online.filter import OnlineFilter
 from hmmc.online.stream import MAX_VALUES, Online
 
@@ -18,7 +18,7 @@ from hmmc.online.stream import MAX_VALUES, Online
 LOG_LIKELIHOOD, ROUNDING, STEPS = -3, -2, -1
 
 
-class FilterBank(core.BankStream, Online):
+class FilterBank(BankStream, Online):
     """An `OnlineFilter` for each of `n_streams` streams that share a model."""
 
     def __init__(self, model: Model, n_streams: int) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.data import Table
 from hmmc.emissions import ContextCategorical
-from hmmc.observations import Table
 
 
 class Contexts:

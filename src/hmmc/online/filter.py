@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc._native import core
+from hmmc._native import engine
+from hmmc._native.online import FilterStream
 from hmmc.arrays import Floats, probability_rows, require_shape
-from hmmc.chains.pairs import PairChain
+from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import count_lagged
-from hmmc.model import Model
-from hmmc.observations.table import as_rows
+from hmmc.inference.pairs import PairChain
+from hmmc.models.base import Model
 from hmmc.online.stream import Online
 from hmmc.prediction.forecasts import Forecast, forecast_from
 from hmmc.prediction.outlook import conditional_forecast
 
 
-class OnlineFilter(core.FilterStream, Online):
+class OnlineFilter(FilterStream, Online):
     """P(state), given the observations so far, kept up to date in constant memory.
 
     Args:
@@ -80,7 +81,7 @@ class OnlineFilter(core.FilterStream, Online):
         by_column = chain.owners is not None and chain.owners is chain.columns
         is_direct = by_column or chain.owners is None
         found = out if is_direct else np.empty((len(values), chain.n_states))
-        job = core.FILTER, values, byte_values, None, None, None, found, None, by_column
+        job = engine.FILTER, values, byte_values, None, None, None, found, None, by_column
         log_prob = chain.native.run(*job, entry=entry, exit=exit)
         if not is_direct:
             out[...] = self._own_probs(found)
@@ -104,7 +105,7 @@ class OnlineFilter(core.FilterStream, Online):
             past = self._contexts.past(*self._streams_in_call()[1:]).reshape(past.shape)
         return conditional_forecast(chain, belief, past, horizon, future_inputs, filtered)
 
-    def with_model(self, model: Model) -> "OnlineFilter":
+    def with_model(self, model: Model) -> OnlineFilter:
         """A filter that goes on from this one's belief and counts, with the same states."""
         other = OnlineFilter(model)
         ours, theirs = self._chain, other._chain

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from hmmc.arrays import object_array
+from hmmc.data import BadRowError, Table
+from hmmc.data.columns import array_of, library_of
+from hmmc.data.table import table_of
 from hmmc.emissions import Categorical, Emissions
-from hmmc.observations import BadRowError, Table
-from hmmc.observations.columns import array_of, library_of
-from hmmc.observations.table import table_of
 
-Lookups = tuple[dict[Hashable, float] | None, ...]
+type Lookups = tuple[dict[Hashable, float] | None, ...]
 
 
 def lookups_of(emissions: Emissions, n_features: int) -> Lookups | None:
@@ -30,7 +30,7 @@ def _lookups_of_part(emissions: Emissions, n_features: int) -> Lookups | None:
     probe = np.zeros((1, n_features))
     try:
         values, _ = emissions._encode(Table(probe))
-    except (BadRowError, TypeError, ValueError):
+    except BadRowError, TypeError, ValueError:
         return None
     is_unchanged = values.size == n_features and np.shares_memory(values, probe)
     return (None,) * n_features if is_unchanged else None

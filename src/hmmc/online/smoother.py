@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native import core
+from hmmc._native.online import LagStream
 from hmmc.arrays import Floats, whole_number
-from hmmc.model import Model
+from hmmc.models.base import Model
 from hmmc.online.stream import MAX_VALUES, Online
 
 
-class FixedLagSmoother(core.LagStream, Online):
+class FixedLagSmoother(LagStream, Online):
     """P(state) of each step, given the `lag` steps after it too.
 
     Memory, and the time of an update, grow with `lag` and not with the stream.

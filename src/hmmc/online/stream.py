@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native import core
+from hmmc._native.online import REFUSED_AS_IMPOSSIBLE, BankStream, PathStream, SingleStream, Stream
 from hmmc.arrays import Array, Floats
+from hmmc.data import BadRowError, Encoded, Table, read_sequences
+from hmmc.data.inputs import Context, Inputs, inputs_of_step, read_inputs, refuse_unused
+from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import lagged_values
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
-from hmmc.model import Model
-from hmmc.observations import BadRowError, Encoded, Table, read_sequences
-from hmmc.observations.inputs import Context, Inputs, inputs_of_step, read_inputs, refuse_unused
-from hmmc.observations.table import as_rows
+from hmmc.models.base import Model
 from hmmc.online.contexts import Contexts
 from hmmc.online.rows import lookups_of, table_of_row
 
@@ -24,14 +24,14 @@ from hmmc.online.rows import lookups_of, table_of_row
 MAX_VALUES = 2**31
 
 
-class Online(core.Stream):
+class Online(Stream):
     """Runs on the model's chain, and reports the model's own states."""
 
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be one such as hmmc.HMM, not {type(model).__name__}")
         chain = model._chain.for_streams(type(self).__name__)
-        chain = chain.decoder if isinstance(self, core.PathStream) else chain
+        chain = chain.decoder if isinstance(self, PathStream) else chain
         is_plain = chain.has_kernel and not chain.emissions.is_conditional
         lookups = lookups_of(chain.emissions, chain.n_features) if is_plain else None
         names = chain.emissions.column_names
@@ -50,7 +50,7 @@ class Online(core.Stream):
 
     def _place(self, row: int) -> tuple[int, int]:
         """The sequence and the step of a row of the current call."""
-        assert isinstance(self, core.SingleStream)
+        assert isinstance(self, SingleStream)
         return 0, self.n_steps + row
 
     def _streams_in_call(self) -> tuple[int, Array, Array]:
@@ -148,19 +148,19 @@ class Online(core.Stream):
             raise self._impossible(error.step) from None
 
     def _refusal(self, status: int, x: Any) -> ValueError:
-        if status == core.REFUSED_AS_IMPOSSIBLE:
+        if status == REFUSED_AS_IMPOSSIBLE:
             return self._impossible(0)
         return self._refusal_in(status, table_of_row(x, self._model.emissions), 0)
 
     def _refusal_in(self, status: int, table: Table, row: int) -> ValueError:
-        if status == core.REFUSED_AS_IMPOSSIBLE:
+        if status == REFUSED_AS_IMPOSSIBLE:
             return self._impossible(row)
         problem = self._chain.emissions._problem_with(table.rows(slice(row, row + 1)))
         return self._bad_observation(row, problem)
 
     def _bad_observation(self, row: int, problem: str) -> BadObservationError:
         sequence, step = self._place(row)
-        stream = f" of stream {sequence}" if isinstance(self, core.BankStream) else ""
+        stream = f" of stream {sequence}" if isinstance(self, BankStream) else ""
         return BadObservationError(sequence, step, f"observation at step {step}{stream}: {problem}")
 
     def _impossible(self, row: int) -> ImpossibleSequenceError:

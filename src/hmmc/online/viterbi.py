@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native import core
+from hmmc._native import engine
+from hmmc._native.online import REFUSED_AS_IMPOSSIBLE, PathStream
 from hmmc.arrays import Array, Floats, state_type, whole_number
+from hmmc.data import Encoded, Table
+from hmmc.data.table import as_rows
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
-from hmmc.model import Model
-from hmmc.observations import Encoded, Table
-from hmmc.observations.table import as_rows
+from hmmc.models.base import Model
 from hmmc.online.stream import Online
 
 # Of a long chunk, this many last rows go step by step, for the best paths to meet in.
 TAIL = 256
 
 
-class OnlineViterbi(core.PathStream, Online):
+class OnlineViterbi(PathStream, Online):
     """Returns each state of `model.viterbi` as soon as no later observation can change it.
 
     Args:
@@ -55,7 +56,7 @@ class OnlineViterbi(core.PathStream, Online):
         head = len(values) - TAIL if len(values) > 4 * TAIL else len(values)
         entry = self._prediction()
         exit = np.zeros_like(entry)
-        job = core.VITERBI, values[:head], byte_values, None, None
+        job = engine.VITERBI, values[:head], byte_values, None, None
         self._chain.native.run(*job, entry=entry, exit=exit)
         if head == len(values):
             return None
@@ -80,9 +81,9 @@ class OnlineViterbi(core.PathStream, Online):
         later = [part if owners is None else owners[part] for part in (path, settled)]
         return np.concatenate([earlier, *later], dtype=earlier.dtype, casting="same_kind")
 
-    def _on_own_chain(self) -> core.PathStream:
+    def _on_own_chain(self) -> PathStream:
         """A second decoder, which reports the chain's states."""
-        probe, chain = core.PathStream(), self._chain
+        probe, chain = PathStream(), self._chain
         probe._attach(chain.native, None, chain.n_states, None, None)
         probe._open(sys.maxsize, 4)
         return probe
@@ -104,7 +105,7 @@ class OnlineViterbi(core.PathStream, Online):
 
     @staticmethod
     def _refused(status: int, row: int) -> ValueError:
-        is_impossible = status == core.REFUSED_AS_IMPOSSIBLE
+        is_impossible = status == REFUSED_AS_IMPOSSIBLE
         return (ImpossibleSequenceError if is_impossible else BadObservationError)(0, row)
 
     def finish(self) -> Array:

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
 from hmmc.arrays import Array, Floats, one_of, whole_number
-from hmmc.learning import FitResult
-from hmmc.model import Model
-from hmmc.observations import read_sequences
+from hmmc.data import read_sequences
+from hmmc.fitting import FitResult
+from hmmc.models.base import Model
 from hmmc.plot import style
 from hmmc.plot.features import pick
 

@@ -7,7 +7,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from hmmc.arrays import Array, Floats, require, require_shape
-from hmmc.observations import Sequences
+from hmmc.data import Sequences
 from hmmc.plot.features import name_of
 from hmmc.plot.style import literal, whole_ticks
 

@@ -13,11 +13,11 @@ from matplotlib.collections import LineCollection
 
 from hmmc.arrays import Array, Floats, whole_number
 from hmmc.constraints import wrapped
+from hmmc.data import read_sequences
 from hmmc.emissions import ContextCategorical, Multinomial, VonMises
 from hmmc.emissions.base import Family
 from hmmc.emissions.marginals import Marginals
-from hmmc.model import Model
-from hmmc.observations import read_sequences
+from hmmc.models.base import Model
 from hmmc.plot import style
 from hmmc.plot.features import Feature, pick
 

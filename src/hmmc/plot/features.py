@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmmc.arrays import Floats, whole_number
+from hmmc.data import BadRowError, Sequences, Table
+from hmmc.data.columns import as_numbers, library_of
 from hmmc.emissions import Categorical, ContextCategorical, Emissions
-from hmmc.model import Model, feature_names
-from hmmc.observations import BadRowError, Sequences, Table
-from hmmc.observations.columns import as_numbers, library_of
+from hmmc.models.base import Model, feature_names
 from hmmc.plot.style import literal
 
 

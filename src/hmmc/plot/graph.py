@@ -9,7 +9,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 
 from hmmc.arrays import Array, Floats, one_of, real_number
-from hmmc.model import Model
+from hmmc.models.base import Model
 from hmmc.plot import style
 from hmmc.transitions.moves import Moves, is_sparse, read_moves
 

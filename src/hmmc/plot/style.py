@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hmmc.arrays import Floats, whole_number
 from hmmc.display.tables import shortened
-from hmmc.model import Model
+from hmmc.models.base import Model
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"]

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from hmmc.arrays import Array, Floats, index_array, one_of, require_shape
-from hmmc.model import Model
-from hmmc.observations import read_sequences
-from hmmc.observations.columns import array_of
+from hmmc.data import read_sequences
+from hmmc.data.columns import array_of
+from hmmc.models.base import Model
 from hmmc.plot import style
 from hmmc.plot.clock import MOST_CELLS, Clock
 from hmmc.plot.features import name_of, pick

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc._native import core
+from hmmc._native import engine
 from hmmc.arrays import Floats, float_array, read_only, require, whole_number
-from hmmc.chains.chain import Chain
+from hmmc.data import BadRowError, Encoded, Sequences
 from hmmc.emissions import Emissions
 from hmmc.errors import BadObservationError
-from hmmc.observations import BadRowError, Encoded, Sequences
+from hmmc.inference.chain import Chain
 from hmmc.transitions import Moves
 
 MAX_HORIZON = 10**7
@@ -93,7 +93,7 @@ def last_beliefs(
     """The filtered probabilities at the end: (N,), or a row for each of many sequences."""
     ends = sequences.bounds[1:] - 1
     beliefs = np.empty((len(ends), chain.n_states))
-    for rows, probs in _in_chunks(chain, core.FILTER, sequences, encoded, threads):
+    for rows, probs in _in_chunks(chain, engine.FILTER, sequences, encoded, threads):
         which = slice(*np.searchsorted(ends, [rows.start, rows.stop]))
         beliefs[which] = probs[ends[which] - rows.start]
     return beliefs[0] if sequences.lengths is None else beliefs
@@ -103,7 +103,7 @@ def residuals(chain: Chain, sequences: Sequences, encoded: Encoded, threads: int
     """(T, D): normal scores of each feature, given the rows before its own."""
     values, byte_values = encoded
     scores = np.empty(0)
-    for rows, probs in _in_chunks(chain, core.PREDICT, sequences, encoded, threads):
+    for rows, probs in _in_chunks(chain, engine.PREDICT, sequences, encoded, threads):
         x = values[rows].astype(np.float64) if byte_values is None else byte_values[values[rows]]
         found = chain.emissions._residuals(probs, x.reshape(len(x), -1))
         if not rows.start:
@@ -116,7 +116,7 @@ def _in_chunks(
     chain: Chain, algorithm: int, sequences: Sequences, encoded: Encoded, threads: int | None
 ) -> Iterator[tuple[slice, Floats]]:
     """Filtered probabilities of the states, or predicted ones of the emissions' columns."""
-    by_column = algorithm == core.PREDICT
+    by_column = algorithm == engine.PREDICT
     width = chain.n_columns if by_column else chain.n_states
     chunks = chain.chunks(algorithm, sequences, encoded, threads)
     try:

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats, whole_number
-from hmmc.chains.chain import Chain
-from hmmc.chains.pairs import PairChain
+from hmmc.data import BadRowError, Sequences
+from hmmc.data.columns import library_of
+from hmmc.data.inputs import Inputs, read_inputs, refuse_unused
 from hmmc.emissions import Emissions, Gaussian, Regression
 from hmmc.emissions.base import by_feature
 from hmmc.emissions.regression import lagged_values
-from hmmc.observations import BadRowError, Sequences
-from hmmc.observations.columns import library_of
-from hmmc.observations.inputs import Inputs, read_inputs, refuse_unused
+from hmmc.inference.chain import Chain
+from hmmc.inference.pairs import PairChain
 from hmmc.prediction.forecasts import Forecast
 
 MOST_STEPS = 100_000

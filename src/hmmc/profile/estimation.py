@@ -13,8 +13,8 @@ from hmmc.profile.parameters import DD, DM, II, IM, MD, MI, MM, MOVES, MOVES_FRO
 from hmmc.profile.priors import MOVE_PRIOR, substitutions
 from hmmc.profile.sequences import encode
 
-Flags = NDArray[np.bool_]
-Columns = NDArray[np.uint8]  # symbols, column by sequence
+type Flags = NDArray[np.bool_]
+type Columns = NDArray[np.uint8]  # symbols, column by sequence
 
 _GAPS = "-._~*"
 

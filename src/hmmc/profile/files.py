@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from typing import TextIO
 
-FilePath = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 DAMAGED_GZIP = (EOFError, gzip.BadGzipFile, zlib.error)
 

@@ -1,7 +1,5 @@
 """The profile itself."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Iterable, Mapping

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hmmc._native import core
+from hmmc._native.profile import ProfileKernel
 from hmmc.profile.alphabets import Floats
 from hmmc.profile.parameters import DD, DM, MD, MI, MM
 from hmmc.profile.sequences import Batch
 
-ModeName = Literal["local", "glocal", "global"]
-Method = Literal["scaled", "wide", "viterbi"]
+type ModeName = Literal["local", "glocal", "global"]
+type Method = Literal["scaled", "wide", "viterbi"]
 
 
 class Mode(NamedTuple):
@@ -19,7 +19,7 @@ class Mode(NamedTuple):
     flanks: int  # how many stretches outside hits a sequence is expected to have
 
     @classmethod
-    def chosen(cls, name: ModeName, multi_hit: bool) -> "Mode":
+    def chosen(cls, name: ModeName, multi_hit: bool) -> Mode:
         if name not in ("local", "glocal", "global"):
             raise ValueError(f"mode must be 'local', 'glocal' or 'global', not {name!r}")
         if not isinstance(multi_hit, bool | np.bool_):
@@ -91,7 +91,7 @@ def marked(batch: Batch, mark: int) -> Batch:
 
 
 @np.errstate(divide="ignore", under="ignore")
-def prepare(transitions: Floats, scores: Floats, mode: Mode, method: Method) -> core.ProfileKernel:
+def prepare(transitions: Floats, scores: Floats, mode: Mode, method: Method) -> ProfileKernel:
     """The kernel for a profile's transitions and its match scores, symbol by node."""
     logs = np.log2(transitions)
     if mode.name == "global":
@@ -104,6 +104,6 @@ def prepare(transitions: Floats, scores: Floats, mode: Mode, method: Method) -> 
             exits = np.zeros(len(entries)) if method == "viterbi" else _local_exits(transitions)
         # With many hits, another one follows half the time.
         weights = np.column_stack([logs[1:], entries, exits - (mode.flanks == LOCAL.flanks)])
-    return core.ProfileKernel(
+    return ProfileKernel(
         method, np.ascontiguousarray(weights), np.ascontiguousarray(scores), mode.flanks
     )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hmmc._native import core
+from hmmc._native import host
+from hmmc._native.profile import ProfileKernel
 from hmmc.profile.alphabets import Floats
 from hmmc.profile.modes import Method, Mode, marked, null_scores, prepare
 from hmmc.profile.sequences import Batch
@@ -23,10 +24,10 @@ class Searcher:
     def __init__(self, transitions: Floats, match_scores: Floats) -> None:
         self.transitions = transitions
         self.match_scores = match_scores
-        self._kernels: dict[tuple[Mode, Method, str], core.ProfileKernel] = {}
+        self._kernels: dict[tuple[Mode, Method, str], ProfileKernel] = {}
 
-    def _kernel(self, mode: Mode, method: Method) -> core.ProfileKernel:
-        key = mode, method, core.current_isa()
+    def _kernel(self, mode: Mode, method: Method) -> ProfileKernel:
+        key = mode, method, host.current_isa()
         if key not in self._kernels:
             self._kernels[key] = prepare(self.transitions, self.match_scores, mode, method)
         return self._kernels[key]

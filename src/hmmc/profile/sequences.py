@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     starts: NDArray[np.int64]
 
     @classmethod
-    def of(cls, sequences: list[bytes]) -> "Batch":
+    def of(cls, sequences: list[bytes]) -> Batch:
         return cls(b"".join(sequences), np.cumsum([0, *map(len, sequences)], dtype=np.int64))
 
     def sequence(self, index: int) -> bytes:

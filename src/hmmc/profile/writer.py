@@ -1,12 +1,9 @@
 """Writes HMMER3 text files."""
 
-from __future__ import annotations
-
 import gzip
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +12,7 @@ from hmmc.profile.annotation import DISTRIBUTIONS, NODE_FIELDS
 from hmmc.profile.calibration import calibrate
 from hmmc.profile.files import FilePath
 from hmmc.profile.parameters import MOVES
-
-if TYPE_CHECKING:
-    from hmmc.profile.model import Profile
+lazy from hmmc.profile.model import Profile
 
 
 def write(path: FilePath, profiles: Iterable[Profile]) -> None:

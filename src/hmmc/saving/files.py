@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 
-FilePath = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
 
 
 def write_atomically(path: FilePath, text: str) -> None:

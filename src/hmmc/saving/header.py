@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from hmmc.arrays import Array
-from hmmc.chains.chain import Chain
-from hmmc.chains.pairs import Paired
 from hmmc.emissions import Categorical, ContextCategorical
 from hmmc.emissions.base import Factor
+from hmmc.inference.chain import Chain
+from hmmc.inference.pairs import Paired
 
 C_TYPES = {"float64": "double", "int64": "int64_t", "int32": "int32_t"}
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
-from hmmc._native.core import MAX_MOVES, MAX_STATES
+from hmmc._native.engine import MAX_MOVES, MAX_STATES
 from hmmc.arrays import float_array, index_array, read_only
-from hmmc.model import Model
+from hmmc.models.base import Model
 from hmmc.saving.files import FilePath
 from hmmc.saving.format import MAX_BYTES, NAME, SPARSE_KINDS, VERSION, built_in_classes
 from hmmc.transitions import Moves
@@ -129,8 +130,6 @@ def _sparse_moves(kind: str, row_starts: Any, targets: Any, weights: Any) -> Mov
         raise ValueError("targets must ascend within each row")
 
     def as_kind(matrix: Any) -> Any:
-        from scipy import sparse
-
         return getattr(sparse, kind)(matrix)
 
     values = float_array("weights", weights, 1) if weights else np.empty(0)

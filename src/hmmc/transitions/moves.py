@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
-from hmmc._native.core import MAX_DENSE_STATES, MAX_MOVES, MAX_STATES, MAX_WEIGHT
+from hmmc._native.engine import MAX_DENSE_STATES, MAX_MOVES, MAX_STATES, MAX_WEIGHT
 from hmmc.arrays import Array, Floats, float_array, read_only, require_unit_sums
 
 
@@ -56,8 +57,6 @@ class Moves(NamedTuple):
         shape = self.n_states, self.n_states
         if self.sparse_kind is None:
             return values.reshape(shape)
-        from scipy.sparse import csr_array
-
         return self.sparse_kind(
             csr_array((values, self.targets, self.row_starts), shape, copy=True)
         )

@@ -8,8 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array, diags, identity
+lazy from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+lazy from scipy.sparse.linalg import gcrotmk, splu
 
-from hmmc._native.core import solve_balance
+from hmmc._native.stationary import solve_balance
 from hmmc.arrays import Array, Floats
 from hmmc.transitions.moves import Moves
 
@@ -26,9 +29,6 @@ def long_run_shares(start: Floats, moves: Moves) -> Floats:
     n = moves.n_states
     if moves.row_starts is None and n <= MOST_ELIMINATED and moves.weights.all():
         return by_elimination(moves.weights.reshape(n, n).copy())
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
-
     sources, targets = moves.pairs()
     used = (sources != targets) & (moves.weights > 0)
     sources, targets = sources[used], targets[used]
@@ -72,8 +72,6 @@ class _Band:
     """A chain's states in an order that keeps its moves short."""
 
     def __init__(self, chain: Any) -> None:
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
-
         self.moves, self.n = chain.tocoo(), chain.shape[0]
         self.order = reverse_cuthill_mckee(chain)
         self.rank = np.argsort(self.order)
@@ -133,9 +131,6 @@ def _within_classes(chain: Any, classes: Array) -> Floats:
 
 def _by_solver(band: _Band, exits: Floats, entering: Floats) -> Floats:
     """Expected steps in each state before leaving them all."""
-    from scipy.sparse import diags, identity
-    from scipy.sparse.linalg import gcrotmk, splu
-
     leaving, ones = band.moves.sum(axis=1) + exits, np.ones(band.n)
     balance = (identity(band.n) - diags(1 / leaving) @ band.moves).tocsc()
 

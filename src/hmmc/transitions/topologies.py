@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.sparse import csr_array
 
-from hmmc._native.core import MAX_MOVES, MAX_STATES, MAX_WEIGHT
+from hmmc._native.engine import MAX_MOVES, MAX_STATES, MAX_WEIGHT
 from hmmc.arrays import Floats, float_array, require, require_shape, whole_number
 
 
@@ -36,8 +37,6 @@ def banded(n_states: int, weights: Mapping[int, ArrayLike], *, wrap: bool = Fals
         wrap: Whether the states form a ring. If not, moves past either end are left out, and the
             others share their probability.
     """
-    from scipy.sparse import csr_array
-
     n = whole_number("n_states", n_states, 1, MAX_STATES)
     if not isinstance(weights, Mapping) or not weights:
         raise TypeError("weights must map offsets to weights, such as {0: 0.9, 1: 0.1}")

@@ -1,0 +1,29 @@
+# The Python package's extension modules: one for each .pyx file, linked with the C that it calls.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+set(cython ${Python_EXECUTABLE} -m cython)
+
+function(add_extension name)
+  python_add_library(${name} MODULE WITH_SOABI ${PROJECT_BINARY_DIR}/${name}.c)
+  target_include_directories(${name} PRIVATE csrc csrc/include)
+  target_compile_options(${name} PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-O2 -fwrapv -ffp-contract=off>)
+  target_link_libraries(${name} PRIVATE hmmc::static)
+  install(TARGETS ${name} DESTINATION hmmc/_native)
+endfunction()
+
+# Cython's memoryviews, compiled once for all the modules.
+add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/_hmmc_cython.c
+  COMMAND ${cython} -X freethreading_compatible=True
+    --generate-shared=${PROJECT_BINARY_DIR}/_hmmc_cython.c)
+add_extension(_hmmc_cython)
+
+file(GLOB declarations CONFIGURE_DEPENDS src/hmmc/_native/*.pxd)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/hmmc/_native/*.pyx)
+foreach(source IN LISTS modules)
+  get_filename_component(name ${source} NAME_WE)
+  add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/${name}.c
+    COMMAND ${cython} -3 -I src --shared=hmmc._native._hmmc_cython
+      -X boundscheck=False,wraparound=False,freethreading_compatible=True
+      ${source} -o ${PROJECT_BINARY_DIR}/${name}.c
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${source} ${declarations})
+  add_extension(${name})
+endforeach()

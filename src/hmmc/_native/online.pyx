@@ -1,0 +1,550 @@
+"""The bases of the online classes. A step is too short to release the GIL for, so each is atomic.
+Python code may run before a step (to read an unusual observation) but never within one."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.ref cimport PyObject
+from libc.math cimport NAN
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
+from libc.string cimport memcpy
+
+from hmmc._native.buffers cimport data_of, require_fit
+from hmmc._native.engine cimport NativeChain
+from hmmc._native.host cimport check_status
+from hmmc._native.library cimport *
+from hmmc._native.streams cimport *
+
+import numpy
+
+cdef object empty_array = numpy.empty, zero_array = numpy.zeros, ndarray = numpy.ndarray
+cdef object numpy_integer = numpy.integer, numpy_floating = numpy.floating
+
+cdef object FLOAT64 = numpy.dtype(float)
+cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
+
+REFUSED_AS_IMPOSSIBLE = HMMC_IMPOSSIBLE
+
+
+
+
+
+@cython.binding(False)
+@cython.auto_pickle(False)
+cdef class Stream:
+    """A subclass supplies `_encode(x, inputs)` for any row that `read` cannot take itself, and
+    `_refusal(status, x)`, which returns the error for a step that failed."""
+
+    cdef NativeChain chain
+    cdef void *memory
+    cdef hmmc_filter *c
+    cdef double *row
+    cdef size_t n_features, n_own  # The model's own states, which `owners` maps the chain's to.
+    cdef const int32_t[::1] owners
+    cdef bint has_owners, takes_a_number, takes_numbers
+    cdef tuple lookups, names
+    cdef public object _lock  # Or None. Held through an update whose reading depends on the last.
+
+    def __dealloc__(self):
+        PyMem_Free(self.memory)
+        PyMem_Free(self.row)
+
+    @cython.critical_section
+    def _attach(self, NativeChain chain not None, const int32_t[::1] owners, size_t n_own,
+                tuple lookups, tuple names):
+        """`lookups` has None for each feature that is read as a number, and else its symbols'
+        codes. Without it every row goes to `_encode`. `names` are the features' keys in a dict."""
+        cdef layout lanes = STRETCHES if isinstance(self, BankStream) else STATES
+        cdef size_t i
+        if self.chain is not None:
+            raise TypeError("this stream has a model already: make a new one")
+        require_fit(n_own == chain.n_states if owners is None else <size_t>owners.shape[0] == chain.n_states)
+        for i in range(0 if owners is None else chain.n_states):
+            require_fit(<size_t>owners[i] < n_own)
+        require_fit(all([part is None or <size_t>len(part) == chain.n_features for part in (lookups, names)]))
+        self.chain, self.n_features, self.n_own = chain, chain.n_features, n_own
+        self.owners, self.has_owners = owners, owners is not None
+        self.lookups, self.names = lookups, names
+        self.takes_numbers = lookups is not None and lookups.count(None) == len(lookups)
+        self.memory = PyMem_Malloc(hmmc_stream_size(chain.model, lanes))
+        self.row = <double *>PyMem_Calloc(self.n_features, sizeof(double))
+        if not self.memory or not self.row:
+            raise MemoryError
+        self.c = hmmc_stream_in(self.memory, chain.model, lanes)
+        self.takes_a_number = self.takes_numbers and self.n_features == 1
+
+    cdef inline int require_model(self) except -1:
+        if not self.c:
+            raise TypeError(f"this {type(self).__name__} was never given a model")
+        return 0
+
+    cdef int read_item(self, item, size_t d) except -1:
+        """Returns whether feature d is in place."""
+        cdef int overflow = 0
+        cdef PyObject *code
+        if item is None:
+            self.row[d] = NAN
+            return True
+        if not (PyFloat_Check(item) or PyLong_Check(item) or isinstance(item, str)):
+            if isinstance(item, numpy_integer):
+                item = int(item)
+            elif isinstance(item, numpy_floating):
+                item = float(item)
+            else:
+                return False
+        lookup = self.lookups[d]
+        if lookup is not None:
+            code = PyDict_GetItemWithError(<dict?>lookup, item)
+            if code:
+                self.row[d] = <object>code
+            return code != NULL
+        if isinstance(item, str):
+            return False
+        if PyFloat_Check(item):
+            self.row[d] = PyFloat_AS_DOUBLE(item)
+        else:
+            self.row[d] = <double>PyLong_AsLongLongAndOverflow(item, &overflow)
+        return not overflow
+
+    cdef int read_array(self, x) except -1:
+        cdef Py_buffer view
+        cdef size_t d
+        PyObject_GetBuffer(x, &view, PyBUF_STRIDES)  # With a format it takes twice as long.
+        cdef bint fits = (view.ndim == 1 and <size_t>view.shape[0] == self.n_features
+                          and x.dtype is FLOAT64)
+        for d in range(self.n_features if fits else 0):
+            memcpy(&self.row[d], <char *>view.buf + <Py_ssize_t>d * view.strides[0], sizeof(double))
+        PyBuffer_Release(&view)
+        return fits
+
+    cdef int read_plainly(self, x) except -1:
+        """Returns whether the row was in one of the common forms, and is in place."""
+        cdef size_t d
+        if self.n_features == 1 and self.read_item(x, 0):
+            return True
+        if type(x) is ndarray:
+            try:
+                if self.takes_numbers and self.read_array(x):
+                    return True
+            except ValueError:  # Dates and the like have no buffer.
+                return False
+            x = x.tolist() if x.dtype.kind in "biuf" else None
+        elif type(x) is dict and self.names is not None:
+            try:
+                x = [x[name] for name in self.names]
+            except KeyError:
+                return False
+        elif type(x) is tuple and self.n_features == 1:  # It may be a symbol.
+            return False
+        if type(x) is not list and type(x) is not tuple:
+            return False
+        items = tuple(x)
+        if <size_t>len(items) != self.n_features:
+            return False
+        for d in range(self.n_features):
+            if not self.read_item(items[d], d):
+                return False
+        return True
+
+    cdef int read_any(self, x, inputs) except -1:
+        cdef const double[::1] encoded
+        self.require_model()
+        if inputs is None and self.lookups is not None and self.read_plainly(x):
+            return 0
+        encoded = self._encode(x, inputs)
+        require_fit(<size_t>encoded.shape[0] == self.n_features)
+        memcpy(self.row, &encoded[0], self.n_features * sizeof(double))
+        return 0
+
+    cdef inline int read(self, x, inputs) except -1:
+        if self.takes_a_number and PyFloat_Check(x) and inputs is None:
+            self.row[0] = PyFloat_AS_DOUBLE(x)
+            return 0
+        return self.read_any(x, inputs)
+
+    cdef int refuse(self, hmmc_status status, x) except -1:
+        if status != HMMC_BAD_OBSERVATION and status != HMMC_IMPOSSIBLE:
+            check_status(status)
+        raise self._refusal(status, x)
+
+    cdef own_probs(self, probs):
+        """Rows over the chain's states, as rows over the model's own."""
+        if not self.has_owners:
+            return probs
+        cdef size_t row, i, n = self.chain.n_states, n_rows = probs.size // n
+        summed = zero_array((*probs.shape[:probs.ndim - 1], self.n_own))
+        cdef double *source = <double *>data_of(probs)
+        cdef double *target = <double *>data_of(summed)
+        for row in range(n_rows):
+            for i in range(n):
+                target[row * self.n_own + self.owners[i]] += source[row * n + i]
+        return summed
+
+    def _own_probs(self, probs):
+        self.require_model()
+        return self.own_probs(
+            numpy.require(probs, float, ["C", "A", "W"]).reshape(-1, self.chain.n_states))
+
+
+@cython.binding(False)
+@cython.auto_pickle(False)
+cdef class SingleStream(Stream):
+    cdef take(self, x, inputs):
+        raise NotImplementedError
+
+    @cython.final
+    cdef inline take_in_turn(self, x, inputs):
+        if self._lock is None:
+            return self.take(x, inputs)
+        with self._lock:
+            return self.take(x, inputs)
+
+    @property
+    def n_steps(self):
+        """How many observations have been taken in."""
+        self.require_model()
+        return self.c.n_steps
+
+    @cython.critical_section
+    def _save(self):
+        """The arguments of `_restore`."""
+        return self.save()
+
+    @cython.critical_section
+    def _restore(self, belief, is_prediction, n_steps, log_likelihood, rounding):
+        self.restore(belief, is_prediction, n_steps, log_likelihood, rounding)
+
+    cdef tuple save(self):
+        self.require_model()
+        cdef size_t n = self.chain.n_states
+        belief = empty_array(2 * n)
+        cdef double *to = <double *>data_of(belief)
+        memcpy(to, self.c.belief, n * sizeof(double))
+        memcpy(to + n, self.c.belief + self.c.plane, n * sizeof(double))
+        return belief, self.c.is_prediction, self.c.n_steps, self.c.log_likelihood, self.c.rounding
+
+    cdef restore(self, const double[::1] belief, bint is_prediction, uint64_t n_steps,
+                 double log_likelihood, double rounding):
+        self.require_model()
+        cdef size_t n = self.chain.n_states
+        require_fit(belief is not None and <size_t>belief.shape[0] == 2 * n)
+        memcpy(self.c.belief, &belief[0], n * sizeof(double))
+        memcpy(self.c.belief + self.c.plane, &belief[n], n * sizeof(double))
+        self.c.is_prediction, self.c.n_steps = is_prediction, n_steps
+        self.c.log_likelihood, self.c.rounding = log_likelihood, rounding
+
+
+@cython.binding(False)
+@cython.auto_pickle(False)
+cdef class FilterStream(SingleStream):
+    @cython.critical_section
+    def update(self, x, inputs=None):
+        """update($self, x, inputs=None)\n--\n
+        Takes in one observation. Returns its log probability, given those before it."""
+        return self.take_in_turn(x, inputs)
+
+    cdef take(self, x, inputs):
+        cdef double log_prob
+        self.read(x, inputs)
+        cdef hmmc_status status = self.c.step(self.c, self.row, &log_prob)
+        if status != HMMC_OK:
+            self.refuse(status, x)
+        return log_prob
+
+    @property
+    def probs(self):
+        """(N,): P(state), given the observations so far; before any, the start. A copy."""
+        self.require_model()
+        probs = empty_array(self.chain.n_states)
+        cdef double *to = <double *>data_of(probs)
+        cdef hmmc_status status
+        with cython.critical_section(self):
+            status = hmmc_filter_probs(self.c, to)
+        if status != HMMC_OK:
+            self.refuse(status, None)
+        return self.own_probs(probs)
+
+    @property
+    def log_likelihood(self):
+        """The log probability of all the observations so far."""
+        self.require_model()
+        return hmmc_filter_log_likelihood(self.c)
+
+    @cython.critical_section
+    def _reset(self, const double[::1] probs):
+        self.require_model()
+        require_fit(probs is None or <size_t>probs.shape[0] == self.chain.n_states)
+        check_status(hmmc_filter_reset(self.c, <const double *>NULL if probs is None else &probs[0]))
+
+    @cython.critical_section
+    def _prediction(self):
+        """The belief about the next step, as a job's `entry`."""
+        self.require_model()
+        belief = empty_array(2 * self.chain.n_states)
+        self.c.stepper.predict(self.c, <double *>data_of(belief))
+        return belief
+
+    @cython.critical_section
+    def _leap(self, prediction, uint64_t n_steps, double log_prob, const double[::1] row not None):
+        """Passes over steps that a job has run, and takes in the row after them. Returns the
+        status; unless that is 0, nothing has changed."""
+        belief, is_prediction, n_before, log_likelihood, rounding = self.save()
+        require_fit(<size_t>row.shape[0] == self.n_features)
+        self.restore(prediction, True, n_before + n_steps, log_likelihood, rounding)
+        hmmc_add_log_prob(self.c, log_prob)
+        cdef hmmc_status status = self.c.step(self.c, &row[0], NULL)
+        if status != HMMC_OK:
+            self.restore(belief, is_prediction, n_before, log_likelihood, rounding)
+        return status
+
+
+@cython.binding(False)
+@cython.auto_pickle(False)
+cdef class LagStream(SingleStream):
+    cdef double[:, ::1] links  # A ring. The link back from step t is in row t % n_links.
+    cdef size_t n_links
+
+    @property
+    def _link_size(self):
+        self.require_model()
+        return hmmc_link_size(self.chain.model)
+
+    @cython.critical_section
+    def _use_links(self, double[:, ::1] links not None):
+        self.require_model()
+        require_fit(links.shape[0] > 0 and <size_t>links.shape[1] == hmmc_link_size(self.chain.model))
+        self.links, self.n_links = links, links.shape[0]
+
+    cdef bint look_back(self, size_t count, bint finishes, double *probs) noexcept:
+        return self.c.stepper.look_back(
+            self.c, &self.links[0, 0], self.n_links, (self.c.n_steps - 1) % self.n_links, count,
+            finishes, finishes, probs)
+
+    @cython.critical_section
+    def update(self, x, inputs=None):
+        """update($self, x, inputs=None)\n--\n
+        Takes in step t. Returns P(state at t - lag), given the steps up to t; None at first."""
+        return self.take_in_turn(x, inputs)
+
+    cdef take(self, x, inputs):
+        require_fit(self.n_links > 0)
+        probs = empty_array(self.chain.n_states)
+        cdef double *to = <double *>data_of(probs)
+        self.read(x, inputs)
+        if self.c.n_steps and self.n_links > 1:
+            self.c.stepper.link(self.c, &self.links[self.c.n_steps % self.n_links, 0])
+        cdef hmmc_status status = self.c.step(self.c, self.row, NULL)
+        if status != HMMC_OK:
+            self.refuse(status, x)
+        if self.c.n_steps < self.n_links:
+            return None
+        self.look_back(self.n_links - 1, False, to)
+        return self.own_probs(probs)
+
+    @cython.critical_section
+    def _finish(self):
+        """The rows that are left; or None, with nothing changed, if the end weights forbid all."""
+        require_fit(self.n_links > 0)
+        cdef size_t count = min(self.c.n_steps, self.n_links - 1)
+        probs = empty_array((count, self.chain.n_states))
+        cdef double *to = <double *>data_of(probs)
+        if count and not self.look_back(count - 1, True, to):
+            return None
+        hmmc_filter_reset(self.c, NULL)
+        return self.own_probs(probs)
+
+
+@cython.binding(False)
+@cython.auto_pickle(False)
+cdef class PathStream(SingleStream):
+    cdef decoder paths
+    cdef object state_type
+    cdef size_t state_size
+
+    def __dealloc__(self):
+        hmmc_decoder_free(&self.paths)
+
+    @cython.critical_section
+    def _open(self, size_t max_lag, size_t state_size):
+        self.require_model()
+        self.state_type, self.state_size = STATE_TYPES[state_size], state_size
+        self.paths.stream, self.paths.max_lag = self.c, max_lag
+        self.paths.width = (self.chain.n_states + PANEL - 1) // PANEL * PANEL
+        hmmc_decoder_restart(&self.paths, -1)
+
+    @property
+    def n_undecided(self):
+        """How many of the latest steps have not been returned yet."""
+        return self.paths.count
+
+    cdef size_t write_decided(self, void *states, size_t first, size_t room) noexcept:
+        cdef size_t k, count = min(self.paths.n_decided, room - first)
+        cdef int32_t state
+        for k in range(count):
+            state = self.paths.decided[k]
+            if self.has_owners:
+                state = self.owners[state]
+            if self.state_size == 1:
+                (<int8_t *>states)[first + k] = <int8_t>state
+            elif self.state_size == 2:
+                (<int16_t *>states)[first + k] = <int16_t>state
+            else:
+                (<int32_t *>states)[first + k] = state
+        return first + count
+
+    cdef decided(self):
+        cdef size_t count = self.paths.n_decided
+        states = empty_array(count, self.state_type)
+        if count:
+            self.write_decided(data_of(states), 0, count)
+        return states
+
+    @cython.critical_section
+    def update(self, x, inputs=None):
+        """update($self, x, inputs=None)\n--\n
+        Takes in one observation. Returns the states that it has settled, oldest first."""
+        return self.take_in_turn(x, inputs)
+
+    cdef take(self, x, inputs):
+        require_fit(self.paths.stream != NULL)
+        self.read(x, inputs)
+        cdef hmmc_status status = hmmc_decoder_update(&self.paths, self.row, NULL)
+        if status != HMMC_OK:
+            self.refuse(status, x)
+        return self.decided()
+
+    @cython.critical_section
+    def _take(self, const double[:, ::1] rows not None, bint are_scores):
+        """Steps through encoded rows, or rows of scores by state, up to the first that fails.
+        Returns the status, the number of rows taken, and the states that they settled."""
+        require_fit(self.paths.stream != NULL)
+        require_fit(<size_t>rows.shape[1] == (self.chain.n_states if are_scores else self.n_features))
+        cdef size_t t = 0, count = 0, n_rows = rows.shape[0], room = self.paths.count + n_rows
+        cdef hmmc_status status = HMMC_OK
+        states = empty_array(room, self.state_type)
+        cdef void *to = data_of(states)
+        while t < n_rows:
+            if are_scores:
+                status = hmmc_decoder_update(&self.paths, NULL, &rows[t, 0])
+            else:
+                status = hmmc_decoder_update(&self.paths, &rows[t, 0], NULL)
+            if status == HMMC_NO_MEMORY:
+                check_status(status)
+            if status != HMMC_OK:
+                break
+            count = self.write_decided(to, count, room)
+            t += 1
+            if t % 256 == 0:
+                PyErr_CheckSignals()
+        return status, t, states[:count]
+
+    @cython.critical_section
+    def _finish(self):
+        """The states that are left; or None, with nothing changed, if the end weights forbid all."""
+        require_fit(self.paths.stream != NULL)
+        return self.decided() if hmmc_decoder_finish(&self.paths) == HMMC_OK else None
+
+    @cython.critical_section
+    def _prediction(self):
+        """The scores of the next step's states, as a job's `entry`."""
+        require_fit(self.paths.stream != NULL)
+        belief = zero_array(2 * self.chain.n_states)
+        self.c.stepper.predict_paths(self.c, <double *>data_of(belief))
+        return belief
+
+    @cython.critical_section
+    def _undecided(self):
+        """The last decided state of the chain, or -1, and the scores of the steps since."""
+        require_fit(self.paths.stream != NULL)
+        cdef size_t t, n = self.chain.n_states, count = self.paths.count
+        scores = zero_array((count, n))
+        cdef double *to = <double *>data_of(scores)
+        for t in range(min(count, self.paths.count)):
+            memcpy(to + t * n, self.paths.scores + (self.paths.first + t) * self.paths.width,
+                   n * sizeof(double))
+        return self.paths.last, scores
+
+    @cython.critical_section
+    def _restart(self, int32_t last, uint64_t n_steps, const double[::1] prediction=None):
+        """Forgets the undecided steps. Goes on from state `last`, or from a job's `exit`."""
+        require_fit(self.paths.stream != NULL)
+        cdef size_t n = self.chain.n_states
+        require_fit(last < <int64_t>n and (prediction is None or <size_t>prediction.shape[0] == 2 * n))
+        hmmc_decoder_restart(&self.paths, last)
+        self.c.n_steps = n_steps
+        if prediction is not None:
+            memcpy(self.c.belief, &prediction[0], n * sizeof(double))
+            self.c.is_prediction = True
+
+
+@cython.binding(False)
+@cython.auto_pickle(False)
+cdef class BankStream(Stream):
+    cdef double[:, ::1] records, spare
+    cdef unsigned char[::1] marks
+    cdef size_t n_streams
+
+    @cython.critical_section
+    def _use_records(self, double[:, ::1] records not None):
+        self.require_model()
+        require_fit(<size_t>records.shape[1] == 2 * self.chain.n_states + RECORD_TAIL)
+        spare, marks = empty_array((records.shape[0], records.shape[1])), bytearray(records.shape[0])
+        self.records, self.spare, self.marks, self.n_streams = records, spare, marks, len(records)
+
+    @property
+    def _records(self):
+        """A row for each stream, as online.h lays it out. Valid until the next step."""
+        require_fit(self.n_streams > 0)
+        return self.records.base
+
+    @property
+    def probs(self):
+        """(n_streams, N): P(state), given each stream's observations so far. A copy."""
+        require_fit(self.n_streams > 0)
+        cdef size_t count = self.n_streams
+        probs = empty_array((count, self.chain.n_states))
+        cdef double *to = <double *>data_of(probs)
+        with cython.critical_section(self):
+            self.c.stepper.bank_probs(self.c, &self.records[0, 0], min(count, self.n_streams), to)
+        return self.own_probs(probs)
+
+    cdef int check_streams(self, const int64_t[::1] streams) except -1:
+        cdef Py_ssize_t k = 0, good = 0, count = streams.shape[0]
+        while good < count and <uint64_t>streams[good] < self.n_streams and not self.marks[streams[good]]:
+            self.marks[streams[good]] = True
+            good += 1
+        for k in range(good):
+            self.marks[streams[k]] = False
+        if good == count:
+            return 0
+        if <uint64_t>streams[good] < self.n_streams:
+            raise ValueError(f"stream {streams[good]} is listed twice: update it in two calls")
+        raise ValueError(
+            f"streams[{good}] is {streams[good]}, but must be from 0 to {self.n_streams - 1}")
+
+    @cython.critical_section
+    def _step(self, const double[:, ::1] rows not None, const int64_t[::1] streams):
+        """Returns the status, which row failed if one did, and the rows' log probabilities.
+        Nobody else may hold `streams`."""
+        cdef bank_step job
+        cdef size_t k
+        require_fit(self.n_streams > 0)
+        log_probs = empty_array(rows.shape[0])
+        job.log_probs, job.count, job.failed = <double *>data_of(log_probs), rows.shape[0], 0
+        require_fit(<size_t>rows.shape[1] == self.n_features
+                    and job.count == (self.n_streams if streams is None else <size_t>streams.shape[0]))
+        if streams is not None:
+            self.check_streams(streams)
+        job.records, job.next, job.rows = &self.records[0, 0], &self.spare[0, 0], &rows[0, 0]
+        job.streams = <const int64_t *>NULL if streams is None else &streams[0]
+        cdef hmmc_status status = self.c.stepper.step_bank(self.c, &job)
+        if status == HMMC_OK and streams is None:
+            self.records, self.spare = self.spare, self.records
+        elif status == HMMC_OK:
+            for k in range(job.count):
+                memcpy(&self.records[streams[k], 0], &self.spare[k, 0], self.spare.strides[0])
+        return status, job.failed, log_probs

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+type _Floats = NDArray[np.float64]
+
+def solve_balance(
+    band: _Floats, stride: int, reach: int, exits: _Floats, entering: _Floats
+) -> tuple[_Floats, NDArray[np.int64]]: ...
+
+class Equilibrium:
+    def __init__(self, n: int, least: float) -> None: ...
+    def write_shares(self, moves: _Floats, out: _Floats) -> None: ...
+    def improve(self, old: _Floats, taken: _Floats, begun: _Floats, new: _Floats) -> None: ...

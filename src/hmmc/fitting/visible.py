@@ -1,0 +1,33 @@
+"""Fitting a Markov chain whose states are observed."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from hmmc.arrays import whole_number
+from hmmc.data import BadRowError, read_sequences
+from hmmc.emissions import Categorical
+from hmmc.fitting.fitting import fit
+from hmmc.fitting.result import FitResult
+from hmmc.fitting.structure import even_chain
+from hmmc.models.visible import MOST_VISIBLE, MarkovChain
+
+
+def fit_chain(
+    x: Any, *, states: Iterable[Any] | None = None, transitions: Any = None, **options: Any
+) -> FitResult:
+    """Fits a `MarkovChain` by counting. Moves into and out of a missing step count in expectation.
+
+    Args:
+        x: One sequence of states or many, as for `fit`.
+        states: By default those in `x`, sorted; for integers, 0 to the largest.
+        transitions: As for `fit`; so too `options`, such as `lengths` and `pseudocount`.
+    """
+    family = Categorical(symbols=states)
+    sequences = read_sequences(x, family, options.get("lengths"), options.get("groups"))
+    try:
+        family = family._bound(sequences.table)
+    except BadRowError as error:
+        raise sequences.refusal(error) from None
+    n = whole_number("the number of states", family.probs.shape[1], 1, MOST_VISIBLE)
+    start, moves = even_chain(transitions, n)
+    return fit(x, MarkovChain(start, moves.matrix(moves.weights), states=family.symbols), **options)
