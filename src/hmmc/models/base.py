@@ -31,6 +31,7 @@ class Model(Value):
 
     emissions: Emissions
     states: tuple[Hashable, ...] | None
+    feature_names: tuple[Hashable, ...] | None = None
     n_states: int
     _chain: Chain
 

@@ -127,6 +127,7 @@ class HigherOrderHMM(Variant):
         states: Iterable[Any] | None = None,
         end: ArrayLike | None = None,
         normalized: bool = True,
+        feature_names: Iterable[Any] | None = None,
     ) -> None:
         read = float_array if normalized else read_weights
         table = read("transitions", transitions, *range(2, MOST_ORDER + 2))
@@ -139,7 +140,7 @@ class HigherOrderHMM(Variant):
             joint, table = distributions("start", joint, order), distributions("transitions", table)
         self._set(start=joint, transitions=table, order=order)
         self._set(end=read_end(end, n), normalized=bool(normalized))
-        self._set_parts(n, emissions, states)
+        self._set_parts(n, emissions, states, feature_names)
 
     def _arguments(self) -> dict[str, Any]:
         return self._given("start", "transitions", "emissions")

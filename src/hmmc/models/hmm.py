@@ -66,6 +66,7 @@ class HMM(Model):
         states: Iterable[Any] | None = None,
         end: ArrayLike | None = None,
         normalized: bool = True,
+        feature_names: Iterable[Any] | None = None,
     ) -> None:
         logit = transitions if isinstance(transitions, LogitTransitions) else None
         if logit is not None:
@@ -77,6 +78,7 @@ class HMM(Model):
         check_emissions(emissions, n)
         self._set(start=start, emissions=emissions, states=names, end=last, n_states=n)
         self._set(normalized=bool(normalized), _moves=moves)
+        self._set(feature_names=read_features(feature_names))
         if logit is None:
             self._set(_chain=Chain(start, moves, emissions, last))
         else:
@@ -106,6 +108,7 @@ class HMM(Model):
             states=self.states,
             end=self.end,
             normalized=None if self.normalized else False,
+            feature_names=self.feature_names,
         )
 
     def expected_counts(
@@ -235,6 +238,10 @@ def read_names(states: Iterable[Any] | None, n: int) -> tuple[Hashable, ...] | N
     if names is not None and len(names) != n:
         raise ValueError(f"states has {len(names)} names, but transitions has {n} states")
     return names
+
+
+def read_features(names: Iterable[Any] | None) -> tuple[Hashable, ...] | None:
+    return None if names is None else distinct_items("feature_names", names)
 
 
 def check_emissions(emissions: Any, n_states: int) -> None:

@@ -49,6 +49,7 @@ class HSMM(Variant):
         states: Iterable[Any] | None = None,
         end: ArrayLike | None = None,
         normalized: bool = True,
+        feature_names: Iterable[Any] | None = None,
     ) -> None:
         moves = read_moves(transitions, normalized)
         n, (sources, targets) = moves.n_states, moves.pairs()
@@ -68,7 +69,7 @@ class HSMM(Variant):
             raise ValueError(f"durations has {found} states, but transitions has {n}")
         self._set(start=start, _moves=moves, _stays=stays)
         self._set(end=read_end(end, n), normalized=bool(normalized))
-        self._set_parts(n, emissions, states)
+        self._set_parts(n, emissions, states, feature_names)
 
     @property
     def transitions(self) -> Any:

@@ -27,11 +27,16 @@ class Mixture(Variant):
     weights: Floats
 
     def __init__(
-        self, weights: ArrayLike, emissions: Emissions, *, states: Iterable[Any] | None = None
+        self,
+        weights: ArrayLike,
+        emissions: Emissions,
+        *,
+        states: Iterable[Any] | None = None,
+        feature_names: Iterable[Any] | None = None,
     ) -> None:
         self._set(weights=probability_rows("weights", weights, 1))
         n = whole_number("the number of weights", len(self.weights), 1, MOST_COMPONENTS)
-        self._set_parts(n, emissions, states)
+        self._set_parts(n, emissions, states, feature_names)
 
     def _arguments(self) -> dict[str, Any]:
         return self._given("weights", "emissions")

@@ -13,7 +13,14 @@ from hmmc.inference.alternatives import draw_unobserved
 from hmmc.inference.chain import Chain, Counts
 from hmmc.inference.ordering import read_order
 from hmmc.models.base import Model
-from hmmc.models.hmm import HMM, check_emissions, read_names, require_normalized, sample_of
+from hmmc.models.hmm import (
+    HMM,
+    check_emissions,
+    read_features,
+    read_names,
+    require_normalized,
+    sample_of,
+)
 from hmmc.results import ExpectedCounts
 from hmmc.transitions import Moves
 from hmmc.transitions.stationary import long_run_shares
@@ -24,15 +31,16 @@ class Variant(Model):
     end: Floats | None = None
     normalized = True
 
-    def _set_parts(self, n_states: int, emissions: Emissions, states: Iterable[Any] | None) -> None:
+    def _set_parts(self, n_states: int, emissions: Emissions, states: Any, features: Any) -> None:
         """Call it last in the constructor."""
         check_emissions(emissions, n_states)
         self._set(n_states=n_states, emissions=emissions, states=read_names(states, n_states))
+        self._set(feature_names=read_features(features))
         self._set(_chain=self._lowered(emissions))
 
     def _given(self, *names: str) -> dict[str, Any]:
         """Those arguments of the constructor, and then the optional ones that were given."""
-        own = {name: getattr(self, name) for name in (*names, "states", "end")}
+        own = {name: getattr(self, name) for name in (*names, "states", "end", "feature_names")}
         return given(**own, normalized=None if self.normalized else False)
 
     def _lowered(self, emissions: Emissions) -> Chain:

@@ -84,13 +84,18 @@ class MarkovChain(Variant):
     _moves: Moves
 
     def __init__(
-        self, start: ArrayLike, transitions: Any, *, states: Iterable[Any] | None = None
+        self,
+        start: ArrayLike,
+        transitions: Any,
+        *,
+        states: Iterable[Any] | None = None,
+        feature_names: Iterable[Any] | None = None,
     ) -> None:
         self._set(start=probability_rows("start", start, 1), _moves=read_moves(transitions, True))
         n = whole_number("the number of states", self._moves.n_states, 1, MOST_VISIBLE)
         require_shape("start", self.start, (n,), "to match transitions")
         names = read_names(states, n)
-        self._set_parts(n, Categorical(np.eye(n), names), names)
+        self._set_parts(n, Categorical(np.eye(n), names), names, feature_names)
 
     @property
     def transitions(self) -> Any:
@@ -109,7 +114,9 @@ class MarkovChain(Variant):
         numbers as names, since those are what is observed."""
         order = read_order(order, self.n_states, self.states)
         names = [(self.states or range(self.n_states))[state] for state in order]
-        return type(self)(self.start[order], self._moves.permuted(order), states=names)
+        return self.replace(
+            start=self.start[order], transitions=self._moves.permuted(order), states=names
+        )
 
     def expected_stay(self) -> Floats:
         """(N,): the mean number of consecutive steps in each state. Infinite if it never leaves."""
