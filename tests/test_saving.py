@@ -13,7 +13,7 @@ from saved_models import FOLDER, models
 from scipy import sparse
 
 import hmmc
-from hmmc.saving.format import SPARSE_KINDS, built_in_classes
+from hmmc.saving.format import SPARSE_KINDS, built_in_class
 
 MODELS = models()
 TEXT = (FOLDER / "gaussian.json").read_text()
@@ -53,7 +53,7 @@ def test_version_1_files_still_load(name):
 
 def test_every_built_in_class_has_a_version_1_file():
     text = "".join(file.read_text() for file in FOLDER.glob("*.json"))
-    assert set(re.findall(r'"class": "(\w+)"', text)) == set(built_in_classes())
+    assert set(re.findall(r'"class": "(\w+)"', text)) == set(filter(built_in_class, hmmc.__all__))
 
 
 def test_any_bits(path):

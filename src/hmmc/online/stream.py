@@ -1,5 +1,6 @@
 """What the online classes share: the model, the reading of observations, and refusals."""
 
+from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -24,8 +25,20 @@ from hmmc.online.rows import lookups_of, table_of_row
 MAX_VALUES = 2**31
 
 
-class Online(Stream):
-    """Runs on the model's chain, and reports the model's own states."""
+class Online(Stream, metaclass=ABCMeta):
+    """Runs on the model's chain, and reports the model's own states.
+
+    A model with no chain has streams of its own: its `_stream_class(name)` gives the class that
+    stands in for the public one of that name, with the same arguments, or else None.
+    """
+
+    def __new__(cls, model: Any = None, *arguments: Any, **options: Any) -> Any:
+        if not hasattr(model, "_stream_class"):
+            return super().__new__(cls)
+        own = model._stream_class(cls.__name__)
+        if own is None:
+            raise TypeError(f"there is no {cls.__name__} for a {type(model).__name__}")
+        return cls.register(own)(model, *arguments, **options)
 
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):

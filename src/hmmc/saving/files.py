@@ -16,6 +16,8 @@ def write_atomically(path: FilePath, text: str) -> None:
         with open(path, "wb") as file:
             file.write(data)
         return
+    if mode is not None:  # A rename would not ask whether the file itself may be written.
+        os.close(os.open(path, os.O_WRONLY))
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".hmmc-{os.urandom(8).hex()}.tmp")
     try:

@@ -15,12 +15,11 @@ SPARSE_KINDS = frozenset(
 )
 
 
-def built_in_classes() -> dict[str, type]:
-    """All that a file may name: the public classes that are defined by their arguments."""
+def built_in_class(name: str) -> type | None:
+    """What a file may name: a class in `hmmc.__all__` that is defined by its arguments.
+
+    Only this one is imported, if the package imports it lazily.
+    """
     package = sys.modules["hmmc"]
-    public = {name: vars(package).get(name) for name in package.__all__}  # Imports nothing more.
-    return {
-        name: kind
-        for name, kind in public.items()
-        if isinstance(kind, type) and issubclass(kind, Value)
-    }
+    kind = getattr(package, name) if name in package.__all__ else None
+    return kind if isinstance(kind, type) and issubclass(kind, Value) else None

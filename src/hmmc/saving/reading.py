@@ -13,9 +13,8 @@ lazy from scipy import sparse
 
 from hmmc._native.engine import MAX_MOVES, MAX_STATES
 from hmmc.arrays import float_array, index_array, read_only
-from hmmc.models.base import Model
 from hmmc.saving.files import FilePath
-from hmmc.saving.format import MAX_BYTES, NAME, SPARSE_KINDS, VERSION, built_in_classes
+from hmmc.saving.format import MAX_BYTES, NAME, SPARSE_KINDS, VERSION, built_in_class
 from hmmc.transitions import Moves
 
 
@@ -24,19 +23,19 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
 
     Args:
         path: The file.
-        classes: Your own emission families, if the file has any.
+        classes: Your own kinds of emissions or transitions, if the file has any.
 
     Raises:
         ValueError: The file is cut short, not a model, inconsistent, or from a newer hmmc.
     """
-    known = {kind.__name__: kind for kind in classes} | built_in_classes()
+    known = {kind.__name__: kind for kind in classes}
     try:
         with open(os.fspath(path), "rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
                 raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
             document = _parse(file.read())
         model = _decode(_model_in(document), "model", known)
-        if not isinstance(model, Model):
+        if not hasattr(model, "save"):
             raise ValueError(f"it holds a {type(model).__name__}, not a model")
     except RecursionError:
         raise ValueError(f"cannot load {path}: it is nested too deeply to be a model") from None
@@ -93,12 +92,12 @@ def _decode(node: Any, place: str, known: dict[str, type]) -> Any:
 def _build(parts: dict[str, Any], known: dict[str, type]) -> Any:
     match parts:
         case {"class": str(name), **arguments}:
-            if name not in known:
+            if not (part := built_in_class(name) or known.get(name)):
                 raise ValueError(
                     f"the class {name!r} is unknown. If it is your own, pass it in classes=; "
                     "otherwise upgrade hmmc"
                 )
-            return known[name](**arguments)
+            return part(**arguments)
         case {"sparse": str(kind), "row_starts": list(), "targets": list(), "weights": list()}:
             if len(parts) == 4:
                 return _sparse_moves(kind, parts["row_starts"], parts["targets"], parts["weights"])

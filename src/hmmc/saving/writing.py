@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hmmc.emissions import Emissions
 from hmmc.saving.files import FilePath, write_atomically
-from hmmc.saving.format import MAX_BYTES, NAME, SPARSE_KINDS, VERSION, built_in_classes
+from hmmc.saving.format import MAX_BYTES, NAME, SPARSE_KINDS, VERSION, built_in_class
 from hmmc.transitions.moves import is_sparse
 from hmmc.value import Value
 
@@ -47,18 +46,24 @@ def _encode(value: Any, place: str) -> Any:
         return {"sparse": kind.__name__} | {name: part.tolist() for name, part in parts.items()}
     if isinstance(value, Mapping):
         return {"pairs": _encode([list(pair) for pair in value.items()], place)}
-    if isinstance(value, Value | Emissions):
+    if isinstance(value, Value) or hasattr(value, "saved_arguments") or hasattr(value, "n_states"):
         return _encode_object(value, place)
+    if callable(value):
+        raise TypeError(
+            f"{place} is a Python function, which a file cannot hold. Pickle the model, or write "
+            "the part as a class of your own with a method saved_arguments()"
+        )
     raise TypeError(
         f"{place} is {value!r}, which cannot be saved: use text, numbers, bytes or tuples of them"
     )
 
 
 def _encode_object(value: Any, place: str) -> dict[str, Any]:
-    name, known = type(value).__name__, built_in_classes()
-    if isinstance(value, Value) and known.get(name) is type(value):
+    name = type(value).__name__
+    ours = built_in_class(name)
+    if ours is type(value):
         arguments = value._arguments()
-    elif hasattr(value, "saved_arguments") and name not in known:
+    elif hasattr(value, "saved_arguments") and not ours:
         arguments = value.saved_arguments()
     else:
         raise TypeError(
@@ -67,9 +72,8 @@ def _encode_object(value: Any, place: str) -> dict[str, Any]:
             f"then load it with classes=[{name}]"
         )
     # Our constructors turn a list back into a tuple, and a list is easier to read.
-    is_ours = name in known
     return {"class": name} | {
-        key: _encode(list(part) if is_ours and type(part) is tuple else part, f"{place}.{key}")
+        key: _encode(list(part) if ours and type(part) is tuple else part, f"{place}.{key}")
         for key, part in arguments.items()
     }
 
