@@ -290,7 +290,6 @@ def test_refusals():
     model, y, u = case(True, 1)
     gap = np.where(np.arange(5) == 2, np.nan, 1)
     for x, inputs, message in [
-        (y * gap, u, "step 3: one of its lags is missing"),
         (y, u * gap[:, None], "step 2: its inputs"),
         (y, None, "needs inputs="),
         (y, u[1:], "4 row"),

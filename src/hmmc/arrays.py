@@ -21,6 +21,8 @@ def float_array(name: str, value: Any, *ndims: int) -> Floats:
     """A read-only copy of `value`: finite, not empty, and with one of `ndims` axes."""
     try:
         given = np.asarray(value)
+        if hasattr(value, "filled") and value.mask.any():
+            raise ValueError("some of its entries are masked")
         if given.dtype.kind not in "biufO":
             raise TypeError(f"its type is {given.dtype}")
         array = np.array(given, dtype=np.float64, order="C")

@@ -42,5 +42,11 @@ class BadObservationError(_PlacedError):
     problem = "the observation is not one that these emissions accept"
 
 
+class BadInputError(BadObservationError):
+    """A step's row of `inputs=` gives no transition probabilities."""
+
+    problem = "its inputs give no valid transition probabilities"
+
+
 class ImpreciseError(ValueError):
     """Every possible path is so unlikely that a double cannot tell them apart."""

@@ -9,7 +9,7 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 
-from hmmc import learning
+from hmmc import fitting
 from hmmc.arrays import object_array, state_type
 from hmmc.dask.grouping import Grouped, frame_of, unless_empty
 from hmmc.dask.partitions import Partitions
@@ -27,7 +27,7 @@ def fit(
     groups: Hashable = None,
     threads: int | None = 1,
     **options: Any,
-) -> learning.FitResult:
+) -> fitting.FitResult:
     """`hmmc.fit`, with the same result, on data that stays on the workers.
 
     `threads` is for each task. `options` are those of `hmmc.fit`, except `lengths` and `weights`;
@@ -40,7 +40,7 @@ def fit(
         batches = Partitions(collection.to_delayed()).mapped(_sequences_in)
     else:
         batches = Partitions(Grouped(collection, groups).parts).mapped(partial(_batch, groups))
-    return learning.fit(batches, model, n_states, threads=threads, **options)
+    return fitting.fit(batches, model, n_states, threads=threads, **options)
 
 
 def log_likelihood(
@@ -124,8 +124,8 @@ def _is_bag(collection: Any, groups: Hashable) -> bool:
     return False
 
 
-def _batch(groups: Hashable, number: int, part: Any) -> learning.Batch:
-    return learning.Batch(part, groups=groups)
+def _batch(groups: Hashable, number: int, part: Any) -> fitting.Batch:
+    return fitting.Batch(part, groups=groups)
 
 
 def _sequences_in(number: int, items: Any) -> list[Any]:

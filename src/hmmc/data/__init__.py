@@ -3,6 +3,7 @@
 from hmmc.data.reading import read_sequences
 from hmmc.data.sequences import Sequences
 from hmmc.data.table import Encoded, Table
+from hmmc.data.weights import read_weights
 from hmmc.errors import BadRowError
 
-__all__ = ["BadRowError", "Encoded", "Sequences", "Table", "read_sequences"]
+__all__ = ["BadRowError", "Encoded", "Sequences", "Table", "read_sequences", "read_weights"]

@@ -2,19 +2,28 @@
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from numbers import Real
 from typing import Any
+lazy from decimal import Decimal
 
 import numpy as np
 
 from hmmc._native.containers import array_of_numbers, floats_of_objects
 from hmmc._native.numbering import number_by_bits, number_objects, number_text
 from hmmc._native.rows import move_rows
-from hmmc.arrays import Array, object_array
+from hmmc.arrays import Array, Floats, object_array
 from hmmc.errors import BadRowError
 
-KERNEL_TYPES = frozenset(map(np.dtype, ["f8", "f4", "i8", "i4", "u1"]))
+# An equal type, such as one that spells out its byte order, is viewed as the usual one.
+KERNEL_TYPES = {kind: kind for kind in map(np.dtype, ["f8", "f4", "i8", "i4", "u1"])}
+# Each library's classes of columns and of tables.
+CONTAINERS = {
+    "pandas": (("Series",), ("DataFrame",)),
+    "polars": (("Series",), ("DataFrame",)),
+    "pyarrow": (("Array", "ChunkedArray"), ("Table", "RecordBatch")),
+}
 FEW_ROWS = 1024  # Up to so many, calls into pandas or polars cost more than the rows do.
 
 
@@ -66,7 +75,9 @@ def numbered(column: Column) -> Coded:
         codes, firsts = number_by_bits(column.codes)
         return Coded(codes, column.values[column.codes[firsts]], True)
     kind = column.dtype.kind
-    if kind in "biuUSmM" or (kind == "f" and column.itemsize <= 8):
+    if kind == "f" and column.itemsize > 8:  # A long double has padding, with any bits.
+        column = column.astype(np.float64)
+    if kind in "biufUSmM":
         # Equal values must have equal bits, which -0.0 has not. Dates have no buffer.
         bits = column + 0 if kind == "f" else column.view(np.int64) if kind in "mM" else column
         codes, firsts = number_by_bits(bits)
@@ -75,15 +86,34 @@ def numbered(column: Column) -> Coded:
 
 
 def _numbered_objects(parts: list[Any], n_rows: int) -> Coded:
-    codes, values = number_objects(parts, n_rows)
+    try:
+        codes, values = number_objects(parts, n_rows)
+    except TypeError:  # A masked entry has no hash.
+        codes, values = number_objects([list(map(plain_item, part)) for part in parts], n_rows)
     return Coded(codes, object_array(values), True)
 
 
 def is_missing(item: Any) -> bool:
+    if isinstance(item, str | int):
+        return False
+    if isinstance(item, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(item != item)
     pandas = sys.modules.get("pandas")
-    if item is None or (pandas and item is pandas.NA):
+    if plain_item(item) is None or (pandas and (item is pandas.NA or item is pandas.NaT)):
         return True
-    return isinstance(item, float | np.floating) and bool(item != item)
+    return isinstance(item, Decimal) and item.is_nan()
+
+
+def is_masked(x: Any) -> bool:
+    module = sys.modules.get("numpy.ma")
+    return module is not None and isinstance(x, module.MaskedArray)
+
+
+def plain_item(item: Any) -> Any:
+    """A masked or Arrow value, or a row of them, as Python's own. Anything else is itself."""
+    if is_masked(item):
+        return item.tolist()
+    return item.as_py() if hasattr(item, "as_py") else item
 
 
 def may_be_rounded(array: Array) -> bool:
@@ -100,7 +130,7 @@ def as_numbers(array: Array) -> Array:
         return array.view(np.uint8)
     if kind in "iuf":
         if array.dtype in KERNEL_TYPES and array.flags.aligned:
-            return array
+            return array.view(KERNEL_TYPES[array.dtype])
         with np.errstate(over="ignore"):
             return array.astype(np.int32 if kind != "f" and size <= 2 else np.float64)
     if kind != "O":
@@ -108,8 +138,8 @@ def as_numbers(array: Array) -> Array:
     items = array.reshape(-1)
     numbers, others = floats_of_objects(items)
     for place in others:
-        item = items[place]
-        is_real = isinstance(item, Real | np.bool_)
+        item = plain_item(items[place])
+        is_real = isinstance(item, Real | np.bool_ | Decimal)
         if is_missing(item):
             numbers[place] = np.nan
         elif isinstance(item, float | np.floating) or (is_real and abs(item) < 1e308):
@@ -119,18 +149,35 @@ def as_numbers(array: Array) -> Array:
     return numbers.reshape(array.shape)
 
 
+def floats_in(x: Any) -> Floats:
+    """Numbers in any container, as doubles in C order, with NaN for what is missing."""
+    array = array_of(x) if np.ndim(x) else object_array([np.asanyarray(x).tolist()]).reshape(())
+    try:
+        numbers = as_numbers(np.atleast_1d(array)) if array.size else array
+    except BadRowError as error:
+        raise ValueError(f"row {error.row}: {error.problem}") from None
+    return np.ascontiguousarray(numbers, np.float64).reshape(array.shape)
+
+
 def library_of(x: Any) -> str:
-    """Such as "pandas" or "polars", found without importing either."""
-    for name in ("pandas", "polars"):
-        module = sys.modules.get(name)
-        if module and isinstance(x, (module.Series, module.DataFrame)):
-            return name
-    return ""
+    """The library of a column or a table, such as "pandas", found without importing any."""
+    return _container_of(type(x))[0]  # type: ignore[arg-type]
 
 
 def is_frame(x: Any) -> bool:
-    library = library_of(x)
-    return bool(library) and isinstance(x, sys.modules[library].DataFrame)
+    """Whether it is a table whose columns have names. A structured array is one."""
+    if isinstance(x, np.ndarray):
+        return x.dtype.names is not None
+    return _container_of(type(x))[1]  # type: ignore[arg-type]
+
+
+@lru_cache(256)
+def _container_of(kind: type) -> tuple[str, bool]:
+    for library, (columns, tables) in CONTAINERS.items():
+        for name in (*columns, *tables):
+            if issubclass(kind, getattr(sys.modules.get(library), name, ())):
+                return library, name in tables
+    return "", False
 
 
 def array_of(x: Any) -> Array:
@@ -145,15 +192,15 @@ def read_column(x: Any) -> Column:
     if isinstance(x, bytes | bytearray):
         return np.frombuffer(x, np.uint8)
     if library := library_of(x):
-        if isinstance(x, sys.modules[library].DataFrame):
-            return x.to_numpy()
-        return _read_polars(x) if library == "polars" else _read_pandas(x)
+        if is_frame(x):
+            return np.asarray(x)
+        return {"pandas": _read_pandas, "polars": _read_polars, "pyarrow": _read_arrow}[library](x)
     if isinstance(x, Coded):
         return x
     array = np.asarray(x)
     if array.ndim == 0 and array.dtype == object:
         raise TypeError(f"expected an array, list, Series or DataFrame, not {type(x).__name__}")
-    if type(x).__name__ == "MaskedArray":
+    if is_masked(x):
         gap: Any = np.nan if array.dtype.kind in "biuf" else None
         filled = np.where(np.ma.getmaskarray(x), gap, array)
         if array.dtype.kind in "iu" and may_be_rounded(filled):
@@ -174,6 +221,11 @@ def read_lists(lists: Sequence[Sequence[Any]], n_rows: int) -> Column:
     array = object_array(items) if is_text else array_of_numbers(items)
     if array is not None:
         return array
+    if _has_wrapped_items(items):
+        items = [
+            list(map(plain_item, item)) if isinstance(item, list | tuple) else plain_item(item)
+            for item in items
+        ]
     try:
         array = np.array(items)
     except ValueError:
@@ -186,6 +238,14 @@ def read_lists(lists: Sequence[Sequence[Any]], n_rows: int) -> Column:
     return np.array(items, dtype=object) if is_changed else array
 
 
+def _has_wrapped_items(items: Sequence[Any]) -> bool:
+    """Whether `plain_item` would change any item, or any in a row."""
+    kinds = set(map(type, items))
+    if kinds <= {list, tuple}:
+        kinds = set(map(type, chain.from_iterable(items)))
+    return any(hasattr(kind, "as_py") or hasattr(kind, "mask") for kind in kinds)
+
+
 def _read_pandas(series: Any) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
@@ -196,6 +256,8 @@ def _read_pandas(series: Any) -> Column:
             return floats
         return (series.astype(object) if series.hasnans else series).to_numpy()
     array = series.array
+    if isinstance(dtype, sys.modules["pandas"].ArrowDtype):
+        return _read_arrow(array.__arrow_array__())
     is_long = len(array) > FEW_ROWS
     if isinstance(dtype, sys.modules["pandas"].CategoricalDtype):
         levels = dtype.categories
@@ -212,6 +274,11 @@ def _read_pandas(series: Any) -> Column:
 
 
 def _read_polars(series: Any) -> Column:
+    if type(series.dtype).__name__ in ("Int128", "UInt128"):  # NumPy has no such type.
+        short = series.cast(sys.modules["polars"].Int64, strict=False)
+        if short.null_count() > series.null_count():
+            return object_array(series.to_list())
+        series = short
     if series.null_count() and series.dtype.is_integer():
         floats = series.to_numpy()
         return object_array(series.to_list()) if may_be_rounded(floats) else floats
@@ -230,6 +297,53 @@ def _read_polars(series: Any) -> Column:
     if found is None:
         return series.to_numpy()
     return Coded(found[0], object_array(series.gather(found[1]).to_list()), True)
+
+
+def _read_arrow(column: Any) -> Column:
+    arrow = sys.modules["pyarrow"]
+    kinds, kind = arrow.types, column.type
+    column = arrow.chunked_array([column]) if isinstance(column, arrow.Array) else column
+    if kinds.is_dictionary(kind):
+        return _read_dictionaries(column.chunks)
+    if found := _numbered_text(column):
+        return Coded(found[0], object_array([column[row].as_py() for row in found[1]]), True)
+    if kinds.is_primitive(kind):
+        array = column.to_numpy()
+        if not (kinds.is_integer(kind) and may_be_rounded(array)):
+            return array
+    return read_lists([column.to_pylist()], len(column))
+
+
+def _read_dictionaries(chunks: list[Any]) -> Coded:
+    """Each chunk may have a dictionary of its own, and either it or a row may hold a null."""
+    numbers: dict[Any, int] = {None: 0}
+    codes = [np.empty(0, np.int32)]
+    for chunk in chunks:
+        own = [numbers.setdefault(value, len(numbers)) for value in chunk.dictionary.to_pylist()]
+        places = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        codes.append(np.array([*own, 0], np.int32)[places])
+    return Coded(np.concatenate(codes), object_array(numbers))
+
+
+def declared_levels(x: Any) -> dict[int, list[Any]]:
+    """The levels of each column whose type is categorical; none listed if they have no order."""
+    match library_of(x):
+        case "pandas":
+            kinds = x.dtypes if x.ndim == 2 else [x.dtype]
+        case "polars":
+            kinds = x.dtypes if is_frame(x) else [x.dtype]
+        case "pyarrow":
+            kinds = x.schema.types if is_frame(x) else [x.type]
+        case _:
+            kinds = [getattr(x, "dtype", None)]
+    found = {}
+    for place, kind in enumerate(kinds):
+        name = type(getattr(kind, "pyarrow_dtype", kind)).__name__
+        if name in ("CategoricalDtype", "Enum"):
+            found[place] = kind.categories.to_list()
+        elif name == "DictionaryType":
+            found[place] = []
+    return found
 
 
 def _and_none(categories: Any) -> Array:

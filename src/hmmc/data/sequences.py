@@ -22,6 +22,10 @@ class Sequences:
     order: Array | None = None  # The input's row for each of ours, if groups were interleaved.
     group_ids: Array | None = None
     inputs: Any = None  # The covariates, as `Inputs` in our row order.
+    labels: Any = None  # The known states, as they were given, in the input's row order.
+    known: Any = None  # The labels as the kernels read them, in our row order.
+    drivers: Any = None  # What the transitions read of the inputs, in our row order.
+    features: tuple[Hashable, ...] | None = None  # The names of the columns that were read.
     index: Any = None  # A pandas index; for a list, one or None for each sequence.
 
     def __init__(self, table: Table) -> None:

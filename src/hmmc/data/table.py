@@ -19,6 +19,7 @@ from hmmc.data.columns import (
     reordered,
     spelled_out,
 )
+from hmmc.data.names import names_of
 
 # Values as the kernels read them, and for bytes what each of the 256 stands for.
 type Encoded = tuple[Array, Floats | None]
@@ -101,12 +102,16 @@ class Table:
         data = self.data
         if self.is_text:
             raise TypeError("the observations are text, but these emissions take numbers")
-        if type(data) is np.ndarray and data.dtype in KERNEL_TYPES and data.flags.aligned:
+        if type(data) is np.ndarray and _is_read_in_place(data):
             return data
         if not isinstance(data, list):
             return as_numbers(spelled_out(data))
         columns = [as_numbers(spelled_out(column)) for column in data]
         return columns[0][:, None] if len(data) == 1 else np.array(columns, dtype=np.float64).T
+
+
+def _is_read_in_place(array: Array) -> bool:
+    return KERNEL_TYPES.get(array.dtype) is array.dtype and array.flags.aligned
 
 
 def _reordered(column: Column, order: Array) -> Column:
@@ -136,12 +141,17 @@ def table_of_column(array: Column) -> Table:
 
 
 def _table_of_frame(frame: Any, names: Sequence[Hashable] | None) -> Table:
-    if names is not None:
-        return Table([column_of(frame, name) for name in names])
-    if not frame.shape[1]:
+    library = library_of(frame)
+    if names is None and library not in ("pandas", "polars"):
+        names = names_of(frame)
+    if not (frame.shape[1] if names is None else len(names)):
         raise ValueError("the table has no columns of observations")
-    if library_of(frame) == "polars":
-        return Table([read_column(column) for column in frame.get_columns()])
+    if names is not None:
+        own = names_of(frame)
+        if library != "pandas" or own != list(names):
+            return Table([part for name in names for part in _split(column_of(frame, name, own))])
+    if library == "polars":
+        return Table([part for own in frame.get_columns() for part in _split(read_column(own))])
     if 0 < len(frame) <= FEW_ROWS:
         array = frame.to_numpy()
         if array.dtype == np.float64 and all(value % 1 > 0 for value in array[0].tolist()):
@@ -151,10 +161,16 @@ def _table_of_frame(frame: Any, names: Sequence[Hashable] | None) -> Table:
     return Table([read_column(column) for _, column in frame.items()])
 
 
-def column_of(frame: Any, name: Hashable) -> Column:
-    count = list(frame.columns).count(name)
-    if count != 1:
-        raise ValueError(f"the table has {count} columns named {name!r}: {list(frame.columns)}")
+def _split(column: Column) -> list[Column]:
+    """A column of vectors is a feature for each entry."""
+    return [column] if column.ndim == 1 else list(spelled_out(column).reshape(len(column), -1).T)
+
+
+def column_of(frame: Any, name: Hashable, names: list[Hashable] | None = None) -> Column:
+    """`names` are the frame's, if they are at hand."""
+    names = names_of(frame) if names is None else names
+    if (count := names.count(name)) != 1:
+        raise ValueError(f"the table has {count} columns named {name!r}: {names}")
     return read_column(frame[name])
 
 

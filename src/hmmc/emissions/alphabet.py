@@ -17,6 +17,9 @@ from hmmc.emissions.rare import RARE, classes_of, is_class
 UNKNOWN = -1.0
 MISSING = np.nan
 BLOCK = 2**20  # Symbols counted at a time.
+# The most characters that a template's symbols may average: any, and those that seldom repeat.
+LONGEST_WORDS, LONGEST_NEW_WORDS = 256, 9
+AS_LETTERS = "To read each string as a sequence of letters, pass [list(s) for s in x]"
 
 
 def distinct_items(name: str, items: Iterable[Any]) -> tuple[Hashable, ...]:
@@ -80,11 +83,26 @@ def symbols_in(
 ) -> tuple[Hashable, ...]:
     """The symbols that the observations use."""
     left_out = {*aliases, *missing}
-    found = dict.fromkeys([*tally(table, left_out), *aliases.values()])
+    counts = tally(table, left_out)
+    _refuse_whole_strings(counts)
+    found = dict.fromkeys([*counts, *aliases.values()])
     symbols = in_order(symbol for symbol in found if symbol not in left_out)
     if not symbols:
         raise ValueError("every observation is missing, so there are no symbols to learn")
     return symbols
+
+
+def _refuse_whole_strings(counts: Counter[Hashable]) -> None:
+    """Text that is too long for words, or that is long and seldom repeats, is not symbols."""
+    sizes = [len(symbol) for symbol in counts if isinstance(symbol, str)]
+    if len(sizes) < len(counts) or not sizes:
+        return
+    size, is_unique = sum(sizes) / len(sizes), 10 * list(counts.values()).count(1) > 9 * len(counts)
+    if size > LONGEST_WORDS or (size > LONGEST_NEW_WORDS and is_unique):
+        raise ValueError(
+            f"the observations are strings of about {size:.0f} characters, and each would become "
+            f"one symbol. {AS_LETTERS}. If they are symbols, list them in symbols="
+        )
 
 
 def _numbered(column: Column, first_row: int = 0) -> Coded:
@@ -150,9 +168,17 @@ class Alphabet:
     def _unlisted(self, token: Any) -> float:
         if is_missing(token):
             return MISSING
+        if self._is_spelled(token):
+            return UNKNOWN
         if self.has_classes:
             return next(self.codes[name] for name in classes_of(token)[::-1] if name in self.codes)
         return self.otherwise
+
+    def _is_spelled(self, token: Any) -> bool:
+        """Whether it is a whole sequence, mostly of our letters, and not an unknown symbol."""
+        if not (self.is_letters and isinstance(token, str) and len(token) > 3):
+            return False
+        return 4 * sum(map(self.codes.__contains__, token)) > 3 * len(token)
 
     def encode(self, table: Table) -> Encoded:
         """Indices, with NaN for a missing symbol. The kernels refuse an UNKNOWN one."""
@@ -191,6 +217,8 @@ class Alphabet:
         token = row.column(0).tolist()[0]
         if row.is_text or (row.column(0).dtype == np.uint8 and self.is_letters):
             token = chr(token)
+        if self._is_spelled(token):
+            return f"{token!r:.40} is a whole string, not one of the symbols. {AS_LETTERS}"
         return (
             f"{token!r} is not one of the symbols. Map it with aliases=, list it in missing=, "
             "or choose what unknown= symbols mean"

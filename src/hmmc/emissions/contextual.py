@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from hmmc.arrays import Array, Floats, distributions, float_array, require_shape, whole_number
 from hmmc.constraints import SIMPLEX
 from hmmc.data import BadRowError, Encoded, Sequences, Table
+from hmmc.data.columns import floats_in
 from hmmc.data.table import floats_of
 from hmmc.emissions.base import Factor, Family, Setting
 from hmmc.emissions.categorical import Categorical
@@ -115,7 +116,7 @@ class ContextCategorical(Family):
     def log_density(self, x: Floats) -> Floats:
         """(T, N), for the symbols' indices in one sequence."""
         indexed = self.replace(symbols=None, aliases=None, missing=None)
-        indices = indexed._indices(Table(np.asarray(x, np.float64)))
+        indices = indexed._indices(Table(floats_in(x)))
         return super().log_density(self._codes(indices, np.zeros(1, np.int64)))
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:

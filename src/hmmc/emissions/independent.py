@@ -11,6 +11,7 @@ import numpy as np
 from hmmc.arrays import Array, Floats, object_array
 from hmmc.constraints import Constraint
 from hmmc.data import BadRowError, Encoded, Table
+from hmmc.data.columns import floats_in
 from hmmc.data.inputs import Context, Inputs
 from hmmc.data.table import as_rows
 from hmmc.emissions.base import Emissions, Factor, Family, Setting
@@ -209,7 +210,7 @@ class Independent(Family):
             yield part, kernels, np.ascontiguousarray(x.reshape(len(x), -1)[:, span], np.float64)
 
     def log_density(self, x: Floats) -> Floats:
-        x = np.asarray(x, np.float64)
+        x = floats_in(x)
         Table(x).require_features(self._encoded_spans[-1].stop)
         total = np.zeros((len(x), self.n_states or 1))
         for part, _, own in self._split(x):
@@ -251,7 +252,7 @@ class Independent(Family):
         return np.column_stack([part.mean() for part in self._families])
 
     def cdf(self, x: Floats) -> Floats:
-        x = np.asarray(x, np.float64).reshape(len(x), -1)
+        x = floats_in(x).reshape(len(x), -1)
         each = [np.atleast_3d(part.cdf(_squeezed(x[:, span]))) for _, part, span in self._each()]
         return np.concatenate(each, axis=2)
 

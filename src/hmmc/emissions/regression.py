@@ -28,15 +28,16 @@ from hmmc.emissions.tails import normal_tails
 class Regression(Family):
     """One feature: normal, with a mean that is linear in its last `lags` values, then in `inputs=`.
 
-    The first `lags` rows of a sequence are conditioned on. A missing value is marginalised out,
-    unless it is the lag of a present one: that is refused.
+    The first `lags` values of a sequence are conditioned on, and so are the first `lags` after a
+    missing value: they serve as lags, and are not scored themselves.
 
     Args:
         intercepts: (N,).
         coefficients: (N, lags + P), the latest lag first; (N,) for one.
         variances: (N,).
         tied_variance: Whether fitting gives all states one variance.
-        columns: The names or positions of the inputs to read. By default all.
+        columns: The names or positions of the inputs to read. By default all. A fit replaces a
+            categorical input by (name, level, reference level) for each level but the first.
     """
 
     parameter_names = ("intercepts", "coefficients", "variances")
@@ -115,14 +116,7 @@ class Regression(Family):
             rows[lag:, lag] = y[: len(y) - lag]
         if context.past is not None:
             rows[:, 1 : 1 + self.lags] = context.past[:, 0, : self.lags]
-        scored = ~np.isnan(y) & (context.steps >= self.lags)
-        gaps = scored & np.isnan(rows[:, 1 : 1 + self.lags]).any(axis=1)
-        if gaps.any():
-            raise BadRowError(
-                int(gaps.argmax()),
-                "one of its lags is missing, which cannot be marginalised out exactly. Leave out "
-                "the missing rows, and begin a new sequence after them",
-            )
+        scored = ~np.isnan(rows[:, : 1 + self.lags]).any(axis=1) & (context.steps >= self.lags)
         rows[:, 1 + self.lags :] = self._covariates(context.inputs, scored)
         rows[~scored] = np.nan
         return rows, None
@@ -156,10 +150,11 @@ class Regression(Family):
 
     def _for_inputs(self, inputs: Inputs | None) -> Self:
         """A template stays one, but knows the columns that it will read."""
-        if not self.is_template or self.columns is not None or inputs is None:
+        if not self.is_template or inputs is None:
             return self
-        new = self.replace(columns=inputs.labels)
-        new._set(_width=inputs.table.n_features)
+        columns, width = inputs.bound(self.columns)
+        new = self.replace(columns=columns)
+        new._set(_width=width)
         return new
 
     def _bound(self, table: Table) -> Self:
