@@ -78,7 +78,7 @@ def labelled_items(row: Any) -> Mapping[Any, Any] | None:
         return row
     if hasattr(row, "_asdict"):
         return dict(row._asdict())
-    if is_frame(row) and getattr(row, "ndim", 1):
+    if is_frame(row) and getattr(row, "ndim", None) != 0:
         if len(row) != 1:
             raise ValueError(f"one step is one row, not {len(row)}. Pass several to extend()")
         return {name: next(iter(row[name])) for name in names_of(row)}

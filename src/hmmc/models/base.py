@@ -8,7 +8,7 @@ import numpy as np
 from hmmc._native import engine
 from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.data import Encoded, Sequences, read_sequences
-from hmmc.data.inputs import read_inputs, refuse_unused
+from hmmc.data.inputs import refuse_unused
 from hmmc.display.notebook import model_html
 from hmmc.emissions import Emissions
 from hmmc.inference.alternatives import draw_paths, rank_paths
@@ -36,11 +36,10 @@ class Model(Value):
     _chain: Chain
 
     def _sequences(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> Sequences:
-        sequences = read_sequences(x, self.emissions, lengths, groups)
         if inputs is not None:
             refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
-            sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
-        return sequences
+        names = self.feature_names
+        return read_sequences(x, self.emissions, lengths, groups, features=names, inputs=inputs)
 
     def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
         sequences = self._sequences(x, lengths, groups, inputs)
@@ -281,17 +280,10 @@ class Model(Value):
         """
         sequences, encoded = self._read(x, lengths, groups, inputs)
         scores = residuals(self._chain, sequences, encoded, threads)
-        names = self.emissions.column_names or feature_names(x, groups)
+        names = self.emissions.column_names or sequences.features
         return sequences.indexed(
             scores if sequences.table.has_feature_axis else scores[:, 0], names
         )
-
-
-def feature_names(x: Any, groups: Any) -> list[Hashable] | None:
-    """The columns of observations, if `x` is a table or a list of them."""
-    columns = getattr(x[0] if isinstance(x, list | tuple) else x, "columns", None)
-    grouping = groups if isinstance(groups, str | int) else None
-    return None if columns is None else [name for name in columns if name != grouping]
 
 
 def _check_out(out: Any, shape: tuple[int, int], values: Array) -> None:

@@ -22,6 +22,7 @@ from hmmc.arrays import (
 )
 from hmmc.data import BadRowError, Sequences, Table
 from hmmc.data.inputs import Context, Inputs, read_inputs, refuse_unused
+from hmmc.data.names import read_feature_names
 from hmmc.emissions import Emissions, LogScores, Poisson
 from hmmc.emissions.alphabet import distinct_items
 from hmmc.inference.alternatives import draw_paths, draw_unobserved
@@ -241,7 +242,7 @@ def read_names(states: Iterable[Any] | None, n: int) -> tuple[Hashable, ...] | N
 
 
 def read_features(names: Iterable[Any] | None) -> tuple[Hashable, ...] | None:
-    return None if names is None else distinct_items("feature_names", names)
+    return read_feature_names(names)
 
 
 def check_emissions(emissions: Any, n_states: int) -> None:

@@ -9,7 +9,7 @@ from hmmc.arrays import Floats, whole_number
 from hmmc.data import BadRowError, Sequences, Table
 from hmmc.data.columns import as_numbers, library_of
 from hmmc.emissions import Categorical, ContextCategorical, Emissions
-from hmmc.models.base import Model, feature_names
+from hmmc.models.base import Model
 from hmmc.plot.style import literal
 
 
@@ -56,7 +56,7 @@ class Feature(NamedTuple):
 def pick(model: Model, x: Any, sequences: Sequences, feature: Any, groups: Any = None) -> Feature:
     """`feature` is a column's name, or else its position among those that the model reads."""
     n_features = sequences.table.n_features
-    names = list(model.emissions.column_names or feature_names(x, groups) or ())
+    names = list(model.emissions.column_names or sequences.features or ())
     if feature is None:
         column = 0
     elif feature in names:

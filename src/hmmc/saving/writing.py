@@ -61,7 +61,7 @@ def _encode(value: Any, place: str) -> Any:
 def _encode_object(value: Any, place: str) -> dict[str, Any]:
     name = type(value).__name__
     ours = built_in_class(name)
-    if ours is type(value):
+    if isinstance(value, Value) and ours is type(value):
         arguments = value._arguments()
     elif hasattr(value, "saved_arguments") and not ours:
         arguments = value.saved_arguments()
