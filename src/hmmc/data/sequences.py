@@ -24,7 +24,7 @@ class Sequences:
     inputs: Any = None  # The covariates, as `Inputs` in our row order.
     labels: Any = None  # The known states, as they were given, in the input's row order.
     known: Any = None  # The labels as the kernels read them, in our row order.
-    drivers: Any = None  # What the transitions read of the inputs, in our row order.
+    move_inputs: Any = None  # What the transitions read of the inputs, in our row order.
     features: tuple[Hashable, ...] | None = None  # The names of the columns that were read.
     index: Any = None  # A pandas index; for a list, one or None for each sequence.
 
