@@ -1,5 +1,4 @@
 import gzip
-import sys
 
 import numpy as np
 import pytest
@@ -33,6 +32,29 @@ def test_pseudocounts_favour_likely_substitutes():
 def test_a_fragment_has_no_deletions_at_its_ends():
     rows = ["MKWVLEFHYC"] * 3 + ["....LEF..."]
     assert not Profile.from_alignment(rows, pseudocount=0).transitions[:, 2].any()
+
+
+@pytest.mark.parametrize("n_whole", [1, 5])
+def test_an_alignment_of_mostly_fragments_keeps_every_column(n_whole):
+    rng = np.random.default_rng(0)
+    family = "".join(rng.choice(list("ACDEFGHIKLMNPQRSTVWY"), 300))
+    parts = [("-" * a + family[a : a + 60]).ljust(300, "-") for a in rng.integers(0, 241, 20)]
+    profile = Profile.from_alignment([family] * n_whole + parts, pseudocount=0)
+    assert profile.consensus == family
+    assert not profile.transitions[:, 2].any()
+
+
+def test_one_long_overhang_does_not_make_fragments_of_the_rest():
+    rows = ["-" * 30 + row for row in ("MKWVLE", "MRWILE", "FKYVAD")] + ["GS" * 15 + "MKWVLD"]
+    assert Profile.from_alignment(rows).length == 6
+
+
+@pytest.mark.parametrize(("odd", "tidy"), [("A-TC-G", "ATC--G"), ("AGTC--", "AGT--C")])
+def test_an_insertion_beside_a_deletion_fills_it(odd, tidy):
+    options = dict(match_columns=[0, 1, 5], weights=[1, 1], pseudocount=0)
+    found, expected = (Profile.from_alignment(["AC---G", row], **options) for row in (odd, tidy))
+    assert np.array_equal(found.transitions, expected.transitions)
+    assert found.transitions[2, 1] == 0.5
 
 
 def test_match_columns_can_be_chosen():
@@ -80,7 +102,6 @@ def test_bad_alignments_are_named(rows, options, message):
 
 
 def test_files_give_the_same_profile_as_lists(tmp_path):
-    pytest.importorskip("Bio")
     fasta = "".join(
         f">s{i} note\r\n{row[:3].lower()}\r\n{row[3:]}\r\n" for i, row in enumerate(ROWS)
     )
@@ -95,18 +116,6 @@ def test_files_give_the_same_profile_as_lists(tmp_path):
         assert profile.name == "my_family"
         assert np.array_equal(profile.match, expected.match)
         assert [row.upper() for row in read_sequences(str(path)).values()] == ROWS
-
-
-def test_bad_sequence_files_are_named(tmp_path, monkeypatch):
-    pytest.importorskip("Bio")
-    path = tmp_path / "a.fa"
-    for text, message in [("ACGT\n", "a.fa: expected FASTA"), (">a\nA\n>a\nC\n", "named 'a'")]:
-        path.write_text(text)
-        with pytest.raises(ValueError, match=message):
-            read_sequences(path)
-    monkeypatch.setitem(sys.modules, "Bio", None)
-    with pytest.raises(ImportError, match="needs Biopython"):
-        read_sequences(path)
 
 
 def test_four_globins_rank_45_others_above_their_shuffles(data_dir):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from profile_oracle import AMINO, random_profile, random_sequence
 
-from hmmc.profile import read, write
+from hmmc.profile import Profile, read, write
 
 TINY = """\
 HMMER3/f [any text]
@@ -228,3 +228,39 @@ def test_published_files_survive_a_round_trip(data_dir, tmp_path, name):
         before.checksum,
         before.consensus_structure,
     )
+
+
+def header_numbers(path, tag):
+    [line] = re.findall(rf"(?m)^ *{tag} (.*)", path.read_text())
+    return np.array(line.split(), float)
+
+
+@pytest.mark.parametrize("name", ["fn3", "globins4", "MADE1"])
+def test_the_composition_line_is_hmmers(data_dir, tmp_path, name):
+    path = data_dir / f"hmmer/{name}.hmm"
+    write(tmp_path / "copy.hmm", read(path))
+    expected = header_numbers(path, "COMPO")
+    assert header_numbers(tmp_path / "copy.hmm", "COMPO") == pytest.approx(expected, abs=3e-5)
+
+
+def test_the_composition_of_any_profile_is_pyhmmers(tmp_path):
+    random_profile(np.random.default_rng(0), 12, 20).save(tmp_path / "a.hmm")
+    [hmm] = read_by_pyhmmer(tmp_path / "a.hmm")
+    written = np.array(hmm.composition)
+    hmm.set_composition()
+    assert written == pytest.approx(np.array(hmm.composition), abs=1e-5)
+
+
+def test_the_greatest_length_is_hmmers(data_dir, parse, tmp_path):
+    text = (data_dir / "hmmer/MADE1.hmm").read_text()
+    write(tmp_path / "copy.hmm", parse(re.sub("MAXL.*\n", "", text)))
+    assert header_numbers(tmp_path / "copy.hmm", "MAXL") == pytest.approx([426], abs=2)
+
+
+@pytest.mark.parametrize("alphabet", ["dna", "rna"])
+def test_a_nucleotide_profile_says_how_long_its_domains_get(tmp_path, alphabet):
+    """Ten nodes and one insertion, of over n residues with chance 2^-(n + 1)."""
+    moves = np.tile([1.0, 0, 0, 0.5, 0.5, 1, 0], (11, 1))
+    moves[4, :2] = 0.5
+    Profile(np.full((10, 4), 0.25), moves, alphabet=alphabet).save(tmp_path / "a.hmm")
+    assert header_numbers(tmp_path / "a.hmm", "MAXL") == [10 + 23]

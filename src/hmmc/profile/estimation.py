@@ -1,5 +1,6 @@
 """Estimates a profile's probabilities from a multiple alignment."""
 
+import itertools
 import math
 import numbers
 from collections import Counter
@@ -66,6 +67,7 @@ def estimate(
     related = _normalized(counts @ substitutions(alphabet), alphabet.background)
     match = _normalized(counts + pseudocount * related, alphabet.background)
 
+    _close_up(filled, covered, chosen)
     # Node 0 has no delete state, and none follows the last node.
     prior = np.tile(MOVE_PRIOR, (len(chosen) + 1, 1))
     prior[0, DD] = prior[-1, [MD, DD]] = 0
@@ -113,11 +115,26 @@ def _checked_columns(match_columns: ArrayLike, n_columns: int) -> NDArray[np.int
 
 
 def _covered(filled: Flags) -> Flags:
-    """Where each sequence says something. One with under half the median number of residues is
-    a fragment: the gaps at its ends are unknown, and no deletions."""
+    """Where each sequence says something. The gaps at a fragment's ends are no deletions.
+
+    A fragment has under half the median number of residues, or spans under half of the columns
+    that two or more sequences fill. The second rule holds where most sequences are fragments."""
     within = np.logical_or.accumulate(filled) & np.logical_or.accumulate(filled[::-1])[::-1]
-    lengths = filled.sum(axis=0)
-    return within | (lengths >= np.median(lengths[lengths > 0]) / 2)
+    lengths, shared = filled.sum(axis=0), filled.sum(axis=1) > 1
+    is_long = lengths >= np.median(lengths[lengths > 0]) / 2
+    return within | (is_long & (within[shared].sum(axis=0) >= shared.sum() / 2))
+
+
+def _close_up(filled: Flags, covered: Flags, chosen: NDArray[np.intp]) -> None:
+    """No move joins an insert state to a delete state, so where an insertion lies beside a
+    deletion, one of its residues is moved into the deleted node."""
+    for left, right in itertools.pairwise([-1, *chosen.tolist(), len(filled)]):
+        between = filled[left + 1 : right]
+        for node in (left, right):
+            if len(between) and 0 <= node < len(filled):
+                [moved] = np.nonzero(between.any(axis=0) & ~filled[node] & covered[node])
+                filled[node, moved] = True
+                between[between[:, moved].argmax(axis=0), moved] = False
 
 
 def _mostly_filled(filled: Flags, covered: Flags, weights: Floats) -> NDArray[np.intp]:
@@ -162,8 +179,7 @@ def _move_counts(
         left, right = edges[node : node + 2]
         here, there = matches[node : node + 2]
         weight = weights * (known[left + 1] & known[right + 1])
-        # No move joins an insert state to a delete state, so insertions beside one are left out.
-        n_inserted = filled[left + 1 : right].sum(axis=0) * (here & there)
+        n_inserted = filled[left + 1 : right].sum(axis=0)
         row[MM] = weight @ (here & there & (n_inserted == 0))
         row[MI] = row[IM] = weight @ (n_inserted > 0)
         row[II] = weight @ np.maximum(n_inserted - 1, 0)

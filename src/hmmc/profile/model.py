@@ -14,10 +14,11 @@ from hmmc.profile.alphabets import AMINO, Floats, alphabet_named
 from hmmc.profile.annotation import CUTOFFS, Annotation, checked_text
 from hmmc.profile.domains import Alignment, describe
 from hmmc.profile.estimation import estimate, guess_alphabet
-from hmmc.profile.files import FilePath, read_records
+from hmmc.profile.files import FilePath
 from hmmc.profile.modes import Mode, ModeName
 from hmmc.profile.parameters import MOVES, check_length, check_probabilities
 from hmmc.profile.search import Searcher
+from hmmc.profile.sequence_files import read_rows
 from hmmc.profile.sequences import Batch, encode, text_of, texts_of
 from hmmc.profile.writer import write
 
@@ -101,9 +102,9 @@ class Profile:
 
         Args:
             alignment: Sequences of equal length with `-` or `.` for gaps, as a list, a dict by
-                name or a Biopython alignment; or the path of a Stockholm or aligned FASTA
-                file, which needs the `bio` extra.
-            name: By default the file's name, or "profile".
+                name or a Biopython alignment; or the path of a Stockholm or aligned FASTA file.
+            name: By default the file's name, or "profile". In a file of several alignments,
+                it chooses the one with this ID.
             alphabet: `"amino"`, `"dna"` or `"rna"`; by default it is inferred from the letters.
             weights: How many observations each sequence counts as. By default, position-based
                 weights, by which close relatives share their weight.
@@ -114,7 +115,7 @@ class Profile:
         """
         default_name = "profile"
         if isinstance(alignment, str | os.PathLike):
-            rows = [letters for _, letters in read_records(alignment)]
+            rows = read_rows(alignment, name)
             stem = Path(Path(alignment).name.removesuffix(".gz")).stem
             default_name = "".join(c if c.isprintable() and c != " " else "_" for c in stem)
         else:

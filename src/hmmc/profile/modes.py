@@ -9,6 +9,7 @@ from hmmc._native.profile import ProfileKernel
 from hmmc.profile.alphabets import Floats
 from hmmc.profile.parameters import DD, DM, MD, MI, MM
 from hmmc.profile.sequences import Batch
+from hmmc.profile.summaries import match_occupancy
 
 type ModeName = Literal["local", "glocal", "global"]
 type Method = Literal["scaled", "wide", "viterbi"]
@@ -45,11 +46,7 @@ def null_scores(lengths: Floats | int) -> Floats:
 
 def _local_entries(transitions: Floats) -> Floats:
     """Each fragment's chance is in proportion to how often its first match state is used."""
-    used = [1.0]
-    for moves in transitions[:-1].tolist():
-        share = used[-1] * (moves[MM] + moves[MI]) + (1 - used[-1]) * moves[DM]
-        used.append(min(share, 1.0))
-    occupancy = np.array(used[1:])
+    occupancy = match_occupancy(transitions)[1:]
     return np.log2(occupancy / (occupancy @ np.arange(len(occupancy), 0, -1) or 1))
 
 

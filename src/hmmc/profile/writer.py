@@ -12,6 +12,7 @@ from hmmc.profile.annotation import DISTRIBUTIONS, NODE_FIELDS
 from hmmc.profile.calibration import calibrate
 from hmmc.profile.files import FilePath
 from hmmc.profile.parameters import MOVES
+from hmmc.profile.summaries import composition, match_occupancy, max_length
 lazy from hmmc.profile.model import Profile
 
 
@@ -42,16 +43,20 @@ def _rows(probabilities: Floats) -> list[str]:
 def _lines(profile: Profile) -> Iterator[str]:
     alphabet = alphabet_named(profile.alphabet)
     nodes = {"CONS": profile.consensus, **dict(profile._annotation.nodes)}
+    others = dict(profile._annotation.header)
+    if "MAXL" not in others and alphabet.name != "amino":
+        others["MAXL"] = str(max_length(profile.transitions))
     header = [
         ("NAME", profile.name),
         ("ACC", profile.accession),
         ("DESC", profile.description),
         ("LENG", str(profile.length)),
+        ("MAXL", others.get("MAXL")),
         ("ALPH", "amino" if alphabet.name == "amino" else alphabet.name.upper()),
         *((name, "yes" if name in nodes else "no") for name in NODE_FIELDS),
-        *profile._annotation.header,
+        *(line for line in profile._annotation.header if line[0] != "MAXL"),
     ]
-    if "STATS" not in dict(header):
+    if "STATS" not in others:
         fits = calibrate(profile.match, profile._searcher, alphabet)
         for name, (location, slope) in zip(DISTRIBUTIONS, fits, strict=True):
             header.append(("STATS", f"LOCAL {name} {location:.4f} {slope:.5f}"))
@@ -60,10 +65,12 @@ def _lines(profile: Profile) -> Iterator[str]:
     yield from (f"{tag:5} {text}" for tag, text in header if text)
     yield "HMM     " + "".join(f"{residue:^9}" for residue in alphabet.residues).rstrip()
     yield " " * 7 + "".join(f"{move:>9}" for move in MOVES)
-    yield "  COMPO " + _rows(profile.match.mean(axis=0, keepdims=True))[0]
+    occupancy = match_occupancy(profile.transitions)
+    emitted = composition(profile.match, profile.insert, profile.transitions, occupancy)
+    yield "  COMPO " + _rows(emitted[None])[0]
     match = _rows(profile.match)
-    others = zip(_rows(profile.insert), _rows(profile.transitions), strict=True)
-    for node, (insert, transitions) in enumerate(others):
+    rows = zip(_rows(profile.insert), _rows(profile.transitions), strict=True)
+    for node, (insert, transitions) in enumerate(rows):
         if node:
             column, *marks = (nodes[n][node - 1] if n in nodes else "-" for n in NODE_FIELDS)
             yield f"{node:7} {match[node - 1]} {column:>6} {' '.join(marks)}"
