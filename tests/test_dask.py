@@ -127,6 +127,37 @@ def test_tables_by_row_and_by_group(layout):
     pd.testing.assert_series_equal(joined["state"], expected)
 
 
+@pytest.mark.parametrize("n_groups", [5, 60])
+@pytest.mark.parametrize("source", ["csv", "parquet", "narrowed", "sorted", "repeated"])
+def test_a_result_can_be_assigned_to_its_frame(tmp_path, source, n_groups):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"row": rng.normal(1.5, 2, 60), "id": np.arange(60) % n_groups})
+    wide = dd.from_pandas(table.assign(**{f"spare{k}": rng.random(60) for k in range(9)}), 4)
+    if source == "csv":
+        wide.to_csv(tmp_path / "*.csv", index=False)
+        frame = dd.read_csv(tmp_path / "*.csv")
+    elif source in ("sorted", "repeated"):
+        frame = wide.reset_index(drop=True) if source == "repeated" else wide
+    else:
+        wide.to_parquet(tmp_path, write_index=False)
+        frame = dd.read_parquet(tmp_path)
+    model = NAMED.replace(feature_names=["row"])
+    if source == "narrowed":
+        frame = frame[["row", "id"]]
+    states = hmmc.dask.viterbi(frame, model, groups="id")
+    probs = hmmc.dask.posterior(frame, model, groups="id")
+    found = frame.assign(state=states, wild=probs["wild"]).compute().sort_values("row")
+    expected = model.posterior(table, groups="id").assign(
+        row=table["row"], state=model.viterbi(table, groups="id").labels
+    )
+    assert list(found["state"]) == list(expected.sort_values("row")["state"])
+    np.testing.assert_allclose(found["wild"], expected.sort_values("row")["wild"])
+    assert list(states.compute()) == list(expected["state"])
+    assert list(states.head(3)) == list(expected["state"][:3])
+    if source != "repeated":  # Dask cannot move any such filter past reset_index.
+        assert len(frame[states == "wild"].compute()) == (expected["state"] == "wild").sum()
+
+
 def test_many_partitions_with_default_settings():
     x = draw([20] * 40)
     assert_same_fit(hmmc.dask.fit(db.from_sequence(x, npartitions=20), GUESS), hmmc.fit(x, GUESS))

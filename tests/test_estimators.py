@@ -252,8 +252,10 @@ def test_tables_gaps_and_pipelines():
     frame = pd.DataFrame(X, columns=list("abc"))
     model = GaussianHMM(2, "full", random_state=0).fit(frame, LENGTHS)
     assert type(model.predict_proba(frame)) is np.ndarray
-    with pytest.raises(ValueError, match="columns"):
-        model.predict(frame[list("cba")])
+    assert model.score(frame[list("cba")].assign(note="spare")) == model.score(X)
+    assert model.to_hmm().log_likelihood(frame[list("bca")]) == model.score(X)
+    with pytest.raises(ValueError, match="no 'b'"):
+        model.predict(frame.rename(columns={"b": "z"}))
     pipeline = Pipeline([("scale", StandardScaler()), ("hmm", clone(model))])
     states = pipeline.fit(X, hmm__lengths=LENGTHS).predict(X, lengths=LENGTHS)
     assert_array_equal(states, model.predict(X, LENGTHS))

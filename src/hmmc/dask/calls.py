@@ -11,11 +11,12 @@ import pandas as pd
 
 from hmmc import fitting
 from hmmc.arrays import object_array, state_type
-from hmmc.dask.grouping import Grouped, frame_of, unless_empty
+from hmmc.dask.frames import frame_of, unless_empty
+from hmmc.dask.grouping import Grouped
 from hmmc.dask.partitions import Partitions
 from hmmc.data.columns import array_of
+from hmmc.data.reading import names_columns
 from hmmc.emissions import Emissions
-from hmmc.fitting.survey import names_columns, split_inputs
 from hmmc.models.base import Model
 
 
@@ -108,7 +109,6 @@ def _method(
 def _called(
     name: str, model: Model, groups: Hashable, inputs: Any, threads: int | None, x: Any
 ) -> Any:
-    x, inputs = split_inputs(x, inputs, model.emissions)
     return getattr(model, name)(x, groups=groups, inputs=inputs, threads=threads)
 
 

@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 import dask
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
 from hmmc.arrays import Array
+from hmmc.dask.frames import aligned, derived, frame_of, unless_empty
 from hmmc.dask.partitions import Partitions
 from hmmc.data.table import column_of
 
@@ -22,7 +22,7 @@ class Grouped:
     """`parts` hold whole groups. If none spans partitions, they are the frame's own."""
 
     def __init__(self, frame: Any, groups: Hashable) -> None:
-        self.meta, self.divisions = frame._meta, frame.divisions
+        self.frame, self.meta = frame, frame._meta
         column_of(self.meta, groups)
         self.parts: list[Any] = frame.to_delayed()
         self.packed: list[Any] | None = None
@@ -40,21 +40,10 @@ class Grouped:
     def per_row(self, compute: Callable[[Any], Any], meta: Any) -> Any:
         """What `compute` gives for the rows of each part, laid out like the frame."""
         if self.packed is None:
-            parts = Partitions(self.parts).each(partial(unless_empty, compute, meta))
-        else:
-            step = partial(_sent_back, compute, self.meta, meta, self.bounds)
-            returned = _shuffled(Partitions(self.packed).each(step), meta)
-            parts = Partitions(returned).each(partial(_unpacked, meta))
-        return frame_of(parts, meta, self.divisions)
-
-
-def frame_of(parts: list[Any], meta: Any, divisions: Any = None) -> Any:
-    with dask.config.set({"dataframe.convert-string": False}):  # Symbols may be any objects.
-        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
-
-
-def unless_empty(compute: Callable[[Any], Any], meta: Any, number: int, part: Any) -> Any:
-    return compute(part) if len(part) else meta
+            return derived(self.frame, compute, meta)
+        step = partial(_sent_back, compute, self.meta, meta, self.bounds)
+        returned = _shuffled(Partitions(self.packed).each(step), meta)
+        return aligned(self.frame, Partitions(returned).each(partial(_unpacked, meta)), meta)
 
 
 def _sizes(groups: Hashable, number: int, part: Any) -> Any:

@@ -1,6 +1,9 @@
 """What the five estimators share: mutable attributes in front of an immutable `HMM`."""
 
+import logging
 from collections.abc import Mapping
+from copy import copy, deepcopy
+from itertools import pairwise
 from math import log
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -10,16 +13,19 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from hmmc._native.engine import MAX_DENSE_STATES
-from hmmc.arrays import Array, Floats, one_of, require_shape, whole_number
+from hmmc.arrays import Array, Floats, object_array, one_of, require_shape, whole_number
 from hmmc.data import Sequences, Table
+from hmmc.data.table import as_rows
 from hmmc.emissions import Emissions, LogScores
 from hmmc.estimators.arguments import (
-    column_names,
     distributions,
     generator_of,
     sequences_of,
     share_priors,
+    stacked_if_rows,
+    without_poles,
 )
+from hmmc.estimators.hooks import SCORER, UNUSED, refusal, refuse_hooks
 from hmmc.estimators.monitor import ConvergenceMonitor
 from hmmc.estimators.training import Priors, Training
 from hmmc.fitting import fit
@@ -34,6 +40,7 @@ from hmmc.models.hmm import HMM
 _BUILT: WeakKeyDictionary[BaseHMM, tuple[list[Any], HMM]] = WeakKeyDictionary()
 
 CHAIN = {"s": "startprob_", "t": "transmat_"}
+OVERWRITTEN = "%s was set, but fit has initialised it afresh, since init_params has %r"
 
 
 class BaseHMM(BaseEstimator):  # type: ignore[misc]
@@ -56,7 +63,10 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
     _attributes: ClassVar[Mapping[str, str]]  # Where each letter's parameter is stored.
     _location: ClassVar[str] = "e"  # The letter whose parameter tells the states apart.
     _n_features: int | None = None
+    _counts_symbols: ClassVar[bool] = False  # Whether `n_features` must agree with the parameters.
     _monitor: Any = None
+    # By attribute: what the user had set before the latest fit, or None, and what that fit left.
+    _origins: Mapping[str, tuple[Any, Array]] | None = None
     n_components: int
     startprob_prior: Any
     transmat_prior: Any
@@ -98,6 +108,10 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         """Adds the emissions' priors to those of the chain."""
         return Priors(shares)
 
+    def _floored(self, family: Any, table: Table) -> Emissions:
+        """The family, with any limit that the arguments put on a fit to this data."""
+        return family
+
     def _options(self) -> tuple[Any, ...]:
         """The arguments that `_family` reads."""
         return ()
@@ -110,17 +124,18 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features(self) -> int | None:
-        """The number of features or symbols: as set, or else as the parameters have it."""
+        """The number of features or symbols: as the parameters have it, or else as it was set."""
         values = vars(self).get(self._attributes[self._location])
-        is_derived = self._n_features is None and values is not None
-        return np.shape(values)[-1] if is_derived else self._n_features  # type: ignore[arg-type]
+        is_set = values is None or (self._counts_symbols and self._n_features is not None)
+        return self._n_features if is_set else np.shape(values)[-1]  # type: ignore[arg-type]
 
     @n_features.setter
     def n_features(self, value: int | None) -> None:
         self._n_features = value
 
     def _require_rows(self, name: str, array: Array, *middle: int) -> None:
-        shape = (self.n_components, *middle, self._n_features or array.shape[-1])
+        width = self._n_features if self._counts_symbols else None
+        shape = (self.n_components, *middle, width or array.shape[-1])
         require_shape(name, array, shape, "to match n_components and n_features")
 
     @property
@@ -137,6 +152,22 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return vars(self).keys() >= set(self._attributes.values())
 
+    def __sklearn_clone__(self) -> Self:
+        """Unfitted, but with the attributes that were set for `fit` to start from."""
+        new: Self = super().__sklearn_clone__()
+        for letter, name in self._attributes.items():
+            if letter not in self.init_params and (value := self._as_set(name)) is not None:
+                vars(new)[name] = deepcopy(value)
+        return new
+
+    def _as_set(self, name: str) -> Any:
+        """An attribute as the user last set it, whatever fits have made of it; or None."""
+        value = vars(self).get(name)
+        if self._origins is None:
+            return None if "n_features_in_" in vars(self) else value
+        before, fitted = self._origins[name]
+        return before if np.array_equal(np.asarray(value), fitted) else value
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -145,16 +176,32 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
 
     def to_hmm(self) -> HMM:
         """The present parameters as an `hmmc.HMM`, for filtering, forecasts, saving and so on."""
-        key: list[Any] = [self.n_components, self._n_features, *self._options()]
+        if self._has_own_scorer():
+            raise refusal(self, SCORER, "an hmmc.HMM cannot take over")
+        return self._built()
+
+    def _built(self) -> HMM:
+        names = self.__dict__.get("feature_names_in_")
+        features = None if names is None else list(names)
+        key: list[Any] = [self.n_components, self._n_features, features, *self._options()]
         for name in self._attributes.values():
             array = self._stored(name)
             content = array.tolist() if array.dtype.hasobject else array.tobytes()
             key += array.shape, array.dtype, content
         built = _BUILT.get(self)
-        if built is None or built[0] != key:
+        if built is None or built[0] != key or not UNUSED.isdisjoint(self.__dict__):
+            refuse_hooks(self)
             values = {letter: self._stored(name) for letter, name in self._attributes.items()}
-            built = _BUILT[self] = key, self._model(values)
+            model = HMM(*self._chain(values), self._family(values), feature_names=features)
+            built = _BUILT[self] = key, model
         return built[1]
+
+    def _compute_log_likelihood(self, X: Any) -> Floats:
+        """(T, N): each row's log density in each state. Inference honours an override."""
+        return self._built().emissions.log_density(X)
+
+    def _has_own_scorer(self) -> bool:
+        return getattr(self._compute_log_likelihood, "__func__", None) is not _SCORER
 
     def _stored(self, name: str) -> Array:
         try:
@@ -163,19 +210,39 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
             message = f"this {type(self).__name__} has no {name.lstrip('_')}: call fit, or set it"
             raise NotFittedError(message) from None
 
-    def _model(self, values: Mapping[str, Any]) -> HMM:
+    def _chain(self, values: Mapping[str, Any]) -> tuple[Floats, Floats]:
         n = whole_number("n_components", self.n_components, 1)
         start = distributions("startprob_", values["s"], 1)
         transitions = distributions("transmat_", values["t"], 2)
         require_shape("startprob_", start, (n,), "to match n_components")
         require_shape("transmat_", transitions, (n, n), "to match n_components")
-        return HMM(start, transitions, self._family(values))
+        return start, transitions
+
+    def _sequences(self, X: Any, lengths: Any, y: Any = None) -> Sequences:
+        if type(X) is np.ndarray and X.dtype.kind != "V":
+            return sequences_of(X, lengths, y)
+        X = stacked_if_rows(X, y if lengths is None else lengths, self._width(self.n_features))
+        names = self.__dict__.get("feature_names_in_")
+        return sequences_of(X, lengths, y, None if names is None else tuple(names))
+
+    def _width(self, n_features: int | None) -> int | None:
+        """The columns of `X`, if they are known."""
+        return n_features
 
     def _read(self, X: Any, lengths: Any, y: Any = None) -> tuple[HMM, Sequences]:
-        model, known = self.to_hmm(), self.__dict__.get("feature_names_in_")
-        if known is not None and (names := column_names(X)) and names != known.tolist():
-            raise ValueError(f"X has the columns {names}, but the fit had {known.tolist()}")
-        return model, sequences_of(X, lengths, y)
+        if not self._has_own_scorer():
+            return self._built(), self._sequences(X, lengths, y)
+        refuse_hooks(self)
+        chain = self._chain({letter: self._stored(name) for letter, name in CHAIN.items()})
+        sequences = copy(self._sequences(X, lengths, y))
+        rows = sequences.table.numbers().reshape(len(sequences.table), -1)
+        each = [self._compute_log_likelihood(rows[a:b]) for a, b in pairwise(sequences.bounds)]
+        scores = np.concatenate(each)
+        require_shape(f"{SCORER}(X)", scores, (len(rows), self.n_components), "for rows by states")
+        if np.isnan(scores).any():
+            raise ValueError(f"{SCORER} gave NaN for row {np.isnan(scores).any(axis=1).argmax()}")
+        sequences.table = Table(scores)
+        return HMM(*chain, LogScores()), sequences
 
     def fit(self, X: Any, y: Any = None, *, lengths: Any = None) -> Self:
         """Learns the parameters in `params`. If it fails, the estimator is unchanged.
@@ -183,8 +250,11 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         The second argument is `lengths`, by position or by name. It is called `y` so that a
         `Pipeline` can pass either, and it is ignored for a list of sequences.
         """
+        refuse_hooks(self)
+        if self._has_own_scorer():
+            raise refusal(self, SCORER, "fit cannot learn through")
         pace, rng = self._pace(), generator_of(self.random_state)
-        sequences = sequences_of(X, lengths, y)
+        sequences = self._training_data(X, lengths, y)
         table = sequences.table
         if not table.has_feature_axis:
             table = sequences.table = Table(table.column(0)[:, None], table.is_text)
@@ -200,9 +270,15 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         shares = share_priors(self, "start", "startprob_prior", model.start)
         shares |= share_priors(self, "transitions", "transmat_prior", model.transitions)
         priors = self._priors(model.emissions, shares)
-        training = Training(sequences, model, {parts[k] for k in given}, fixed, priors)
-        is_given = self._location in given
-        climb = training.from_given(pace) if is_given else training.from_data(pace, rng)
+        started = {parts[k] for k in given}
+        if self._location in given:
+            climb = Training(sequences, model, started, fixed, priors).from_given(pace)
+        elif (bounded := without_poles(priors)) is priors:
+            climb = Training(sequences, model, started, fixed, priors).from_data(pace, rng)
+        else:
+            found = Training(sequences, model, started, fixed, bounded).from_data(pace, rng)
+            model = found.point.candidate.model()
+            climb = Training(sequences, model, started, fixed, priors).from_given(pace)
 
         monitor = self._monitor
         if monitor is None or type(monitor) is ConvergenceMonitor:
@@ -220,14 +296,33 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         if moments is not None:
             model = model.reorder(np.argsort(moments[0], kind="stable"))
         values = {"s": model.start, "t": model.transitions} | self._values(model.emissions)
+        origins = {}
         for letter, name in self._attributes.items():
+            before = deepcopy(self._as_set(name))
+            if before is not None and letter not in given:
+                logging.getLogger(__name__).warning(OVERWRITTEN, name.lstrip("_"), letter)
+            origins[name] = before if letter in given else None, np.array(values[letter])
             setattr(self, name, np.array(values[letter]))
+        self._origins = origins
         self._monitor, self.n_features_in_ = monitor, table.n_features
         self.__dict__.pop("feature_names_in_", None)
-        if names := column_names(X):
-            self.feature_names_in_ = np.array(names, dtype=object)
+        if sequences.features:
+            self.feature_names_in_ = object_array(sequences.features)
         self._finish(table)
         return self
+
+    def _training_data(self, X: Any, lengths: Any, y: Any) -> Sequences:
+        """Parameters that the fit starts from keep their columns. Others are learned afresh."""
+        located = self._attributes[self._location] in vars(self)
+        if located and self._location not in self.init_params:
+            return self._sequences(X, lengths, y)
+        width = self._width(None if located else self._n_features)
+        sequences = sequences_of(
+            stacked_if_rows(X, y if lengths is None else lengths, width), lengths, y
+        )
+        if width is not None:
+            sequences.table.require_features(width)
+        return sequences
 
     def _has_array_priors(self) -> bool:
         """Whether the priors may tell the states apart."""
@@ -252,11 +347,11 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         """What is not given is even, or else the same in every state."""
         n = self.n_components
         values = {"s": np.full(n, 1 / n), "t": np.full((n, n), 1 / n)} | given
-        template = self._template(sequences.table)
+        template = self._floored(self._template(sequences.table), sequences.table)
         if len(values) < len(self._attributes):
             pooled = fit(sequences, template, 1, max_iter=0, restarts=1, seed=rng).model.emissions
             values = self._values(pooled._reordered(np.zeros(n, np.int64))) | values
-        return self._model(values)
+        return HMM(*self._chain(values), self._floored(self._family(values), sequences.table))
 
     def score(self, X: Any, y: Any = None, *, lengths: Any = None) -> float:
         """The log likelihood, summed over sequences. The second argument is as for `fit`."""
@@ -300,7 +395,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         return observations.reshape(length, -1), states.astype(np.int64)
 
     def _sampled(self) -> HMM:
-        return self.to_hmm()
+        return self._built()
 
     def get_stationary_distribution(self) -> Floats:
         """The long-run share of each state. Where that depends on the start, from `startprob_`."""
@@ -310,7 +405,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         return HMM(start, transitions, LogScores()).stationary()
 
     def _n_parameters(self) -> int:
-        model = self.to_hmm()
+        model = self._built()
         return model.n_states**2 - 1 + self._n_emission_parameters(model.emissions)
 
     def aic(self, X: Any, lengths: Any = None) -> float:
@@ -319,9 +414,13 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
 
     def bic(self, X: Any, lengths: Any = None) -> float:
         """The Bayesian information criterion. Lower is better. Held parameters count too."""
-        model, sequences = self._read(X, lengths)
-        penalty = log(len(sequences.table)) * self._n_parameters()
-        return penalty - 2 * _total(model.log_likelihood(sequences))
+        sequences = self._sequences(X, lengths)
+        log_likelihood = self.score(sequences)
+        n_observed = np.count_nonzero(~np.isnan(as_rows((sequences.table.numbers(), None))).all(1))
+        return log(max(n_observed, 1)) * self._n_parameters() - 2 * log_likelihood
+
+
+_SCORER = BaseHMM._compute_log_likelihood
 
 
 def _total(log_probs: Floats | float) -> float:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from hmmc.arrays import Array, Floats, probability_rows, require_shape
 from hmmc.data import Sequences
 from hmmc.emissions import Categorical
-from hmmc.estimators.arguments import column_names, sequences_of
+from hmmc.estimators.arguments import sequences_of
 from hmmc.estimators.base import BaseHMM
 from hmmc.estimators.discrete import CategoricalHMM
 from hmmc.estimators.gaussian import GaussianHMM
@@ -61,14 +61,12 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         estimators, owners = [], numbers.repeat(sizes)
         for number, name in enumerate(classes.tolist()):
             own = Sequences(sequences.table.rows(np.flatnonzero(owners == number)))
-            own.lengths = sizes[numbers == number]
+            own.lengths, own.features = sizes[numbers == number], sequences.features
             try:
                 estimators.append(deepcopy(base).fit(own))
             except ValueError as error:
                 error.add_note(f"This is among the sequences of class {name!r}.")
                 raise
-            if names := column_names(X):
-                estimators[-1].feature_names_in_ = np.array(names, dtype=object)
         self.classes_, self.class_prior_, self.estimators_ = classes, prior, estimators
         self.n_features_in_ = sequences.table.n_features
         return self
@@ -76,8 +74,10 @@ class HMMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_log_proba(self, X: Any, lengths: Any = None) -> Floats:
         """The log probability of each class (columns) for each sequence (rows)."""
         check_is_fitted(self)
-        _, sequences = self.estimators_[0]._read(X, lengths)
-        scores = [own.to_hmm().log_likelihood(sequences) for own in self.estimators_]
+        names = getattr(self.estimators_[0], "feature_names_in_", None)
+        sequences = sequences_of(X, lengths, features=None if names is None else tuple(names))
+        each = (own._read(sequences, None) for own in self.estimators_)
+        scores = [model.log_likelihood(rows) for model, rows in each]
         with np.errstate(divide="ignore"):
             joint = np.column_stack(scores) + np.log(self.class_prior_)
         if (is_impossible := np.isneginf(joint).all(axis=1)).any():

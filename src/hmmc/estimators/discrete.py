@@ -18,6 +18,7 @@ from hmmc.models.hmm import HMM
 
 class _SharesHMM(BaseHMM):
     _attributes: ClassVar = CHAIN | {"e": "emissionprob_"}
+    _counts_symbols = True
     emissionprob_: Floats
 
     def _part(self, letter: str) -> str:
@@ -66,6 +67,9 @@ class CategoricalHMM(_SharesHMM):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments: `n_features` as it was given, not as it was fitted."""
         return super().get_params(deep) | {"n_features": self._n_features}
+
+    def _width(self, n_features: int | None) -> int:
+        return 1
 
     def _template(self, table: Table) -> Emissions:
         if self._n_features is not None:
@@ -133,7 +137,7 @@ class MultinomialHMM(_SharesHMM):
         self._totals_seen = np.unique(totals[~np.isnan(totals)])[:2].astype(np.int64)
 
     def _sampled(self) -> HMM:
-        model = self.to_hmm()
+        model = self._built()
         totals = np.unique(self._totals_seen if self.n_trials is None else self.n_trials)
         if len(totals) != 1 or totals[0] is None:
             raise ValueError("sample needs n_trials to be one number")

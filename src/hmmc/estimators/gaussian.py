@@ -10,6 +10,7 @@ from hmmc.arrays import (
     float_array,
     one_of,
     read_only,
+    real_number,
     require,
     require_shape,
     spread_to,
@@ -44,12 +45,20 @@ class _NormalHMM(BaseHMM):
         return {"m": "means", "c": spread, "w": "weights"}[letter]
 
     def _options(self) -> tuple[Any, ...]:
-        return self.covariance_type, self.min_covar
+        return (self.covariance_type,)
 
     def _form(self) -> dict[str, Any]:
         """The family's options."""
         one_of("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-        return {"covariance": self.covariance_type, "min_variance": self.min_covar or None}
+        return {"covariance": self.covariance_type}
+
+    def _floored(self, family: Any, table: Table) -> Emissions:
+        """hmmlearn only starts from `min_covar`, so scripts give values that ignore the units."""
+        if self.min_covar is None or real_number("min_covar", self.min_covar, np.inf) in (0, 1e-3):
+            return family
+        spreads = np.ma.masked_invalid(table.numbers()).var(axis=0).compressed()
+        is_in_scale = (spreads[spreads > 0] > self.min_covar).all()
+        return family.replace(min_variance=self.min_covar) if is_in_scale else family
 
     def _compact_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """Of the covariances, for means of `shape`. Tied drops the axis before the features."""
@@ -100,7 +109,8 @@ class GaussianHMM(_NormalHMM):
 
     Args:
         covariance_type: "diag", "full", "spherical" or "tied".
-        min_covar: The least variance that `fit` may reach. By default it follows the data's scale.
+        min_covar: The least variance that `fit` may reach. It follows the data's scale instead if
+            this is None, hmmlearn's default of 0.001, or more than the variance of a feature.
         means_prior: Where the prior expects the means: a number, (D,) or (N, D).
         means_weight: How many observations that is worth.
         covars_prior: Added to each state's sum of squares, or once to the tied sum.
