@@ -157,7 +157,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         new: Self = super().__sklearn_clone__()
         for letter, name in self._attributes.items():
             if letter not in self.init_params and (value := self._as_set(name)) is not None:
-                vars(new)[name] = deepcopy(value)
+                setattr(new, name, deepcopy(value))
         return new
 
     def _as_set(self, name: str) -> Any:
@@ -417,7 +417,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         sequences = self._sequences(X, lengths)
         log_likelihood = self.score(sequences)
         n_observed = np.count_nonzero(~np.isnan(as_rows((sequences.table.numbers(), None))).all(1))
-        return log(max(n_observed, 1)) * self._n_parameters() - 2 * log_likelihood
+        return log(n_observed or 1) * self._n_parameters() - 2 * log_likelihood
 
 
 _SCORER = BaseHMM._compute_log_likelihood
