@@ -61,7 +61,7 @@ def test_densities_at_extreme_parameters(kind, each_isa):
         family = kind(*np.array(row)[:, None])
         x = np.append(family.sample(np.zeros(3, int), np.random.default_rng(0)), edges)
         x = np.minimum(x, edges[-1]) if kind.is_discrete else x
-        expected = [float(exact(*map(mp.mpf, (value, *row)))) for value in x]
+        expected = [float(exact(*map(mp.mpf, np.float64([value, *row])))) for value in x]
         # The last bit of a value moves the log density by about this much.
         tolerance = max(5e-11, 2e-15 * max(row[-1], row[0] * (len(row) == 2)) ** 0.5)
         for _ in each_isa():

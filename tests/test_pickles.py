@@ -47,7 +47,9 @@ def learner():
 
 
 def profile():
-    return hmmc.profile.Profile.from_alignment(["ACGTA", "AC-TA", "AGGTA"])
+    return hmmc.profile.Profile.from_alignment(
+        ["ACGTA", "AC-TA", "AGGTA"], weights=None, pseudocount=10
+    )
 
 
 def released(name):

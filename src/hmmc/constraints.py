@@ -4,6 +4,8 @@ Acceleration, the count of parameters and standard errors all work on that vecto
 exactly on the edge of its range, such as a probability of 0, is structural: it is left out.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +21,7 @@ EDGE = 1e-7
 class Constraint:
     """Any real numbers, and the base of the other kinds."""
 
+    takes_counts = False  # Whether a pseudocount means anything to it.
     reach = np.inf  # How far acceleration may move an entry of the vector at once.
 
     def pack(self, value: Floats, like: Floats) -> Floats:
@@ -37,8 +40,8 @@ class Constraint:
         """Entries of the vector that are off the boundary, and independent of each other."""
         return np.ones(len(self.pack(value, value)), dtype=bool)
 
-    def log_prior(self, value: Floats) -> float:
-        """What a pseudocount of 1 adds to the objective."""
+    def log_prior(self, value: Floats, pseudocount: Any = 1.0) -> float:
+        """What pseudocounts add to the objective: one number, or one for each entry."""
         return 0.0
 
     def on_edge(self, value: Floats) -> NDArray[np.bool_]:
@@ -73,6 +76,7 @@ class Positive(Constraint):
 class Probability(Constraint):
     """Each entry is a probability of its own, by its log odds."""
 
+    takes_counts = True
     reach = 2.5
 
     def movable(self, value: Floats) -> NDArray[np.bool_]:
@@ -87,9 +91,8 @@ class Probability(Constraint):
         value[(like > 0) & (like < 1)] = 1 / (1 + np.exp(-vector.clip(np.log(LEAST), 36)))
         return value
 
-    def log_prior(self, value: Floats) -> float:
-        free = value[(value > 0) & (value < 1)]
-        return float(np.sum(np.log(free) + np.log1p(-free)))
+    def log_prior(self, value: Floats, pseudocount: Any = 1.0) -> float:
+        return sum(SIMPLEX.log_prior(side, pseudocount) for side in (value, 1 - value))
 
     def on_edge(self, value: Floats) -> NDArray[np.bool_]:
         return (value < EDGE) | (value > 1 - EDGE)
@@ -101,14 +104,17 @@ class Simplex(Positive):
     They are packed as logs, so the vector has one more entry a row than it has freedom.
     """
 
+    takes_counts = True
     reach = 2.5
     most_log = 600.0
 
     def __init__(self, row_starts: NDArray[np.int64] | None = None) -> None:
         self.row_starts = row_starts
 
-    def estimate(self, counts: Floats, old: Floats, pseudocount: float = 0.0) -> Floats:
+    def estimate(self, counts: Floats, old: Floats, pseudocount: Any = 0.0) -> Floats:
         """The M-step. Zeros of `old` stay, no other entry reaches 0, and an empty row is kept."""
+        if type(pseudocount) is not float:  # Perhaps one for each entry, and below 0.
+            counts, pseudocount = np.maximum(counts + pseudocount, 0.0), 0.0
         shares, rows = np.empty(old.shape), (-1, old.shape[-1])
         if old.ndim == 2:
             shares_of(counts, np.ascontiguousarray(old), None, pseudocount, LEAST, shares)
@@ -134,8 +140,8 @@ class Simplex(Positive):
         free[np.lexsort((value.ravel(), rows))[starts[1:] - 1]] = False
         return free[value.ravel() > 0]
 
-    def log_prior(self, value: Floats) -> float:
-        return float(np.log(value[value > 0]).sum())
+    def log_prior(self, value: Floats, pseudocount: Any = 1.0) -> float:
+        return float((pseudocount * np.log(np.where(value > 0, value, 1))).sum())
 
     def on_edge(self, value: Floats) -> NDArray[np.bool_]:
         return PROBABILITY.on_edge(value)
@@ -183,6 +189,7 @@ class Entries(Constraint):
 
     def __init__(self, kind: Constraint, free: NDArray[np.bool_]) -> None:
         self.kind, self.free, self.reach = kind, free, kind.reach
+        self.takes_counts = kind.takes_counts
 
     def pack(self, value: Floats, like: Floats) -> Floats:
         return self.kind.pack(value[self.free], like[self.free])
@@ -198,8 +205,9 @@ class Entries(Constraint):
     def movable(self, value: Floats) -> NDArray[np.bool_]:
         return self.kind.movable(value[self.free])
 
-    def log_prior(self, value: Floats) -> float:
-        return self.kind.log_prior(value[self.free])
+    def log_prior(self, value: Floats, pseudocount: Any = 1.0) -> float:
+        own = np.broadcast_to(pseudocount, value.shape)
+        return self.kind.log_prior(value[self.free], own[self.free])
 
     def on_edge(self, value: Floats) -> NDArray[np.bool_]:
         return self.kind.on_edge(value)

@@ -51,7 +51,7 @@ def regress(
     moves_coefficients: bool,
     moves_variances: bool,
     is_tied: bool,
-    floor: float,
+    floors: _Floats,
     no_weight: float,
 ) -> None: ...
 def add_lags(

@@ -41,18 +41,18 @@ def shares_of(const double[:, :] counts not None, const double[:, ::1] old not N
 
 
 def diagonal_moments(const double[::1] sums not None, double[:, ::1] means not None,
-                     double[:, ::1] variances not None, const double[::1] floors not None,
+                     double[:, ::1] variances not None, const double[:, ::1] floors not None,
                      bint moves_means, double no_weight):
     """Updates `means` and `variances` from the "gaussian" kernel's statistics, with no floor.
 
-    Returns whether every variance is above its feature's floor.
+    Returns whether every variance is above its floor. `floors` has one row, or one a state.
     """
     cdef Py_ssize_t n = means.shape[0], dim = means.shape[1], i, d
     cdef const double *own
     cdef double shift
     cdef bint is_above = True
     if not (sums.shape[0] == 3 * n * dim and variances.shape[0] == n
-            and variances.shape[1] == floors.shape[0] == dim):
+            and variances.shape[1] == floors.shape[1] == dim and floors.shape[0] in (1, n)):
         check_status(HMMC_BAD_ARGUMENT)
     for i in range(n):
         for d in range(dim):
@@ -61,7 +61,7 @@ def diagonal_moments(const double[::1] sums not None, double[:, ::1] means not N
                 shift = own[1] / own[0] if moves_means else 0
                 means[i, d] += shift
                 variances[i, d] = own[2] / own[0] - shift * shift
-            is_above &= variances[i, d] >= floors[d]
+            is_above &= variances[i, d] >= floors[i % floors.shape[0], d]
     return is_above
 
 
@@ -90,19 +90,19 @@ cdef enum:
 MOST_ELIMINATED_FEATURES = MOST_ELIMINATED
 
 
-def all_exceed(const double[:, :, :] matrices not None, const double[::1] floors not None,
+def all_exceed(const double[:, :, :] matrices not None, const double[:, ::1] floors not None,
                double share):
     """Whether each is positive definite once max(floors, share * diagonal) leaves its diagonal."""
     cdef double rest[MOST_ELIMINATED][MOST_ELIMINATED]
     cdef double factor
-    cdef Py_ssize_t dim = floors.shape[0], state, i, j, k
-    if not matrices.shape[1] == matrices.shape[2] == dim <= MOST_ELIMINATED:
+    cdef Py_ssize_t dim = floors.shape[1], state, i, j, k
+    if not matrices.shape[1] == matrices.shape[2] == dim <= MOST_ELIMINATED or not floors.shape[0]:
         check_status(HMMC_BAD_ARGUMENT)
     for state in range(matrices.shape[0]):
         for i in range(dim):
             for j in range(i, dim):
                 rest[i][j] = matrices[state, i, j]
-            rest[i][i] -= max(floors[i], share * rest[i][i])
+            rest[i][i] -= max(floors[state % floors.shape[0], i], share * rest[i][i])
         for k in range(dim):
             if not rest[k][k] > 0:
                 return False
@@ -150,8 +150,8 @@ cdef double least_squares(const double *moments, Py_ssize_t size, Py_ssize_t fir
 
 
 def regress(const double[::1] sums not None, double[:, ::1] rows not None, bint moves_intercepts,
-            bint moves_coefficients, bint moves_variances, bint is_tied, double floor,
-            double no_weight):
+            bint moves_coefficients, bint moves_variances, bint is_tied,
+            const double[::1] floors not None, double no_weight):
     """Updates the "regression" kernel's `rows` of parameters from its statistics.
 
     It regresses the present residuals, so rounding in one step is put right in the next.
@@ -159,7 +159,7 @@ def regress(const double[::1] sums not None, double[:, ::1] rows not None, bint 
     cdef Py_ssize_t n = rows.shape[0], size = rows.shape[1] // 2, count = place(size + 1, 0), i, k
     cdef double squares, all_squares = 0, all_weight = no_weight
     cdef const double *own
-    if not size or rows.shape[1] != 2 * size or sums.shape[0] != n * count:
+    if not size or rows.shape[1] != 2 * size or sums.shape[0] != n * count or not floors.shape[0]:
         check_status(HMMC_BAD_ARGUMENT)
     for i in range(n * count):
         if sums[i] - sums[i] != 0:
@@ -183,7 +183,8 @@ def regress(const double[::1] sums not None, double[:, ::1] rows not None, bint 
             rows[i, size] = squares / own[0]
     PyMem_Free(steps)
     for i in range(n if moves_variances else 0):
-        rows[i, size] = max(all_squares / all_weight if is_tied else rows[i, size], floor)
+        squares = all_squares / all_weight if is_tied else rows[i, size]
+        rows[i, size] = max(squares, floors[i % floors.shape[0]])
 
 
 def add_lags(double[::1] y not None, const int64_t[::1] states not None,

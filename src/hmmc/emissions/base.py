@@ -4,10 +4,11 @@ How a family learns. `hmmc.fit` knows no family by name; it calls these, in this
 
 1. `_bound(table)`, once: a template becomes a one-state family of the data's shape, with any valid
    parameters. The data is then encoded and checked with it, so later steps see only valid values.
-2. `_floors(x, is_given)`, once: whatever limits keep the likelihood bounded.
+2. `_floors(x, is_given)`, once: the least spreads, which keep the likelihood bounded.
 3. For each start from a template, `fit` partitions the rows of `_points(x)` among the states, and
    `_started(x, states, n_states, setting, rng)` gives rough parameters for that partition.
 4. `_updated(statistics, setting)`, the M-step, at each iteration. It must be cheap.
+5. `_spreads(statistics, setting)`, now and then: a collapsed state has its floors raised.
 
 `x` is always a bounded sample of the encoded observations: (T, D) floats with NaN for missing.
 The rest follows from `constraints`, `parameters` and `_with`: acceleration, the pseudocounts' share
@@ -17,7 +18,7 @@ a part that is wholly fixed, and prefixes the part's names, as in "step.shapes".
 shortest example; `estimation.py` and `constraints.py` hold the shared pieces.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -29,6 +30,7 @@ from hmmc.data import Encoded, Sequences, Table
 from hmmc.data.inputs import Context, Inputs
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Marginals
+from hmmc.emissions.spreads import Spreads
 from hmmc.value import Value, given
 
 
@@ -44,14 +46,27 @@ class Setting(NamedTuple):
     """What a family is told about the fit that it is part of."""
 
     fixed: frozenset[str] = frozenset()  # Keys of `parameters` that must keep their bits.
-    pseudocount: float = 0.0  # For each free "simplex" entry, and both sides of a "probability".
-    floors: Any = None  # What `_floors` returned.
+    pseudocount: Any = 0.0  # For each free "simplex" entry, and both sides of a "probability".
+    floors: Any = None  # What `_floors` returned; or, once raised, a row for each state.
     is_flat: bool = False  # Whether the encoded observations are (T,), though `x` is (T, 1).
+    prior: Any = None  # A conjugate prior, whose `mode` then takes the M-step.
 
     def part(self, prefix: str, floors: Any) -> Setting:
         """For the part of a product whose parameters' names begin with `prefix`."""
         own = (name.removeprefix(prefix) for name in self.fixed if name.startswith(prefix))
         return Setting(frozenset(own), self.pseudocount, floors, True)
+
+
+class Learner(NamedTuple):
+    """A family that is not a product, in the midst of a fit."""
+
+    family: Emissions
+    columns: slice  # Of the encoded observations.
+    statistics: list[Floats]
+    setting: Setting
+
+    def spreads(self) -> Spreads | None:
+        return self.family._spreads(self.statistics, self.setting)
 
 
 class Emissions(Marginals):
@@ -138,11 +153,31 @@ class Emissions(Marginals):
         return np.zeros(1, np.int64)
 
     def _floors(self, x: Floats, is_given: bool) -> Any:
-        """Limits for the M-step, such as `variance_floors(x)`. They become `setting.floors`.
+        """(D,): the least spreads, such as `variance_floors(x)`. They become `setting.floors`.
 
-        If `is_given`, the parameters are the user's own, and the limits should admit them.
+        If `is_given`, the parameters are the user's own, and the floors should admit them.
         """
         return None
+
+    def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
+        """The spreads that `setting.floors` bound, if it has any and is learning them."""
+        return None
+
+    def _mixed(self) -> tuple[Floats, Emissions] | None:
+        """For a mixture: its weights (N, C), and its components as the N * C states of a family."""
+        return None
+
+    def _learners(self, statistics: list[Floats], setting: Setting) -> list[Learner]:
+        """Each of the families that this is the product of, with its share of the arguments."""
+        return [Learner(self, slice(None), statistics, setting)]
+
+    def _with_learners(self, parts: list[Emissions], floors: list[Any]) -> tuple[Emissions, Any]:
+        """The family and its floors, from one of each for each of `_learners`."""
+        return parts[0], floors[0]
+
+    def _escapes(self, statistics: list[Floats], setting: Setting) -> Iterable[Emissions]:
+        """Far steps worth trying where EM has stalled, as it does on a flat limit."""
+        return ()
 
     def _points(self, x: Floats) -> Floats:
         """(T, K): the rows of `x` in a space where near means alike. NaN is allowed."""

@@ -13,10 +13,9 @@ from hmmc.emissions.scalar import (
     LARGEST,
     POSITIVE_DOUBLES,
     SMALLEST,
-    Limits,
     ScalarFamily,
     Values,
-    most_precision,
+    log_floors,
 )
 from hmmc.emissions.shapes import gamma_rest, log_gap, recentred_gap, trigamma
 from hmmc.emissions.tails import beta_tails
@@ -28,7 +27,7 @@ class Beta(ScalarFamily):
     """Proportions strictly between 0 and 1. `alphas` and `betas` are (N,) or (N, D)."""
 
     kernel = "beta"
-    parameter_names = ("alphas", "betas")
+    spread_names = parameter_names = ("alphas", "betas")
     constraints: ClassVar = {"alphas": "positive", "betas": "positive"}
     support = "above 0 and below 1"
     alphas: Floats
@@ -52,11 +51,11 @@ class Beta(ScalarFamily):
         x = x.clip(0, 1)
         return beta_tails(alphas, betas, x, 1 - x)
 
-    def _floors(self, x: Floats, is_given: bool) -> Limits:
-        most = most_precision(self._points(x))
-        if is_given:
-            most = np.maximum(most, _sharpness(np.array(self._columns)).max(axis=0))
-        return {"sharpness": (0, most)}
+    def _least_spreads(self, x: Floats) -> Floats:
+        return log_floors(self._points(x))
+
+    def _own_spreads(self) -> Floats:
+        return 1 / _sharpness(np.array(self._columns))
 
     def _points(self, x: Floats) -> Floats:
         return np.log(x) - np.log1p(-x)
@@ -66,7 +65,7 @@ class Beta(ScalarFamily):
         both[both == 0] = 0.5
         variances = state_moments(x, states, n_states)[1]
         both *= np.maximum(both[0] * both[1] / (variances + 1e-300) - 1, 0.1).clip(max=LARGEST)
-        both /= np.maximum(_sharpness(both) / self._floors(x, False)["sharpness"][1], 1)
+        both /= np.maximum(_sharpness(both) * self._least_spreads(x), 1)
         return {"alphas": both[0], "betas": both[1]}
 
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
@@ -81,11 +80,12 @@ class Beta(ScalarFamily):
         old, means = np.array(self._columns), averages[2:]
         gaps = recentred_gap(means * old.sum(axis=0) / old, averages[:2])
         free = np.array([name not in setting.fixed for name in self.parameter_names])[:, None, None]
+        old = old / np.maximum(_sharpness(old) * setting.floors, 1) if free.all() else old
         both = old
         for _ in range(MOST_NEWTON_STEPS):
             step = _newton_step(both, means, gaps, free) / both
             new = both * (1 + step / np.maximum(-2 * step.min(axis=0), 1))
-            excess = np.maximum(_sharpness(new) / setting.floors["sharpness"][1], 1)
+            excess = np.maximum(_sharpness(new) * setting.floors, 1)
             new = new / excess if free.all() else np.where(excess > 1, both, new)
             both, change = new, np.abs(new / both - 1)
             if not (change > 1e-4).any():

@@ -1,44 +1,10 @@
-"""Estimates that many families need: floors, moments of a partition, and safe averages."""
+"""Estimates that many families need: moments of a partition and safe averages."""
 
 import numpy as np
 
 from hmmc.arrays import Array, Floats
 
-FLOOR = 1e-6  # The least variance, as a fraction of the square of a feature's local scale.
-SCALE_ROWS = 128  # That a local scale is read from.
 NO_WEIGHT = 1e-100  # A state with less weight than this has seen nothing.
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def variance_floors(x: Floats) -> Floats:
-    """(D,): the least variance for each feature of a sample (T, D), which may have NaN.
-
-    The local scale is a small gap between neighbouring values, times their number. That is about
-    the width of the narrower clusters, however far apart they lie and in whatever order.
-    """
-    values = x[:: 1 + len(x) // SCALE_ROWS].T.copy()
-    values.sort()
-    gaps = values[:, 1:] - values[:, :-1]
-    gaps[gaps == 0] = np.nan
-    gaps.sort()  # NaN goes last.
-    floors = []
-    for feature, count in enumerate((gaps > 0).sum(axis=1).tolist()):
-        if count and gaps.item(feature, count - 1) < 1e-145:
-            raise ValueError(
-                f"the values of feature {feature} lie within 1e-145 of each other, so their "
-                "variance is too small for a double: change the units"
-            )
-        if count:
-            size, gap = values.item(feature, count // 2), gaps.item(feature, count // 4)
-            least = max(FLOOR**0.5 * gap * count, 1e-15 * abs(size))
-        else:
-            distinct = np.unique(x[np.isfinite(x[:, feature]), feature])
-            if len(distinct) > 1:  # The few rows missed them.
-                least = float(variance_floors(distinct[:, None])[0]) ** 0.5
-            else:
-                least = 1e-12 * (float(np.abs(distinct).sum()) or 1.0)
-        floors.append(min(max(least, 1e-150), 1e150) ** 2)
-    return np.array(floors)
 
 
 def averages(sums: Floats, weights: Floats, otherwise: Floats | float) -> Floats:

@@ -1,21 +1,23 @@
 """Waiting times."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting, by_feature
-from hmmc.emissions.estimation import state_means, variance_floors
+from hmmc.emissions.estimation import state_means
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import LARGEST, SMALLEST, Limits, ScalarFamily, Values, require_scalable
+from hmmc.emissions.scalar import LARGEST, SMALLEST, ScalarFamily, Values, require_scalable
+from hmmc.emissions.spreads import variance_floors
 
 
 class Exponential(ScalarFamily):
     """Exponential waiting times. `rates` is (N,), or (N, D) for independent features."""
 
     kernel = "exponential"
+    spread_names = ("rates",)
     parameter_names = ("rates",)
     constraints: ClassVar = {"rates": "positive"}
     _has_plain_sums = True
@@ -38,8 +40,14 @@ class Exponential(ScalarFamily):
         log_upper = -np.maximum(x, 0) * by_feature(self.rates)
         return np.log(-np.expm1(log_upper)), log_upper
 
-    def _limits(self, x: Floats) -> Limits:
-        return {"rates": (SMALLEST, variance_floors(x) ** -0.5)}
+    def _least_spreads(self, x: Floats) -> Floats:
+        return variance_floors(x)
+
+    def _own_spreads(self) -> Floats:
+        return by_feature(self.rates) ** -2
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
+        return SMALLEST, floors**-0.5
 
     def _points(self, x: Floats) -> Floats:
         return np.cbrt(x)

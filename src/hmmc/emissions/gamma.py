@@ -14,10 +14,9 @@ from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import (
     POSITIVE_DOUBLES,
     SMALLEST,
-    Limits,
     ScalarFamily,
     Values,
-    most_precision,
+    log_floors,
     require_scalable,
 )
 from hmmc.emissions.shapes import recentred_gap, shape_with_gap, shape_with_mean_log
@@ -35,6 +34,8 @@ class Gamma(ScalarFamily):
     """
 
     kernel = "gamma"
+    size_place = 2
+    spread_names = ("shapes",)
     parameter_names = ("shapes", "scales", "zero_mass")
     constraints: ClassVar = {"shapes": "positive", "scales": "positive", "zero_mass": "probability"}
     shapes: Floats
@@ -97,8 +98,14 @@ class Gamma(ScalarFamily):
             return Gamma(bound.parameters["shapes"], bound.parameters["scales"])
         return bound
 
-    def _limits(self, x: Floats) -> Limits:
-        return {"shapes": (SMALLEST, most_precision(np.log(np.where(x > 0, x, np.nan))))}
+    def _least_spreads(self, x: Floats) -> Floats:
+        return log_floors(np.log(np.where(x > 0, x, np.nan)))
+
+    def _own_spreads(self) -> Floats:
+        return 1 / self._columns[0]
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
+        return (SMALLEST, 1 / floors) if name == "shapes" else super()._limits(name, floors)
 
     def _points(self, x: Floats) -> Floats:
         return np.cbrt(x)
@@ -111,7 +118,7 @@ class Gamma(ScalarFamily):
         ratios = positive / means[states]
         gaps = state_means(ratios - 1 - np.log(ratios), states, n_states)
         shapes = shape_with_gap(0.9 * gaps + 0.1 * gaps.mean(axis=0))
-        shapes = np.minimum(shapes, self._limits(x)["shapes"][1])
+        shapes = np.minimum(shapes, 1 / self._least_spreads(x))
         guess = {"shapes": shapes, "scales": means / shapes}
         if self.zero_inflated:
             zeros = state_means(1 - np.sign(x), states, n_states)

@@ -18,8 +18,9 @@ from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
 from hmmc.data import Table
 from hmmc.data.columns import reordered
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments, variance_floors
+from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments
 from hmmc.emissions.marginals import Tails
+from hmmc.emissions.spreads import Spreads, variance_floors
 from hmmc.emissions.tails import normal_tails
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
@@ -37,8 +38,8 @@ class Gaussian(Family):
         covariance: The form that fitting keeps to: "full", "diag", "spherical" (one variance a
             state) or "tied" (one matrix for all states). By default "diag" if `variances` are
             given, and otherwise "full".
-        min_variance: The least variance that fitting may reach. By default a tiny fraction of
-            each feature's local scale.
+        min_variance: The least variance that fitting may reach. By default it follows from the
+            spacing of each feature's values.
     """
 
     parameter_names = ("means", "variances", "covariances")
@@ -150,11 +151,16 @@ class Gaussian(Family):
         bound = self
         if self.is_template:
             shape = (1, table.n_features) if table.has_feature_axis else (1,)
-            options = self._arguments()
-            bound = Gaussian(np.zeros(shape), np.ones(shape), **options)
+            bound = Gaussian(np.zeros(shape), np.ones(shape), **self._arguments())
         name = "covariances" if self.covariance in ("full", "tied") else "variances"
         if name in bound._spread or bound.means[0].size == 1:
             return bound
+        if bound.means[0].size > MAX_FULL_FEATURES:
+            raise ValueError(
+                f"the observations have {bound.means[0].size:,} features, but full covariances "
+                f'take at most {MAX_FULL_FEATURES:,}: use covariance="diag". If each row is a '
+                "sequence, pass a list of them"
+            )
         return bound.replace(**{name: getattr(bound, name)}, covariance=self.covariance)
 
     def _floors(self, x: Floats, is_given: bool) -> Floats:
@@ -163,10 +169,25 @@ class Gaussian(Family):
         floors = variance_floors(x)
         if is_given and self._is_diagonal:
             return np.minimum(floors, by_feature(self.variances).min(axis=0))
-        if is_given and not _exceed(self.covariances, floors, 0.0):
+        if is_given and not _exceed(self.covariances, floors[None], 0.0):
             least = np.linalg.eigvalsh(self.covariances / np.outer(floors**0.5, floors**0.5)).min()
             return floors * np.clip(least, 1e-12, 1)
         return floors
+
+    def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
+        """Of a full covariance: each feature's variance given those before it."""
+        if self.covariance == "tied" or not setting.fixed.isdisjoint(self._spread):
+            return None
+        variances = by_feature(self.variances)
+        if self._is_diagonal:
+            sizes = statistics[0][::3].reshape(variances.shape)
+            return Spreads(variances, sizes, setting.floors / variances)
+        n, width = variances.shape
+        sizes = statistics[0].reshape((width + 1) * (width + 2) // 2, -1)[0, :n, None]
+        whitening = np.linalg.inv(np.linalg.cholesky(self.covariances)) ** 2
+        floors = np.maximum(setting.floors, LEAST_CORRELATION_ROOT * variances)
+        shares = np.einsum("nij,nj->ni", whitening, floors)
+        return Spreads(1 / whitening.diagonal(0, 1, 2), sizes.repeat(width, 1), shares, width)
 
     def _started(
         self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
@@ -183,9 +204,12 @@ class Gaussian(Family):
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         """The statistics are moments about the present means, so nothing large cancels."""
+        if setting.prior:
+            return setting.prior.mode(self, statistics[0], setting._replace(prior=None))
         ((name, old),) = self._spread.items()
-        means, spread, (sums,), floors = self.means.copy(), old.copy(), statistics, setting.floors
+        means, spread, (sums,) = self.means.copy(), old.copy(), statistics
         moves_means, rows = "means" not in setting.fixed, means.reshape(len(means), -1)
+        floors = setting.floors.reshape(-1, rows.shape[1])
         if name == "variances" or rows.shape[1] == 1:
             variances = spread.reshape(rows.shape)
             is_allowed = diagonal_moments(sums, rows, variances, floors, moves_means, NO_WEIGHT)
@@ -193,7 +217,7 @@ class Gaussian(Family):
                 weights = sums[::3].reshape(rows.shape)
                 variances[:] = self._allowed_variances(variances, weights, floors)
         else:
-            sums = sums.reshape((len(floors) + 1) * (len(floors) + 2) // 2, -1)
+            sums = sums.reshape((rows.shape[1] + 1) * (rows.shape[1] + 2) // 2, -1)
             full_moments(sums, rows, spread, moves_means, NO_WEIGHT)
             if self.covariance == "tied":
                 spread = _pooled(spread, sums[0, : len(rows), None, None], 0)
@@ -213,7 +237,7 @@ class Gaussian(Family):
 
     def _allowed_variances(self, variances: Floats, weights: Floats, floors: Floats) -> Floats:
         if self.covariance == "spherical":
-            return np.maximum(_pooled(variances, weights, 1), floors.min())
+            return np.maximum(_pooled(variances, weights, 1), floors.min(-1, keepdims=True))
         if self.covariance == "tied":
             variances = _pooled(variances, weights, 0)
         return np.maximum(variances, floors)
@@ -231,10 +255,10 @@ def _pooled(spread: Floats, weights: Floats, axis: int) -> Floats:
 
 def _exceed(matrices: Floats, floors: Floats, share: float) -> bool:
     """Whether each exceeds a diagonal matrix of the floors, or of a share of its own diagonal."""
-    if len(floors) <= MOST_ELIMINATED_FEATURES:
+    if floors.shape[1] <= MOST_ELIMINATED_FEATURES:
         return all_exceed(matrices, floors, share)
     limits = np.maximum(floors, share * matrices.diagonal(0, 1, 2))
-    return _is_positive_definite(matrices - limits[:, :, None] * np.eye(len(floors)))
+    return _is_positive_definite(matrices - limits[:, :, None] * np.eye(floors.shape[1]))
 
 
 def _floored(matrices: Floats, floors: Floats) -> Floats:

@@ -14,7 +14,7 @@ from hmmc.data import BadRowError, Encoded, Table
 from hmmc.data.columns import floats_in
 from hmmc.data.inputs import Context, Inputs
 from hmmc.data.table import as_rows
-from hmmc.emissions.base import Emissions, Factor, Family, Setting
+from hmmc.emissions.base import Emissions, Factor, Family, Learner, Setting
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.log_scores import LogScores
 
@@ -339,6 +339,15 @@ class Independent(Family):
                 for k, (part, _, own) in enumerate(self._settings(setting))
             ]
         )
+
+    def _learners(self, statistics: list[Floats], setting: Setting) -> list[Learner]:
+        return [
+            Learner(part, span, _share_of(statistics, k), own)
+            for k, (part, span, own) in enumerate(self._settings(setting))
+        ]
+
+    def _with_learners(self, parts: list[Emissions], floors: list[Any]) -> tuple[Self, Any]:
+        return self._of(parts), floors
 
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
         if statistics[0].dtype == object:

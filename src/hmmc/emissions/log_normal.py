@@ -1,6 +1,6 @@
 """Positive values whose log is normal."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,9 @@ from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import (
     LARGEST,
     POSITIVE_DOUBLES,
-    Limits,
     ScalarFamily,
     Values,
-    most_precision,
+    log_floors,
 )
 from hmmc.emissions.tails import normal_tails
 
@@ -29,6 +28,7 @@ class LogNormal(ScalarFamily):
     """
 
     kernel = "log_normal"
+    spread_names = ("log_variances",)
     parameter_names = ("log_means", "log_variances")
     constraints: ClassVar = {"log_means": "real", "log_variances": "positive"}
     support = "finite and above 0"
@@ -54,8 +54,14 @@ class LogNormal(ScalarFamily):
         means, variances = self._columns
         return normal_tails((np.log(np.maximum(x, 0)) - means) / np.sqrt(variances))
 
-    def _limits(self, x: Floats) -> Limits:
-        return {"log_variances": (1 / most_precision(np.log(x)), LARGEST)}
+    def _least_spreads(self, x: Floats) -> Floats:
+        return log_floors(np.log(x))
+
+    def _own_spreads(self) -> Floats:
+        return self._columns[1]
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
+        return (floors, LARGEST) if name == "log_variances" else None
 
     def _points(self, x: Floats) -> Floats:
         return np.log(x)

@@ -21,6 +21,7 @@ from hmmc.emissions.base import Factor, Family, Setting
 from hmmc.emissions.estimation import state_moments
 from hmmc.emissions.gaussian import Gaussian, check_covariances
 from hmmc.emissions.marginals import Tails
+from hmmc.emissions.spreads import Spreads
 from hmmc.sampling import row_sampler
 from hmmc.value import given
 
@@ -171,6 +172,12 @@ class GaussianMixture(Family):
     def _floors(self, x: Floats, is_given: bool) -> Floats:
         return self._components._floors(x, is_given)
 
+    def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
+        return self._components._spreads([statistics[0][self.weights.size :]], setting)
+
+    def _mixed(self) -> tuple[Floats, Gaussian]:
+        return self.weights, self._components
+
     def _started(
         self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
     ) -> Self:
@@ -183,7 +190,9 @@ class GaussianMixture(Family):
         for state in np.unique(states):
             rows = np.flatnonzero(states == state)
             few = points[rng.choice(rows, min(len(rows), 100 * count), replace=False)]
-            centres = kmeans(few, few[:count], thresh=1e-3)[0] if len(few) > 1 else few
+            centres = (
+                kmeans(few, few[:count], thresh=1e-3)[0] if min(len(few), count) > 1 else few[:1]
+            )
             labels[rows] += vq(points[rows], centres)[0]
         sizes = np.bincount(labels, minlength=n_states * count).reshape(n_states, count) + 1.0
         components = self._components._started(x, labels, n_states * count, setting, rng)

@@ -1,6 +1,6 @@
 """Counts that vary more than a Poisson allows."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from hmmc.constraints import LEAST
 from hmmc.emissions.base import Setting, by_feature
 from hmmc.emissions.estimation import state_moments
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import LARGEST, Limits, ScalarFamily, Values
+from hmmc.emissions.scalar import LARGEST, ScalarFamily, Values
 from hmmc.emissions.tails import beta_tails, within
 
 MOST_SIZE = 1e6  # That a fit gives, as a multiple of the largest count. By then it is a Poisson.
@@ -49,9 +49,15 @@ class NegativeBinomial(ScalarFamily):
             beta_tails(sizes, counts, sizes / (means + sizes), means / (means + sizes)), x < 0
         )
 
-    def _limits(self, x: Floats) -> Limits:
-        most = MOST_SIZE * np.fmax.reduce(x, axis=0, initial=1)
-        return {"means": (LEAST, LARGEST), "sizes": (1 / MOST_SIZE, most)}
+    def _floors(self, x: Floats, is_given: bool) -> tuple[Any, Any]:
+        """The range of the sizes."""
+        least, most = 1 / MOST_SIZE, MOST_SIZE * np.fmax.reduce(x, axis=0, initial=1)
+        if is_given:
+            return min(least, self.sizes.min()), np.maximum(most, self._columns[1].max(axis=0))
+        return least, most
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any]:
+        return (LEAST, LARGEST) if name == "means" else floors
 
     def _points(self, x: Floats) -> Floats:
         return np.cbrt(x)

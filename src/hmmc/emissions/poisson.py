@@ -58,6 +58,8 @@ class Poisson(Family):
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         weights, sums = statistics[0].reshape(-1, 2).T
         old = self.rates.ravel()
+        if setting.prior:
+            weights, sums = setting.prior.added_to(weights, sums)
         return self._shaped(rates=np.maximum(averages(sums, weights, old), LEAST) * (old > 0))
 
     def _moments(self) -> tuple[Floats, Floats]:

@@ -19,9 +19,10 @@ from hmmc.data.inputs import (
     require_inputs,
 )
 from hmmc.emissions.base import Emissions, Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, state_means, variance_floors
+from hmmc.emissions.estimation import NO_WEIGHT, state_means
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Tails
+from hmmc.emissions.spreads import Spreads, variance_floors
 from hmmc.emissions.tails import normal_tails
 
 
@@ -165,15 +166,22 @@ class Regression(Family):
         )
         return self.replace(intercepts=[0], coefficients=slopes, variances=[1])
 
-    def _floors(self, x: Floats, is_given: bool) -> float:
+    def _floors(self, x: Floats, is_given: bool) -> Floats:
         """By the finer scale: that of y, or of the residuals of one regression."""
         floor = float(variance_floors(self._points(x)).min())
         floor = max(floor, 1e-28 * float(np.nan_to_num(x[:, 0] ** 2).mean()))
-        return min(floor, float(self.variances.min())) if is_given else floor
+        return np.array([min(floor, self.variances.min()) if is_given else floor])
+
+    def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
+        if self.tied_variance or "variances" in setting.fixed:
+            return None
+        variances, width = self.variances[:, None], 1 + self.coefficients[0].size
+        sizes = statistics[0].reshape(len(variances), -1)[:, :1]
+        return Spreads(variances, sizes, setting.floors / variances, width)
 
     def _points(self, x: Floats) -> Floats:
         """The residuals of one regression, and y."""
-        line = self._fitted(x, np.zeros(len(x), np.int64), 1, Setting(floors=1.0))
+        line = self._fitted(x, np.zeros(len(x), np.int64), 1, Setting(floors=np.ones(1)))
         left = x[:, 0] - line.intercepts[0] - x[:, 1:] @ line.coefficients[0]
         return np.column_stack([left, x[:, 0]])
 
@@ -199,7 +207,7 @@ class Regression(Family):
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         rows, fixed = self._rows.copy(), setting.fixed
         free = "intercepts" not in fixed, "coefficients" not in fixed, "variances" not in fixed
-        regress(statistics[0], rows, *free, self.tied_variance, setting.floors, NO_WEIGHT)
+        regress(statistics[0], rows, *free, self.tied_variance, setting.floors.ravel(), NO_WEIGHT)
         size = rows.shape[1] // 2
         return self._with(
             intercepts=rows[:, 0],

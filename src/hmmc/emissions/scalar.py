@@ -7,21 +7,20 @@ import numpy as np
 from hmmc.arrays import Array, Floats, float_array, require, require_shape
 from hmmc.data import Table
 from hmmc.emissions.base import Factor, Family, Setting, by_feature, shown
-from hmmc.emissions.estimation import NO_WEIGHT, variance_floors
+from hmmc.emissions.estimation import NO_WEIGHT
+from hmmc.emissions.spreads import Spreads, variance_floors
 
 # The range of a rate, scale or shape that the kernels take.
 SMALLEST, LARGEST = 1e-150, 1e150
 POSITIVE_DOUBLES = (5e-324, 1.7e308)  # Holds a draw that would round to 0 or infinity.
 RANGES = {"positive": (SMALLEST, LARGEST), "probability": (0.0, 1.0)}
 
-# The least and the most that a fit may give each parameter: a number, or one for each feature.
-type Limits = dict[str, tuple[Any, Any]]
 type Values = dict[str, Floats]
 
 
-def most_precision(x: Floats) -> Floats:
-    """(D,): 1 over the least variance of logs or angles `x`. Beyond 1e18, their rounding shows."""
-    return np.minimum(1 / variance_floors(x), 1e18)
+def log_floors(x: Floats) -> Floats:
+    """(D,): the least variance of logs or angles `x`. Below 1e-18, their rounding shows."""
+    return np.maximum(variance_floors(x), 1e-18)
 
 
 def require_scalable(x: Floats) -> None:
@@ -43,14 +42,24 @@ class ScalarFamily(Family):
     kernel: ClassVar[str]
     support: ClassVar[str] = "finite"  # Completes "the value is not ...".
     may_be_zero: ClassVar[tuple[str, ...]] = ()  # Though "positive". A fit keeps such a zero.
+    spread_names: ClassVar[tuple[str, ...]] = ()  # The parameters that can narrow a state.
+    size_place: ClassVar = 0  # Which of the kernel's sums counts the rows that have a spread.
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         """One value for each entry of the parameters."""
         raise NotImplementedError
 
-    def _limits(self, x: Floats) -> Limits:
-        """What keeps the likelihood of data like `x` bounded."""
-        return {}
+    def _least_spreads(self, x: Floats) -> Floats | None:
+        """(D,): what keeps the likelihood of data like `x` bounded."""
+        return None
+
+    def _own_spreads(self) -> Floats | None:
+        """(N, D): the variances that `_least_spreads` bounds."""
+        return None
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
+        """The least and the most that a fit may give a parameter."""
+        return RANGES.get(self.constraints[name])
 
     def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
         """Rough parameters for a partition. They are held to the limits afterwards."""
@@ -96,19 +105,22 @@ class ScalarFamily(Family):
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self._draw(rng, *(value.take(states, axis=0) for value in self.parameters.values()))
 
-    def _floors(self, x: Floats, is_given: bool) -> Limits:
-        limits = self._limits(x)
-        for name, (least, most) in limits.items() if is_given else ():
-            own = by_feature(self.parameters[name])
-            lowest = own.min(axis=0, where=own > 0, initial=np.inf)
-            limits[name] = np.minimum(least, lowest), np.maximum(most, own.max(axis=0))
-        return limits
+    def _floors(self, x: Floats, is_given: bool) -> Any:
+        floors, own = self._least_spreads(x), self._own_spreads() if is_given else None
+        return floors if floors is None or own is None else np.minimum(floors, own.min(axis=0))
+
+    def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
+        variances = self._own_spreads()
+        if variances is None or not setting.fixed.isdisjoint(self.spread_names):
+            return None
+        sizes = statistics[0].reshape(*variances.shape, -1)[..., self.size_place]
+        return Spreads(variances, sizes, setting.floors / variances)
 
     def _held(self, name: str, value: Floats, setting: Setting) -> Floats:
         """`value` within its limits; or the present one, if the parameter is fixed."""
         if name in setting.fixed:
             return by_feature(getattr(self, name))
-        limits = setting.floors.get(name) or RANGES.get(self.constraints[name])
+        limits = self._limits(name, setting.floors)
         return value if limits is None else np.minimum(np.maximum(value, limits[0]), limits[1])
 
     def _started(

@@ -1,6 +1,7 @@
 """Bell curves with heavy tails."""
 
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,13 +9,15 @@ lazy from scipy.special import betaln
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting
-from hmmc.emissions.estimation import state_moments, variance_floors
+from hmmc.emissions.estimation import state_moments
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import LARGEST, Limits, ScalarFamily, Values
+from hmmc.emissions.scalar import LARGEST, ScalarFamily, Values
 from hmmc.emissions.shapes import gamma_rest, log_gap, shape_with_gap
+from hmmc.emissions.spreads import variance_floors
 from hmmc.emissions.tails import beta_tails
 
 FITTED_DOFS = (0.05, 1e6)
+NEARLY_NORMAL = 25.0
 LEAPS = np.array([1.05, 1.3, 2, 8])[:, None, None]
 
 
@@ -22,6 +25,7 @@ class StudentT(ScalarFamily):
     """Student's t. `locations`, `scales` and `dofs` are (N,) or (N, D)."""
 
     kernel = "student_t"
+    spread_names = ("scales",)
     parameter_names = ("locations", "scales", "dofs")
     constraints: ClassVar = {"locations": "real", "scales": "positive", "dofs": "positive"}
     locations: Floats
@@ -57,8 +61,17 @@ class StudentT(ScalarFamily):
         inner = np.log1p(-np.exp(outer))
         return np.where(distance < 0, outer, inner), np.where(distance < 0, inner, outer)
 
-    def _limits(self, x: Floats) -> Limits:
-        return {"scales": (np.sqrt(variance_floors(x)), LARGEST), "dofs": FITTED_DOFS}
+    def _least_spreads(self, x: Floats) -> Floats:
+        return variance_floors(x)
+
+    def _own_spreads(self) -> Floats:
+        return self._columns[1] ** 2
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
+        if name == "dofs":
+            own = self._columns[2]
+            return np.minimum(FITTED_DOFS[0], own.min()), np.maximum(FITTED_DOFS[1], own.max())
+        return (np.sqrt(floors), LARGEST) if name == "scales" else None
 
     def _points(self, x: Floats) -> Floats:
         centres, widths = _bulk(x)
@@ -99,6 +112,23 @@ class StudentT(ScalarFamily):
         return {
             name: np.where((dofs > 8) & (fit > assured), leap[name], step[name]) for name in step
         }
+
+    def _escapes(self, statistics: list[Floats], setting: Setting) -> Iterator[Self]:
+        """Near the normal limit EM barely moves the dofs, but the kurtosis says where they belong.
+
+        The kernel's q = z^2 / (dofs + z^2) has mean(q^2) / mean(q)^2 = 3 (dofs + 1) / (dofs + 3).
+        """
+        _, scales, dofs = self._columns
+        if "dofs" in setting.fixed or dofs.max() <= NEARLY_NORMAL:
+            return
+        sizes, *_, mean, square, _ = statistics[0].reshape(*dofs.shape, -1).transpose(2, 0, 1)
+        with np.errstate(all="ignore"):
+            excess = np.nan_to_num(square * sizes / mean**2 - 3 * (dofs + 1) / (dofs + 3), posinf=0)
+        change = np.where(dofs > NEARLY_NORMAL, excess.clip(0) / (6 + 4 * excess.clip(0)), 0)
+        for length in (1, 1 / 4, 1 / 32) if change.any() else ():
+            new = 1 / (1 / dofs + length * change)
+            shrink = np.where(change > 0, (1 - 2 / new) / (1 - 2 / dofs.clip(3)), 1) ** 0.5
+            yield self._shaped(dofs=new, scales=self._held("scales", scales * shrink, setting))
 
     def _leap(self, averages: Floats, setting: Setting) -> tuple[Values, Floats]:
         """Larger dofs at the same variance, and a lower bound on their fit.

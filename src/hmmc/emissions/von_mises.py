@@ -1,6 +1,6 @@
 """Angles."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from hmmc.constraints import LEAST, wrapped
 from hmmc.emissions.base import Setting, by_feature
 from hmmc.emissions.estimation import state_means
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import SMALLEST, Limits, ScalarFamily, Values, most_precision
+from hmmc.emissions.scalar import SMALLEST, ScalarFamily, Values, log_floors
 
 N_NODES = 32
 
@@ -27,6 +27,7 @@ class VonMises(ScalarFamily):
     """
 
     kernel = "von_mises"
+    spread_names = ("concentrations",)
     parameter_names = ("means", "concentrations")
     constraints: ClassVar = {"means": "angle", "concentrations": "positive"}
     may_be_zero = ("concentrations",)
@@ -64,8 +65,14 @@ class VonMises(ScalarFamily):
         inside = np.nextafter(np.pi, 0) - 1e-15
         return super()._tails_around(_principal(x).clip(-inside, inside))
 
-    def _limits(self, x: Floats) -> Limits:
-        return {"concentrations": (LEAST, most_precision(_principal(x)))}
+    def _least_spreads(self, x: Floats) -> Floats:
+        return log_floors(_principal(x))
+
+    def _own_spreads(self) -> Floats:
+        return 1 / self._columns[1].clip(min=1 / 3)
+
+    def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
+        return (LEAST, 1 / floors) if name == "concentrations" else None
 
     def _points(self, x: Floats) -> Floats:
         return np.concatenate([np.cos(x), np.sin(x)], axis=1)

@@ -211,7 +211,7 @@ def fit(
     best = climb.point.candidate
     if labels is not None:
         best = interpolated(best, source, pseudocount)
-    return FitResult(climb, _finished(best, source, sequences, order_by, is_anonymous))
+    return FitResult(climb, _finished(best, source, sequences, order_by, is_anonymous))  # type: ignore[arg-type]
 
 
 def family_of(model: Any) -> Emissions:

@@ -59,22 +59,29 @@ class Partitions:
 
     def regroupings(self, probs: Floats) -> Iterator[Array]:
         """Without end: the partition of a posterior, with one state dropped and another split."""
-        n, draws = self.n_states, self.rng.random(len(probs))
-        shared = probs.T @ probs + 1e-9
-        sizes = shared.sum(axis=1)
-        # A state is spare if it holds little that another could not.
-        spare = np.argsort(shared.diagonal() / sizes * sizes**0.1, kind="stable")
-        turns = count()
-        for dropped in cycle(spare[:3].tolist()):
-            rest = probs + 1e-12 * sizes
-            rest[:, dropped] = 0
-            sums = rest.cumsum(axis=1)
-            kept = (sums < (draws * sums[:, -1])[:, None]).sum(axis=1)
+        n, turns = self.n_states, count()
+        for dropped, kept in cycle([self._without(state, probs) for state in _spare(probs)[:3]]):
             for split in self.rng.permutation(np.delete(np.arange(n), dropped))[:8]:
                 states, rows = kept.copy(), np.flatnonzero(kept == split)
                 if len(rows) > 1:
                     states[rows[self._halves(self.points[rows], next(turns))]] = dropped
                 yield states
+
+    def claims(self, probs: Floats, groups: list[Array]) -> Iterator[Array]:
+        """The partition of a posterior, with a state dropped and given each group of rows."""
+        for state in _spare(probs)[:2] if groups else ():
+            dropped, kept = self._without(state, probs)
+            for rows in groups:
+                states = kept.copy()
+                states[rows] = dropped
+                yield states
+
+    def _without(self, dropped: int, probs: Floats) -> tuple[int, Array]:
+        """A draw from each row's posterior, of any state but one."""
+        rest = probs + 1e-12 * (probs.sum(axis=0) + 1e-9)
+        rest[:, dropped] = 0
+        sums = rest.cumsum(axis=1)
+        return dropped, (sums < (self.rng.random(len(probs)) * sums[:, -1])[:, None]).sum(axis=1)
 
     def _halves(self, points: Floats, turn: int) -> Array:
         """Which of one state's rows lie to one side, in level or spread, over a few steps."""
@@ -165,6 +172,13 @@ class Partitions:
             members = vq(few, centres, check_finite=False)[0] == np.arange(n)[:, None]
             centres = (members @ few + centres) / (members.sum(axis=1, keepdims=True) + 1)
         return vq(points, centres, check_finite=False)[0].astype(np.int64)
+
+
+def _spare(probs: Floats) -> list[int]:
+    """The states, first those that hold little that another could not."""
+    shared = probs.T @ probs + 1e-9
+    sizes = shared.sum(axis=1)
+    return np.argsort(shared.diagonal() / sizes * sizes**0.1, kind="stable").tolist()
 
 
 def _standardized(points: Floats) -> Floats:

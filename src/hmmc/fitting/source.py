@@ -29,6 +29,10 @@ class Source(ABC):
     is_smooth = True  # Whether the objective is smooth in the parameters.
     is_marginal = True  # Whether it is the log likelihood of the observations alone.
 
+    @property
+    def n_observed(self) -> float:
+        return self.n_steps
+
     @abstractmethod
     def count(self, candidate: Candidate) -> tuple[float, Counts]:
         """The E-step: what `score` gives, and the expected counts."""

@@ -3,14 +3,13 @@
 from typing import Any
 
 from hmmc.display.tables import MOST_SHOWN, cells_of
-from hmmc.fitting.candidate import Candidate
 
 
-def describe(model: Any, candidate: Candidate) -> str:
+def describe(model: Any, parts: dict[str, Any]) -> str:
     """A table for each part, with a row for each state."""
     tables = []
-    for part, values in candidate.values().items():
-        heads, *rows = cells_of(model, part, candidate.shaped(part, values))
+    for part, values in parts.items():
+        heads, *rows = cells_of(model, part, values)
         cells = [heads, *([f"  {name}", *row] for name, *row in rows)]
         tables.append(_aligned(cells) + "\n  ..." * (model.n_states > MOST_SHOWN))
     return "\n\n".join(tables)

@@ -2,6 +2,7 @@
 
 Each coordinate gets its own step, one that lowers the objective by a set amount, so units do not
 matter. A coordinate in which the objective does not fall both ways is on a boundary, and is held.
+Each step is then made conjugate to those before it and sized again, so neither do origins.
 """
 
 from collections.abc import Callable
@@ -9,22 +10,25 @@ from collections.abc import Callable
 import numpy as np
 
 from hmmc.arrays import Floats
-from hmmc.fitting.candidate import Candidate
-from hmmc.fitting.climb import Climb, Pace
-from hmmc.fitting.coordinates import Coordinates
-from hmmc.fitting.source import Source
+from hmmc.fitting.coordinates import Coordinates, Parameters
+from hmmc.fitting.em import EM, Options, Source
 
 MOST_PARAMETERS = 2000
 DROP = 2e-3  # What a step costs: it is then about a sixteenth of a standard error.
-FLAT = 1e-5  # An eigenvalue of the information, scaled to a unit diagonal, that counts as 0.
+OWN_SHARE = 0.02  # A step that keeps less of its cost, once conjugate, is measured afresh ...
+MOST_STRETCH = 1e7  # ... and is flat if it has to grow by more than this.
+
+type Loss = Callable[[Floats], float]
 
 
-def standard_errors(best: Candidate, source: Source, n_parameters: int) -> dict[str, Floats]:
+def standard_errors[P: Parameters](
+    best: P, source: Source[P], n_parameters: int
+) -> dict[str, Floats]:
     if n_parameters > MOST_PARAMETERS:
         raise ValueError(
             f"standard errors take at most {MOST_PARAMETERS:,} parameters, not {n_parameters:,}"
         )
-    top = Climb(best, source, Pace(200, 1e-7 * source.unit, True)).advance().point
+    top = EM(best, source, Options(200, 1e-7 * source.unit, True)).advance().point
     space = Coordinates(top.candidate)
 
     def loss(shift: Floats) -> float:
@@ -46,7 +50,7 @@ def standard_errors(best: Candidate, source: Source, n_parameters: int) -> dict[
     free = [kind.movable(space.like[name]) for name, kind in space.kinds.items()]
     for index in np.flatnonzero(np.concatenate([np.empty(0), *free])).tolist():
         axis = np.eye(1, len(space.vector), index)[0]
-        size, less, more = _step_along(loss, axis, space.vector[index])
+        size, less, more = _step_along(loss, axis, 1e-4 * abs(space.vector[index]) or 1e-4)
         if less > more / 4 > 0:
             steps.append(size * axis / 2)
         elif abs(more) + abs(less) < DROP * 1e-4:
@@ -54,13 +58,13 @@ def standard_errors(best: Candidate, source: Source, n_parameters: int) -> dict[
         else:  # Its own entry follows it in proportion; others of its row barely move.
             is_edge |= np.abs(flat(-1e-3 * axis) - centre) > 5e-4 * np.abs(centre)
 
-    slopes = (
-        np.array([flat(step / 8) - flat(-step / 8) for step in steps]).reshape(-1, len(centre)) * 4
-    )
-    roots, axes = np.linalg.eigh(_information(loss, steps))
-    loads, is_flat = axes.T @ slopes, roots < FLAT * DROP
-    errors = np.sqrt((loads[~is_flat] ** 2 / roots[~is_flat, None]).sum(axis=0) / source.unit)
-    is_loose |= (loads[is_flat] ** 2).sum(axis=0) > 1e-4 * (loads**2).sum(axis=0)
+    def slopes(directions: list[Floats]) -> Floats:
+        changes = [flat(step / 8) - flat(-step / 8) for step in directions]
+        return 4 * np.array(changes).reshape(-1, len(centre))
+
+    conjugates, costs, flats = _conjugated(loss, steps)
+    errors = np.sqrt((1 / np.array(costs)) @ slopes(conjugates) ** 2 / source.unit)
+    is_loose |= (slopes(flats) ** 2).sum(axis=0) > 1e-4 * (slopes(steps) ** 2).sum(axis=0)
 
     found, first = {}, 0
     for name, value in space.like.items():
@@ -75,11 +79,8 @@ def standard_errors(best: Candidate, source: Source, n_parameters: int) -> dict[
     return found
 
 
-def _step_along(
-    loss: Callable[[Floats], float], axis: Floats, position: float
-) -> tuple[float, float, float]:
+def _step_along(loss: Loss, axis: Floats, size: float) -> tuple[float, float, float]:
     """A step that costs about DROP, with the lesser and the greater loss of its two directions."""
-    size = 1e-4 * abs(position) or 1e-4
     for _ in range(60):
         less, more = sorted([loss(size * axis), loss(-size * axis)])
         cost = max(abs(less), abs(more))
@@ -89,12 +90,35 @@ def _step_along(
     return size, less, more
 
 
-def _information(loss: Callable[[Floats], float], steps: list[Floats]) -> Floats:
-    """Second differences of the loss, in units of the steps."""
-    own = [loss(step) + loss(-step) for step in steps]
-    matrix = np.diag(own)
-    for i, first in enumerate(steps):
-        for j, second in enumerate(steps[:i]):
-            both = loss(first + second) + loss(-first - second)
-            matrix[i, j] = matrix[j, i] = (both - own[i] - own[j]) / 2
-    return matrix
+def _conjugated(loss: Loss, steps: list[Floats]) -> tuple[list[Floats], list[float], list[Floats]]:
+    """Steps in which the information is diagonal, that diagonal, and the steps that cost nothing.
+
+    This is Gram and Schmidt's method, with second differences as the inner product.
+    """
+    found: list[Floats] = []
+    costs: list[float] = []
+    flats: list[Floats] = []
+
+    def cost_of(step: Floats) -> float:
+        return loss(step) + loss(-step)
+
+    for step in steps:
+        stretch = 1.0
+        while True:
+            left = cost = cost_of(step)
+            pairs = list(zip(found, costs, strict=True))
+            shares = [(cost_of(step + old) - cost - own) / (2 * own) for old, own in pairs]
+            for share, (old, own) in zip(shares, pairs, strict=True):
+                step, left = step - share * old, left - share**2 * own
+            if left > OWN_SHARE * cost:
+                found.append(step * (cost / left) ** 0.5)
+                costs.append(cost_of(found[-1]))
+                break
+            size = _step_along(loss, step, 1.0)[0] / 2
+            # Along a curved ridge, the cost of a straight step grows faster than its square.
+            whole, half = cost_of(2 * size * step), cost_of(size * step)
+            if not (stretch * size < MOST_STRETCH and 0 < 3 * half < whole < 6 * half and size > 1):
+                flats.append(np.nan_to_num(step / stretch))
+                break
+            step, stretch = size * step, stretch * size
+    return found, costs, flats

@@ -19,7 +19,10 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
     "hmmc.learning": ("hmmc.fitting", {}),
     "hmmc.learning.candidate": ("hmmc.fitting.candidate", {}),
     "hmmc.learning.markov": ("hmmc.fitting.markov", {}),
-    "hmmc.learning.result": ("hmmc.fitting.result", {}),
+    "hmmc.learning.result": (
+        "hmmc.fitting.result",
+        {"FitResult": "hmmc.fitting.released:ReleasedFit"},
+    ),
     "hmmc.learning.stepwise": ("hmmc.fitting.stepwise", {}),
     "hmmc.logit": ("hmmc.transitions.logit", {}),
     "hmmc.variants": ("hmmc.models", {}),

@@ -1,0 +1,203 @@
+"""Tells a state that has collapsed from one that really is constant or quiet.
+
+A state can gain any likelihood by narrowing on to a few rows, or on to one repeated value. So a
+state that is far narrower than the others must show that it is real:
+
+- It needs rows enough to have a spread of its own. With fewer, it borrows the others' spread.
+- If it has many distinct values for its width, it is real.
+- Otherwise it must be worth having even if it were as wide as the others: by lying apart from them,
+  by coming in long stays, or by holding a large part of the data at one value.
+
+A state that fails has its floors raised, and its run goes on under them.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hmmc.arrays import Array, Floats
+from hmmc.emissions import Emissions
+from hmmc.emissions.base import Learner
+from hmmc.emissions.spreads import Spreads
+from hmmc.fitting.densities import log_densities
+
+SPARE_ROWS = 5  # Beyond those that its coefficients fit exactly, to make a spread believable.
+NARROW = 2.0  # The log of a ratio of variances. Chance is allowed this, and more ...
+PER_ROW = 0.1  # ... by this much for each distinct value.
+AT_FLOOR = 0.5  # A spread that owes this share to its floor is held up by it.
+SAME_VALUE = 1e-3  # Of the others' standard deviation: values this close count as one.
+MOST_REPEATED = 0.25  # A value in this share of all rows is a state, ...
+PROMINENCE = 2.5  # ... if it is so many times as common as the values beside it.
+LEAST_SHARE = 0.25  # Of the others' variance: how narrow a state that failed may still be.
+
+
+class Sample:
+    """Rows (T, D) of the data, drawn when first needed. The data has `n_steps` in all, weighted."""
+
+    def __init__(self, draw: Callable[[], Floats], n_steps: float, unit: float) -> None:
+        self._draw, self.n_steps, self.unit = draw, n_steps, unit
+        self._top_shares: dict[int, float] = {}
+
+    @cached_property
+    def rows(self) -> Floats:
+        return self._draw()
+
+    def most_repeats(self, column: int) -> float:
+        """The weight of the commonest value in the data, to within rounding."""
+        if column not in self._top_shares:
+            values = self.rows[:, column]
+            span = float(np.fmax.reduce(np.abs(values), initial=1e-300))
+            counts = np.unique_counts(np.round(values[values == values] / span, 9)).counts
+            self._top_shares[column] = counts.max(initial=0) / len(values)
+        return self._top_shares[column] * self.n_steps
+
+
+class Evidence(NamedTuple):
+    """What a review of one candidate may consult."""
+
+    learners: list[Learner]
+    sample: Sample
+    posterior: Callable[[], Floats]  # Of the sample's rows.
+    is_known: bool  # Whether labels give every state.
+
+
+def raised_floors(evidence: Evidence, given: list[Spreads | None] | None) -> list[Any] | None:
+    """Floors for each of the learners, or None if no state has collapsed.
+
+    No floor is raised above the spreads that the user has `given`.
+    """
+    learners = evidence.learners
+    pairs = zip(learners, given or [None] * len(learners), strict=True)
+    floors = [_Review(learner, evidence).floors(most) for learner, most in pairs]
+    if all(own is None for own in floors):
+        return None
+    found = zip(learners, floors, strict=True)
+    return [learner.setting.floors if own is None else own for learner, own in found]
+
+
+class _Review:
+    """Of one family of a product. For a mixture, "state" here means a component."""
+
+    def __init__(self, learner: Learner, evidence: Evidence) -> None:
+        self.learner, self.mixed = learner, learner.family._mixed()
+        self.learners, self.sample, self.posterior, is_known = evidence
+        self.is_known = is_known and self.mixed is None
+
+    def floors(self, given: Spreads | None) -> Floats | None:
+        spreads = self.learner.spreads()
+        if spreads is None or len(spreads.variances) == 1:
+            return None
+        usual = _usual_variances(spreads)
+        is_narrow = spreads.variances < usual / 2
+        if not is_narrow.any():
+            return None
+        before = np.broadcast_to(self.learner.setting.floors, usual.shape)
+        floors = before.copy()
+        for state in np.flatnonzero(is_narrow.any(axis=1)).tolist():
+            least = self._least_variances(state, spreads, usual[state], before[state])
+            least = least if given is None else np.minimum(least, given.variances[state])
+            if (spreads.variances[state] < least / 2).any():
+                floors[state] = np.maximum(floors[state], least)
+        return floors if (floors > 2 * before).any() else None
+
+    def _least_variances(self, state: int, spreads: Spreads, usual: Floats, floors: Floats) -> Any:
+        """The floors that one state deserves: (D,), or 0."""
+        ratios, sizes = np.log(usual / spreads.variances[state]), spreads.sizes[state]
+        spare = sizes / self.sample.unit - spreads.n_coefficients
+        is_held = (spreads.floor_shares[state] > AT_FLOOR) & (ratios > np.log(2))
+        is_suspect = (
+            is_held if self.is_known else is_held | (ratios > NARROW + PER_ROW * spare.clip(0))
+        )
+        for d in np.flatnonzero(~is_suspect & (ratios > NARROW) & (not self.is_known)).tolist():
+            repeats = self.sample.most_repeats((self.learner.columns.start or 0) + d)
+            if repeats > sizes[d] / 2 or ratios[d] > -2 * np.log(SAME_VALUE):
+                is_suspect[d] = self._shares(state, d, usual[d])[0].max() > 2 / 3
+        if not is_suspect.any():
+            return 0.0
+
+        seen = self._weights[:, state] @ ~np.isnan(self._rows[:, : len(usual)])
+        if self.sample.unit != 1:  # A light sequence's rows are rows all the same.
+            spare = np.maximum(spare, seen - spreads.n_coefficients)
+        is_few = is_suspect & (spare < SPARE_ROWS)
+        if is_few.any():  # Where features are fitted together, none has a spread of its own.
+            return usual * (is_few | (spreads.n_coefficients > 1))
+        if self.is_known or seen.max() < SPARE_ROWS:  # The sample cannot speak against it.
+            return 0.0
+        if self._is_worthwhile(state, float(ratios[is_suspect].sum())):
+            return 0.0
+        for d in np.flatnonzero(is_suspect).tolist():
+            is_suspect[d] = not self._is_point_mass(state, d, usual[d])
+        return is_suspect * np.maximum(LEAST_SHARE * usual, 4 * floors).clip(max=usual)
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return self.sample.rows[:, self.learner.columns]
+
+    @cached_property
+    def _scores(self) -> tuple[Floats, Floats]:
+        """(T, K): each state's log density of whole rows, and its posterior probability."""
+        probs, mixed = self.posterior(), self.mixed
+        n, rows = probs.shape[1], self.sample.rows
+        each = [
+            (own is self.learner, _scores_of(own.family, own, rows, n)) for own in self.learners
+        ]
+        scores = sum((own for _, own in each), np.zeros(probs.shape))
+        if mixed is None:
+            return scores, probs
+        weights, components = mixed
+        within = _scores_of(components, self.learner, rows, weights.size).reshape(
+            -1, *weights.shape
+        )
+        within -= next(own for is_own, own in each if is_own)[:, :, None]
+        probs = probs[:, :, None] * weights * np.exp(np.nan_to_num(within))
+        return (scores[:, :, None] + within).reshape(len(rows), -1), probs.reshape(len(rows), -1)
+
+    @property
+    def _weights(self) -> Floats:
+        return self._scores[1]
+
+    def _shares(self, state: int, feature: int, usual: float) -> tuple[Floats, Array]:
+        """For each distinct value in order: its share of the state, and its count in the data."""
+        values = self._rows[:, feature]
+        order = np.argsort(values)[: np.count_nonzero(values == values)]
+        steps = np.diff(values[order], prepend=-np.inf)
+        places = (steps > SAME_VALUE * usual**0.5).cumsum() - 1
+        weights = np.bincount(places, self._weights[order, state], 1)
+        return weights / max(weights.sum(), 1e-300), np.bincount(places, minlength=1)
+
+    def _is_point_mass(self, state: int, feature: int, usual: float) -> bool:
+        shares, counts = self._shares(state, feature, usual)
+        top = int(shares.argmax())
+        before, own, after = np.pad(counts, 1)[top : top + 3]
+        return bool(own >= max(MOST_REPEATED * counts.sum(), PROMINENCE * max(before, after)))
+
+    def _is_worthwhile(self, state: int, log_ratio: float) -> bool:
+        """Whether the state, once widened by this log ratio, would repay the cost of its path."""
+        scores, probs = self._scores
+        own, sizes = probs[:, state], probs.sum(axis=0)
+        rows, shares = np.flatnonzero(own > 1e-3), np.delete(sizes, state) + 1e-9
+        others = np.delete(scores[rows], state, axis=1) + np.log(shares / shares.sum())
+        gain = own[rows] @ (scores[rows, state] - np.logaddexp.reduce(others, axis=1))
+        size = sizes[state]
+        stays = max(np.diff(own, prepend=0).clip(0).sum(), 1)
+        cost = stays * (np.log(len(own) / stays) + np.log(max(size / stays, 1)) + 2)
+        return bool(gain - size * log_ratio / 2 > cost)
+
+
+def _scores_of(family: Emissions, learner: Learner, rows: Floats, n_states: int) -> Floats:
+    return log_densities(family, n_states, rows[:, learner.columns], learner.setting.is_flat)
+
+
+def _usual_variances(spreads: Spreads) -> Floats:
+    """(K, D): for each state, the others' geometric mean. Those at a floor have no say.
+
+    Where there are no others, it is the state's own.
+    """
+    logs = np.log(spreads.variances)
+    weights = spreads.sizes * (spreads.floor_shares <= AT_FLOOR)
+    others = weights.sum(axis=0) - weights
+    sums = (weights * logs).sum(axis=0) - weights * logs
+    is_known = others > 1e-6 * spreads.sizes.sum(axis=0)
+    return np.exp(np.where(is_known, sums / np.where(is_known, others, 1), logs))
