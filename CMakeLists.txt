@@ -58,6 +58,10 @@ file(GLOB_RECURSE others CONFIGURE_DEPENDS csrc/*.c)
 list(REMOVE_ITEM others ${kernels})
 foreach(isa IN LISTS isas)
   add_objects(${isa} ${isa} ${kernels})
+  # Reading the intrinsics takes longer than compiling most files. A compiler cache does better.
+  if(HMMC_PYTHON AND NOT isa STREQUAL "baseline" AND NOT CMAKE_C_COMPILER_LAUNCHER)
+    target_precompile_headers(hmmc_${isa} PRIVATE <immintrin.h>)
+  endif()
 endforeach()
 add_objects(common baseline ${others})
 

@@ -15,6 +15,7 @@ const char *hmmc_status_message(hmmc_status status)
     case HMMC_STOPPED: return "the host stopped the job";
     case HMMC_IMPRECISE:
         return "the scores are too far apart for a double to tell the states apart";
+    case HMMC_BAD_INPUT: return "a row of inputs gives no transitions";
     }
     return "unknown status";
 }

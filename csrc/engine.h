@@ -1,4 +1,4 @@
-/* What the planner (run.c, plan.c, seams.c) asks of the kernels of one instruction set. */
+/* What the planner (plan/) asks of the kernels of one instruction set. */
 #ifndef HMMC_ENGINE_H
 #define HMMC_ENGINE_H
 
@@ -14,7 +14,7 @@
  * recursion up from a flat guess, and those after it do the same for the backward one.
  *
  * A belief about the row after some row r, given the rows up to r, is N mantissas and then N
- * exponents; for Viterbi, N log scores. Hindsight about a row is its N posterior
+ * exponents; for Viterbi, N log scores. The backward message about a row is its N posterior
  * probabilities; for Viterbi and sampling, its state. */
 struct piece {
     size_t begin, core_begin, core_end, end;
@@ -23,8 +23,9 @@ struct piece {
 
     double *entry;     /* belief at core_begin: written after a warm-up, else read; NULL: start */
     double *exit;      /* belief at core_end: written, unless NULL */
-    double *following; /* hindsight at core_end: written after a warm-up, else read, unless NULL */
-    double *first;     /* hindsight at core_begin: written, unless NULL */
+    double *following; /* backward message at core_end: written after a warm-up, else read, unless
+                          NULL */
+    double *first;     /* backward message at core_begin: written, unless NULL */
 
     double log_prob;   /* the core's share of the sequence's */
     size_t failed_row; /* where the sequence became impossible, or NO_ROW */
@@ -45,9 +46,11 @@ struct request {
 };
 
 /* One thread's memory, kept from one batch to the next. Start from {0}. */
-struct workspace {
+struct worker {
     struct arena arena;
-    struct batch *batch;
+    void *memory;
+    size_t bytes;
+    struct batch *batch; /* in that memory, if it is laid out for this job */
     double cycles_since_poll;
 };
 
@@ -58,8 +61,8 @@ struct engine {
     void (*take_logs)(const double *in, size_t count, bool on_grid, double *out);
     /* Up to `lanes` pieces in the STRETCHES layout, or one in STATES. Call it while flushing. */
     hmmc_status (*run_batch)(const struct request *, enum layout, struct piece *, size_t n_pieces,
-                             struct workspace *);
-    hmmc_status (*find_bad_row)(const struct request *, struct workspace *, size_t *row);
+                             struct worker *);
+    hmmc_status (*find_bad_row)(const struct request *, struct worker *, size_t *row);
 };
 
 static inline bool has_n_paths(hmmc_algorithm algorithm)
@@ -78,7 +81,7 @@ static inline bool runs_alone(hmmc_algorithm algorithm)
     return algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
 }
 
-/* A seam holds the hindsight of one draw only. */
+/* A seam holds the backward message of one draw only. */
 static inline bool may_cut(const hmmc_job *job)
 {
     return !runs_alone(job->algorithm) && !(job->algorithm == HMMC_SAMPLE && job->n_paths > 1);

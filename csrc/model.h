@@ -49,10 +49,11 @@ struct transitions {
     struct moves incoming, outgoing;
     struct moves log_incoming; /* rounded to Viterbi's grid */
 
-    /* The same, raised by tag_bias and marked with their sources, or else NULL: see tags.c. */
-    struct moves tagged_incoming;
-    double tag_bias;
-    uint64_t tag_mask;
+    /* The same, raised by packing_bias and marked with their sources, or else NULL: see packed.c.
+     */
+    struct moves packed_incoming;
+    double packing_bias;
+    uint64_t backpointer_mask;
 
     /* Unrounded logs. DENSE: a padded row for each target. Otherwise: like incoming.weights. */
     double *log_into;
@@ -63,7 +64,7 @@ struct transitions {
     int32_t *spec_position;          /* ... and each move's place in it or -1; NULL if the same */
     double least_log_weight;         /* of the smallest that is not 0 */
     double most_growth;              /* the largest row sum */
-    double least_share;              /* see forward.c and transitions/dense.c; 0 unless it mixes */
+    double least_share;              /* see forward.c and model/dense.c; 0 unless it mixes */
     double cost[2], viterbi_cost[2]; /* rough cycles to advance one step, by layout */
 };
 

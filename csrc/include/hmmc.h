@@ -4,7 +4,7 @@
  * stream step by step, or run any other job with hmmc_run. A model never changes, so any number
  * of threads may use one. Nothing here prints, exits, starts a thread or keeps global state.
  * Matrices are row-major. N is the number of states, C of emission columns (N unless states
- * share them), D of features and T of rows of data. */
+ * share them), D of features, P of inputs that drive the transitions, and T of rows of data. */
 #ifndef HMMC_H
 #define HMMC_H
 
@@ -23,6 +23,7 @@ extern "C" {
 
 #define HMMC_MAX_STATES 16777216
 #define HMMC_MAX_DENSE_STATES 16384
+#define HMMC_MAX_RATE_STATES 256
 #define HMMC_MAX_MOVES 268435456
 #define HMMC_MAX_FEATURES 16777216
 #define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
@@ -39,8 +40,9 @@ typedef enum {
     HMMC_IMPOSSIBLE,      /* the model cannot produce the sequence */
     HMMC_TOO_LARGE,       /* beyond a limit above */
     HMMC_NO_MEMORY,
-    HMMC_STOPPED,  /* by the host */
-    HMMC_IMPRECISE /* the only explanations lie over 1e15 nats behind states that were ruled out */
+    HMMC_STOPPED,   /* by the host */
+    HMMC_IMPRECISE, /* the only explanations lie over 1e15 nats behind states that were ruled out */
+    HMMC_BAD_INPUT  /* a row of inputs gives no transitions */
 } hmmc_status;
 
 /* A constant sentence, never NULL. */
@@ -75,7 +77,6 @@ bool hmmc_has_isa(hmmc_isa isa);
  *   "von_mises"              D mean angles in radians, then D concentrations
  *   "regression"             an intercept, K coefficients, a variance and K centres (any finite
  *                            numbers); the features are y and then its K regressors
- *   "logit_moves"            for a chain over pairs of states: see kernels/families/logit_moves.c
  *   "log_scores"             none: the C features are the log densities themselves */
 typedef struct {
     const char *family;
@@ -83,6 +84,37 @@ typedef struct {
     size_t n_parameters;      /* in a row */
     const double *parameters; /* C rows */
 } hmmc_factor;
+
+/* Transitions that are not one stored matrix. The P inputs of row t give a table of R x K weights
+ * for the move into step t. The inputs of a sequence's first row are ignored. Unless the spec has
+ * `drivers`, R = K = N and the table is the transition matrix.
+ *
+ *   kind         inputs                 parameters
+ *   "steps"      the R x K weights      how far a row's sum may be from 1, or INFINITY
+ *   "log_steps"  their logs, or -inf    none
+ *   "logit"      P covariates           R x K x (1 + P): each weight's intercept, or -inf, and its
+ *                                       coefficients. Each row of the table is a softmax. For
+ *                                       statistics, add P centres, P scales, and 0 or 1 for `exact`
+ *   "rates"      the time since the     K x K rates, whose diagonal is ignored, then K flags: 1 for
+ *                row before             an absorbing state whose entry is seen when it happens
+ *   "jump"       none, or the           N target probabilities, then, without an input, N
+ *                probability of a stay  probabilities of a stay. Else the chain draws a target
+ *
+ * Their statistics, where z = (1, (inputs - centres) / scales), zz is the upper triangle of z z'
+ * by rows, p is the table, x holds its pair posteriors, and n[i] is the sum of x[i]:
+ *
+ *   "logit"  R x K sums of (x[i][j] - n[i] p[i][j]) z. Then R x K sums of n[i] p[i][j] zz, or if
+ *            `exact`, the sums of n[i] p[i][j] p[i][k] zz for each i and each j < k
+ *   "rates"  K x K: the expected number of jumps, and on the diagonal the time spent in the state
+ *
+ * "log_steps" and "jump" take no drivers. */
+typedef struct {
+    const char *kind;
+    size_t n_inputs;
+    size_t n_rows, n_columns; /* R and K */
+    size_t n_parameters;
+    const double *parameters;
+} hmmc_transition_source;
 
 /* Weights are finite and not negative; they need not sum to 1. Every array is copied. */
 typedef struct {
@@ -97,6 +129,16 @@ typedef struct {
     size_t n_factors;
     const hmmc_factor *factors;
     hmmc_isa isa;
+
+    /* With a source, leave `transitions` NULL. Or give sparse transitions and a driver for each
+     * move: the place in the source's table of a weight that multiplies its own, or -1. */
+    const hmmc_transition_source *source;
+    const int32_t *drivers;
+
+    /* If several states stand for one of the user's, as with durations: which one, for each.
+     * Labels and `by_owner` speak of these. States with one owner emit from one column. */
+    size_t n_owners;
+    const int32_t *owners;
 } hmmc_spec;
 
 typedef struct hmmc_model hmmc_model;
@@ -106,8 +148,9 @@ void hmmc_model_free(hmmc_model *model);
 
 /* How many doubles of sufficient statistics one factor has; its kernel gives their order. */
 size_t hmmc_n_statistics(const hmmc_model *model, size_t factor);
+size_t hmmc_n_transition_statistics(const hmmc_model *model);
 
-/* ---- One sequence: T rows of D doubles. NaN is a missing value. ---- */
+/* ---- One sequence: T rows of doubles, each P inputs and then D features. NaN is missing. ---- */
 
 /* The log likelihood is -inf, with HMMC_OK, if the model cannot produce the sequence. */
 hmmc_status hmmc_score(const hmmc_model *model, const double *rows, size_t n_rows,
@@ -136,8 +179,8 @@ hmmc_status hmmc_filter_init(const hmmc_model *model, void *memory, size_t size,
  * probabilities were in proportion to these N. */
 hmmc_status hmmc_filter_reset(hmmc_filter *filter, const double *probs);
 
-/* Takes in D features. Gives log p(row | rows before), unless `log_prob` is NULL. A row that is
- * refused (HMMC_BAD_OBSERVATION, HMMC_IMPOSSIBLE) changes nothing. End weights do not apply. */
+/* Takes in P inputs and then D features. Gives log p(row | rows before), unless `log_prob` is
+ * NULL. A row that is refused changes nothing. End weights do not apply. */
 hmmc_status hmmc_filter_update(hmmc_filter *filter, const double *row, double *log_prob);
 
 /* probs: N, P(state | rows so far); before any row, the start's. */
@@ -149,7 +192,7 @@ double hmmc_filter_log_likelihood(const hmmc_filter *filter);
 typedef enum { HMMC_FLOAT64, HMMC_FLOAT32, HMMC_INT64, HMMC_INT32, HMMC_UINT8 } hmmc_type;
 
 /* T rows of D features, in one or more sequences laid end to end. NaN is a missing value. */
-typedef struct {
+typedef struct hmmc_data {
     const void *values;
     hmmc_type type;
     size_t n_rows, n_features;
@@ -157,6 +200,16 @@ typedef struct {
     const double *byte_values;            /* what each of the 256 uint8 values means, or NULL */
     size_t n_sequences;
     const int64_t *lengths; /* each at least 1; NULL for one sequence */
+
+    /* For a source with inputs: T rows of P, whose sequences are not read. A job with `exit` or
+     * `following` needs one row more, for the move into the next chunk. */
+    const struct hmmc_data *inputs;
+
+    /* Known states, or NULL. Each row has -1 if any state will do, its state, or the number of
+     * states plus the index of a set. A set has a byte for each state, 0 to rule it out. */
+    const int32_t *labels;
+    const uint8_t *label_sets;
+    size_t n_label_sets;
 } hmmc_data;
 
 typedef enum {
@@ -183,6 +236,14 @@ typedef struct {
     bool (*should_stop)(void *context);
 } hmmc_host;
 
+/* Working memory that is kept from one job to the next, so that the system need not map it
+ * afresh. It serves any model, and one job at a time. Between jobs it holds `most_bytes` at most.
+ * Results never depend on it. NULL if there is no memory. */
+typedef struct hmmc_workspace hmmc_workspace;
+
+hmmc_workspace *hmmc_workspace_new(size_t most_bytes);
+void hmmc_workspace_free(hmmc_workspace *workspace);
+
 /* Zero it, then set the algorithm and the outputs that you want. */
 typedef struct {
     hmmc_algorithm algorithm;
@@ -190,6 +251,7 @@ typedef struct {
     void *probs;           /* T x N doubles */
     bool single_precision; /* probs are floats */
     bool by_column;        /* probs are T x C, summed over the states that share a column */
+    bool by_owner;         /* the same over the states that share an owner */
     void *states;          /* T signed integers ... */
     size_t state_size;     /* ... of 1, 2 or 4 bytes */
 
@@ -199,11 +261,18 @@ typedef struct {
     double *path_log_probs; /* n_paths x sequences; -inf, with no states, once paths run out */
 
     /* Expected counts, summed over sequences. Set the first three or none. */
-    double *start_counts;  /* N */
-    double *move_counts;   /* laid out like the spec's transitions */
-    double *occupancy;     /* N */
-    double *statistics;    /* each factor's in turn, or NULL */
-    const double *weights; /* of each sequence in the counts, in [0, 1], or NULL */
+    double *start_counts; /* N */
+    double *move_counts;  /* like the spec's transitions, or else N x N. For "jump", 3 x N: the
+                             stays in each state, the draws made from it, and those that found it */
+    double *occupancy;    /* N */
+    double *statistics;   /* each factor's in turn, or NULL */
+    double *transition_statistics; /* the source's, or NULL */
+    const double *weights;         /* of each sequence in the counts, in [-1, 1], or NULL */
+
+    /* For HMMC_SMOOTH with a source other than "jump": R x K for each row of inputs, the
+     * probability that the move into that step used each weight, times the sequence's weight.
+     * It is the gradient of the log likelihood in the log weights. A first row gets zeros. */
+    double *pair_probs;
 
     /* One sequence can be run a chunk at a time. A belief is 2 N doubles, opaque.
      * Going forward, one chunk's `exit` is the next one's `entry`. Going back, one chunk's
@@ -212,9 +281,11 @@ typedef struct {
     const double *entry, *following;
     double *exit, *first;
 
-    const hmmc_host *host; /* or NULL */
+    const hmmc_host *host;     /* or NULL */
+    hmmc_workspace *workspace; /* or NULL */
 
-    /* Set by HMMC_BAD_OBSERVATION and HMMC_IMPOSSIBLE: the first place where it happens. */
+    /* Set by HMMC_BAD_OBSERVATION, HMMC_BAD_INPUT and HMMC_IMPOSSIBLE: the first place where it
+     * happens. */
     size_t failed_sequence, failed_step;
 } hmmc_job;
 

@@ -86,7 +86,7 @@ static struct trial make_trial(enum kind kind, size_t n, size_t n_sequences, siz
                                    .n_factors = 1},
                           .factor = {"log_scores", width, 0, NULL},
                           .data = {rows, HMMC_FLOAT64, n_rows, width, (ptrdiff_t)width, 1, NULL,
-                                   n_sequences, lengths},
+                                   n_sequences, .lengths = lengths},
                           .n = n,
                           .n_columns = width,
                           .first_impossible = n_sequences,

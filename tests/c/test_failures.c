@@ -76,7 +76,7 @@ static void check_chain(size_t n, size_t reach, size_t n_sequences, int64_t leng
     hmmc_factor factor = {"gaussian", 1, 2, gaussians};
     hmmc_spec spec = {
         .n_states = n, .start = start, .transitions = moves, .n_factors = 1, .factors = &factor};
-    hmmc_data data = {rows, HMMC_FLOAT64, n_rows, 1, 1, 1, NULL, n_sequences, lengths};
+    hmmc_data data = {rows, HMMC_FLOAT64, n_rows, 1, 1, 1, NULL, n_sequences, .lengths = lengths};
     struct attempt attempt = {.spec = &spec, .data = &data};
     fail_in_turn(build, &attempt);
 
@@ -110,7 +110,7 @@ static void check_alignment(size_t n_frames, size_t n_targets)
     int32_t *targets = allocate(n_targets, sizeof *targets);
     for (size_t k = 0; k < 3 * n_frames; k++) scores[k] = log(uniform());
     for (size_t k = 0; k < n_targets; k++) targets[k] = 1 + (int32_t)below(2);
-    hmmc_data data = {scores, HMMC_FLOAT64, n_frames, 3, 3, 1, NULL, 1, NULL};
+    hmmc_data data = {scores, HMMC_FLOAT64, n_frames, 3, 3, 1, NULL, 1, .lengths = NULL};
     struct attempt attempt = {.data = &data,
                               .alignment = {.targets = targets,
                                             .n_targets = n_targets,

@@ -161,9 +161,9 @@ static void check_example(struct example example, size_t n, size_t n_steps)
                  example.family, n, n_steps, (int)spec.isa);
         hmmc_model *model;
         CHECK(hmmc_model_new(&spec, &model) == HMMC_OK);
-        check_model(
-            model, problem, answer,
-            (hmmc_data){rows, HMMC_FLOAT64, n_steps, dim, (ptrdiff_t)dim, 1, NULL, 1, NULL});
+        check_model(model, problem, answer,
+                    (hmmc_data){rows, HMMC_FLOAT64, n_steps, dim, (ptrdiff_t)dim, 1, NULL, 1,
+                                .lengths = NULL});
         hmmc_model_free(model);
     }
     free_all();

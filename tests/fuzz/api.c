@@ -119,7 +119,8 @@ static hmmc_data any_data(size_t dim, size_t n_sequences)
         if (type == HMMC_INT32) ((int32_t *)values)[k] = whole;
         if (type == HMMC_UINT8) ((uint8_t *)values)[k] = (uint8_t)whole;
     }
-    hmmc_data data = {values, type, n_rows, dim, (ptrdiff_t)dim, 1, NULL, n_sequences, lengths};
+    hmmc_data data = {
+        values, type, n_rows, dim, (ptrdiff_t)dim, 1, NULL, n_sequences, .lengths = lengths};
     if (choose(2)) data.row_stride = 1, data.feature_stride = (ptrdiff_t)n_rows;
     return data;
 }

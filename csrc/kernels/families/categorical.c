@@ -3,7 +3,7 @@
  *
  * Statistics: the expected counts, laid out like the table; the last row means nothing. */
 #include "family.h"
-#include "kernels/lookup.h"
+#include "kernels/viterbi/lookup.h"
 
 struct table {
     size_t n_symbols, stride;

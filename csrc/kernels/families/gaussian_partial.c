@@ -8,12 +8,12 @@
  *
  * Rows are taken by how many features they lack, so that every loop has a predictable length. */
 #include "gaussian_full.h"
-#include "kernels/lookup.h"
+#include "kernels/viterbi/lookup.h"
 
 #define BLOCK 4                 /* entries of a column that are summed side by side */
 #define WORD_STEPS (64 / LANES) /* a word has a bit for each of their rows */
 #define MOST_STEPS 64
-#define MOST_FIXED 8
+#define MOST_FIXED 4
 
 enum lacking { ONE, TWO, MORE, N_KINDS };
 
@@ -246,18 +246,19 @@ INLINE void take_row(struct sizes size, enum lacking kind, const struct work *wo
         few[0] = index_in(gaps->first, number), few[1] = index_in(gaps->last, number);
     }
 
+    double weights[LANES] = {0};
+    if (!work->is_scoring) {
+        UNROLL_FOR (size_t l = 0; l < LANES; l++)
+            if (c + l < n) weights[l] = ((const double *)work->weights)[place + l * LANES];
+        if (vall(vequal(vload(weights), vzero()))) return;
+    }
+    project(size, &p, u, row);
     if (work->is_scoring) {
-        project(size, &p, u, row);
         vec score = vmax(vload(table->log_peaks + c) + log_density(size, &p, u), vsplat(-INFINITY));
         UNROLL_FOR (size_t l = 0; l < LANES; l++)
             if (c + l < n) ((double *)work->scores)[place + l * LANES] = vlane(score, l);
         return;
     }
-    double weights[LANES];
-    UNROLL_FOR (size_t l = 0; l < LANES; l++)
-        weights[l] = c + l < n ? ((const double *)work->weights)[place + l * LANES] : 0;
-    if (vall(vequal(vload(weights), vzero()))) return;
-    project(size, &p, u, row);
     impute(dim, &p, u);
     add_moments(dim, &p, vload(weights), table->stride, work->statistics + c);
 }
@@ -286,19 +287,15 @@ INLINE void take_steps(struct sizes size, struct work work)
     }
 }
 
-INLINE void take_all(struct work work)
+static NOINLINE void take_all(struct work work)
 {
     size_t dim = work.factor->n_features, size = MOST_STEPS * work.factor->n_columns;
     for (size_t left = dim > 1 ? work.x.n_steps : 0; left;) {
         work.x.n_steps = smaller(left, MOST_STEPS);
-        switch (LANES > 2 || dim <= BLOCK ? dim : 0) {
+        switch (dim) {
         case 2: take_steps(fixed_at(2), work); break;
         case 3: take_steps(fixed_at(3), work); break;
         case 4: take_steps(fixed_at(4), work); break;
-        case 5: take_steps(fixed_at(5), work); break;
-        case 6: take_steps(fixed_at(6), work); break;
-        case 7: take_steps(fixed_at(7), work); break;
-        case 8: take_steps(fixed_at(8), work); break;
         default: take_steps((struct sizes){dim, BLOCK, round_up(dim, BLOCK), false}, work);
         }
         if (!(left -= work.x.n_steps)) return;

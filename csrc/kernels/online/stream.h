@@ -5,9 +5,9 @@
 #ifndef HMMC_KERNELS_ONLINE_STREAM_H
 #define HMMC_KERNELS_ONLINE_STREAM_H
 
-#include "kernels/advance.h"
+#include "kernels/transitions/advance.h"
 #include "kernels/families/family.h"
-#include "kernels/observe.h"
+#include "kernels/recursions/observe.h"
 #include "online.h"
 
 struct stream {

@@ -1,5 +1,5 @@
 /* One step of Viterbi's recursion, with each state's best predecessor. The belief holds MAX_PLUS
- * numbers. Their sums are exact, so the paths are those of paths.c. */
+ * numbers. Their sums are exact, so the paths are those of traceback.c. */
 #include "stream.h"
 
 static const struct mode max_plus = {MAX_PLUS, STATES, 0};

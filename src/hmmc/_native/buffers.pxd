@@ -31,8 +31,11 @@ cdef inline void release(Buffers *held) noexcept:
 
 cdef inline char kind_of(const Py_buffer *view) noexcept:
     """b"f" for a native float, b"i" for a signed integer, b"u" for a byte, else 0."""
-    cdef char code = view.format[0]
-    if view.format[1] or <size_t>view.buf % view.itemsize:
+    cdef int one = 1
+    cdef char order = view.format[0], native = b"<" if (<char *>&one)[0] else b">"
+    cdef const char *format = view.format + (order in b"@=" or order == native)
+    cdef char code = format[0]
+    if not code or format[1] or <size_t>view.buf % view.itemsize:
         return 0
     return b"f" if code in b"fd" else b"i" if code in b"bhilq" else b"u" if code == b"B" else 0
 

@@ -17,25 +17,37 @@ BEST_PATHS: int
 MAX_BEST_PATHS: int
 MAX_STATES: int
 MAX_DENSE_STATES: int
+MAX_RATE_STATES: int
 MAX_MOVES: int
 MAX_WEIGHT: float
+
+# A kind, its number of inputs, the shape of its table, and its flat parameters: see hmmc.h.
+type Source = tuple[str, int, tuple[int, int], _Floats]
 
 class NativeChain:
     n_states: int
     n_columns: int
-    n_moves: int
+    n_owners: int
+    n_moves: int  # The size of the counts of moves.
     n_features: int
+    n_inputs: int
+    n_weights: int  # In the source's table; 0 without one.
+    n_transition_statistics: int
     statistics_sizes: tuple[int, ...]
     def __init__(
         self,
         start: _Floats,
-        weights: _Floats,
+        weights: _Floats | None,
         row_starts: NDArray[np.int64] | None,
         targets: NDArray[np.int32] | None,
         end: _Floats | None,
         columns: NDArray[np.int32] | None,
         n_columns: int,
         factors: Sequence[tuple[str, int, _Floats]],
+        *,
+        source: Source | None = None,
+        drivers: NDArray[np.int32] | None = None,
+        owners: NDArray[np.int32] | None = None,
     ) -> None: ...
     def run(
         self,
@@ -49,6 +61,12 @@ class NativeChain:
         states: NDArray[Any] | None = None,
         by_column: bool = False,
         *,
+        by_owner: bool = False,
+        inputs: NDArray[Any] | None = None,
+        labels: NDArray[np.int32] | None = None,
+        label_sets: NDArray[np.uint8] | None = None,
+        pair_probs: _Floats | None = None,
+        transition_statistics: _Floats | None = None,
         counts: Sequence[_Floats | None] | None = None,
         weights: _Floats | None = None,
         entry: _Floats | None = None,

@@ -6,7 +6,9 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from hmmc._native.buffers cimport Buffers, hold_flat, hold_values, release
-from hmmc._native.host cimport Host, check_status, chosen_isa
+from hmmc._native.host cimport (
+    Host, Workspace, borrow_workspace, check_status, chosen_isa, return_workspace,
+)
 from hmmc._native.library cimport *
 
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
@@ -76,6 +78,7 @@ cdef class NativeChain:
             entry=None, following=None, exit=None, first=None,
             size_t n_paths=1, uint64_t seed=0, path_log_probs=None):
         cdef Host host = Host(threads)
+        cdef Workspace workspace
         cdef hmmc_data data
         cdef hmmc_job job
         cdef Buffers held
@@ -112,8 +115,11 @@ cdef class NativeChain:
             hold_flat(&held, following, b"f", 8, 2 * n, False, &job.following)
             hold_flat(&held, exit, b"f", 8, 2 * n, True, &job.exit)
             hold_flat(&held, first, b"f", 8, 2 * n, True, &job.first)
+            workspace = borrow_workspace()
+            job.workspace = workspace.c
             with nogil:
                 status = hmmc_run(self.model, &data, &job)
+            return_workspace(workspace)
             if job.log_probs:
                 log_prob = job.log_probs[0]
         finally:

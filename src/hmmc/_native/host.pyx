@@ -1,4 +1,4 @@
-"""What every call into C needs: threads, Ctrl-C, the instruction set, and statuses as errors."""
+"""What every call into C needs: threads, Ctrl-C, memory, the instruction set, and errors."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -6,7 +6,6 @@ from cpython.pythread cimport (
     WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
     PyThread_release_lock,
 )
-from libc.math cimport log
 
 from hmmc._native.library cimport *
 
@@ -80,6 +79,38 @@ cdef c_bool host_should_stop(void *context) noexcept with gil:
     except BaseException as error:
         host.stop(error)
     return host.error is not None
+
+
+cdef enum:
+    WORKSPACE_BYTES = 32 << 20
+    MOST_IDLE_WORKSPACES = 4
+
+# A list needs no lock of ours, so a fork can happen at any time.
+cdef list idle_workspaces = []
+
+
+@cython.final
+@cython.auto_pickle(False)
+cdef class Workspace:
+    def __cinit__(self):
+        self.c = hmmc_workspace_new(WORKSPACE_BYTES)  # A job can do without, if this is NULL.
+
+    def __dealloc__(self):
+        hmmc_workspace_free(self.c)
+
+
+cdef Workspace borrow_workspace():
+    """Memory for one call at a time. Pass it to `return_workspace` afterwards."""
+    try:
+        return idle_workspaces.pop()
+    except IndexError:
+        return Workspace()
+
+
+cdef int return_workspace(Workspace workspace) except -1:
+    if len(idle_workspaces) < MOST_IDLE_WORKSPACES:
+        idle_workspaces.append(workspace)
+    return 0
 
 
 cdef int check_status(hmmc_status status) except -1:

@@ -1,20 +1,23 @@
 /* Viterbi's short cut for a dense chain with no zeros: each score carries its own backpointer.
  *
  * Predicted scores are raised by a bias, so that all lie between the same two powers of two and
- * the bits below the grid are free. Each move's weight holds its source there, as a tag. The
- * maximum then brings the winner's tag along, and an `and` removes it for the next step. Sums
- * are exact, so the path is the one that paths.c would find.
+ * the bits below the grid are free. Each move's weight holds its source there, as a code. The
+ * maximum then brings the winner's code along, and an `and` removes it for the next step. Sums
+ * are exact, so the path is the one that traceback.c would find.
  *
  * With no zeros, every predicted score is near the first state's. Where an outlier takes that
- * out of range, the tile is not certified and the batch starts again without tags. */
-#include "batch.h"
-#include "fetching.h"
+ * out of range, the tile is not certified and the batch starts again unpacked. */
+#include "kernels/batch/batch.h"
+#include "kernels/batch/fetching.h"
 #include "lookup.h"
 
 /* No two logs of weights are further apart. */
 #define WEIGHTS_SPAN 1400
 
-INLINE vec without_tag(vec score, uint64_t mask) { return vfrom_bits(vbits(score) & ~mask); }
+INLINE vec without_backpointer(vec score, uint64_t mask)
+{
+    return vfrom_bits(vbits(score) & ~mask);
+}
 
 INLINE vec first_state(enum layout layout, const vec *scores)
 {
@@ -34,12 +37,12 @@ INLINE vec add_bias(enum layout layout, size_t n_vectors, double bias, const vec
 }
 
 /* Returns the lanes that stayed in range. */
-INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
+INLINE vmask packed_steps(struct mode mode, struct batch *batch, struct tile tile)
 {
     const struct transitions *transitions = &batch->model->transitions;
-    const struct moves moves = transitions->tagged_incoming;
-    const double bias = transitions->tag_bias;
-    const uint64_t mask = transitions->tag_mask;
+    const struct moves moves = transitions->packed_incoming;
+    const double bias = transitions->packing_bias;
+    const uint64_t mask = transitions->backpointer_mask;
     const struct shape shape = shape_in(mode, batch->shape);
     const size_t stride = batch->keeps_alphas ? batch->row : 0, slot = emission_slot(batch, tile);
     const bool fetches = !mode.fixed && stride && batch->is_large;
@@ -54,9 +57,10 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
         /* Rounding an emission to the grid also takes off the bias, or all of the level. */
         vec back = vsplat(GRID_MAGIC - bias);
         if (mode.fixed ? t % RESCALE_EVERY == RESCALE_EVERY - 1 : t > 0)
-            back = vin_order(GRID_MAGIC - without_tag(first_state(mode.layout, predicted), mask));
+            back = vin_order(GRID_MAGIC -
+                             without_backpointer(first_state(mode.layout, predicted), mask));
         for (size_t v = 0; v < shape.n_vectors; v++)
-            alpha[v] = without_tag(predicted[v], mask) +
+            alpha[v] = without_backpointer(predicted[v], mask) +
                        ((vload(emissions + v * LANES) - GRID_MAGIC) + back);
         if (!mode.fixed) predicted = stored;
         struct soon soon = later_rows(mode, batch, tile.slot + t);
@@ -66,7 +70,7 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
         strayed = vmax(vabs(first_state(mode.layout, predicted) - bias), strayed);
     }
     for (size_t v = 0; v < shape.n_vectors; v++) {
-        batch->predicted[v] = without_tag(predicted[v], mask) - bias;
+        batch->predicted[v] = without_backpointer(predicted[v], mask) - bias;
         batch->opening[v] = alpha[v];
     }
     batch->alpha = batch->opening;
@@ -76,10 +80,10 @@ INLINE vmask tag_steps(struct mode mode, struct batch *batch, struct tile tile)
 }
 
 /* The forward recursion over a tile whose emissions are ready. False if it is not certified.
- * Idle lanes must pass too, since their tags are followed with the rest. */
-bool KERNEL(tag_tile)(struct batch *batch, struct tile tile)
+ * Idle lanes must pass too, since their backpointers are followed with the rest. */
+bool KERNEL(forward_packed)(struct batch *batch, struct tile tile)
 {
-    vmask in_range = WITH_SIZE(tag_steps, MAX_PLUS, batch->mode, batch, tile);
+    vmask in_range = WITH_SIZE(packed_steps, MAX_PLUS, batch->mode, batch, tile);
     KERNEL(note_last_states)(batch, tile.first + tile.n_steps);
     return vall(in_range);
 }
@@ -87,7 +91,8 @@ bool KERNEL(tag_tile)(struct batch *batch, struct tile tile)
 /* The next two fill the path before its last step, and return the score of those steps. Each
  * step pays for the move out of it. */
 
-/* A fixed size: a lane's tags fit in one word, a byte each, and its state shifts that word. */
+/* A fixed size: a lane's backpointers fit in one word, a byte each, and its state shifts that word.
+ */
 INLINE vec follow_by_shifts(size_t n, const struct batch *batch, struct tile tile,
                             uint64_t *restrict path)
 {
@@ -123,7 +128,7 @@ INLINE vec follow_by_loads(struct mode mode, const struct batch *restrict batch,
 {
     const size_t width = stretches_in(mode.layout), row = batch->row;
     const size_t padded = round_up(batch->model->n_states, PANEL);
-    const uint64_t mask = batch->model->transitions.tag_mask;
+    const uint64_t mask = batch->model->transitions.backpointer_mask;
     const double *log_into = batch->model->transitions.log_into;
     size_t t = tile.n_steps - 1, states[LANES];
     double scores[LANES] = {0};
@@ -154,7 +159,8 @@ INLINE vec follow_steps(struct mode mode, const struct batch *batch, struct tile
             state = batch->last_states[l];
             scores[l] = batch->closes >> l & 1 ? model->log_end[state] : 0;
         } else {
-            state = ~index_in(stored, place_of(mode.layout, next, l)) & model->transitions.tag_mask;
+            state = ~index_in(stored, place_of(mode.layout, next, l)) &
+                    model->transitions.backpointer_mask;
             scores[l] =
                 model->transitions.log_into[next * round_up(model->n_states, PANEL) + state];
         }
@@ -168,7 +174,7 @@ INLINE vec follow_steps(struct mode mode, const struct batch *batch, struct tile
 }
 
 /* Traces the path back through a tile, and returns its score there. */
-vec KERNEL(follow_tags)(struct batch *batch, struct tile tile, unsigned joining)
+vec KERNEL(trace_packed)(struct batch *batch, struct tile tile, unsigned joining)
 {
     vec score = WITH_SIZE(follow_steps, MAX_PLUS, batch->mode, batch, tile, joining);
     memcpy(&batch->state, batch->path, stretches_in(batch->mode.layout) * sizeof *batch->path);

@@ -15,8 +15,8 @@
  * A path passes at most one target a frame. So tracing back through a block of B frames needs only
  * the B positions below the path, which are recomputed from a checkpoint, keeping two bits each. */
 #include "alignment.h"
-#include "numbers.h"
-#include "observations.h"
+#include "kernels/numbers.h"
+#include "kernels/observations.h"
 
 #define TRIM_EVERY 64               /* frames */
 #define BEAM (256 / LANES)          /* vectors on either side of the best, in the narrow sweep */

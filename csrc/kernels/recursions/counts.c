@@ -3,8 +3,8 @@
  *     count[i][j] += a[i][j] * sum over t of alpha[t][i] * ratio[t + 1][j]
  *
  * which for a dense chain is one matrix product. */
-#include "batch.h"
-#include "products.h"
+#include "kernels/batch/batch.h"
+#include "kernels/products.h"
 
 /* What the nearest cache can keep while other data streams through it. */
 #define KEPT_BYTES 16384

@@ -6,8 +6,8 @@
  *
  * It reuses the forward pass's scales. That pass has certified every predicted number, so the
  * ratios are bounded and need no guard of their own. */
-#include "batch.h"
-#include "fetching.h"
+#include "kernels/batch/batch.h"
+#include "kernels/batch/fetching.h"
 
 INLINE void combine(struct mode mode, struct shape shape, const vec *restrict alpha,
                     const vec *restrict beta, const double *emissions, const vec *shift,
@@ -35,7 +35,7 @@ INLINE void select_numbers(enum number number, struct shape shape, unsigned lane
             select_num(vmask_of(lanes), get(number, shape, from, v), get(number, shape, to, v)));
 }
 
-INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile)
+INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile tile)
 {
     const enum number number = mode.number;
     const struct moves moves = batch->model->transitions.outgoing;
@@ -89,10 +89,10 @@ INLINE void smooth_steps(struct mode mode, struct batch *batch, struct tile tile
             times(number, get(number, shape, ratio, v), plain(correction)));
 }
 
-void KERNEL(smooth_tile)(struct batch *batch, struct tile tile)
+void KERNEL(backward_tile)(struct batch *batch, struct tile tile)
 {
     if (batch->mode.number == WIDE)
-        WITH_WIDE(smooth_steps, batch->mode, batch, tile);
+        WITH_WIDE(backward_steps, batch->mode, batch, tile);
     else
-        WITH_SIZE(smooth_steps, SCALED, batch->mode, batch, tile);
+        WITH_SIZE(backward_steps, SCALED, batch->mode, batch, tile);
 }

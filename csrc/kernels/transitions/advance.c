@@ -1,6 +1,6 @@
 /* The general-size forms of advance.h. Dense products are blocked to stay in registers. */
 #include "advance.h"
-#include "contenders.h"
+#include "kernels/viterbi/pruning.h"
 
 /* Adds neighbour i's term to each of `count` consecutive vectors of the result. */
 INLINE void add_neighbour(struct mode mode, struct terms terms, const vec *from, size_t i,
@@ -104,7 +104,7 @@ INLINE void zipped_product(enum number number, const struct moves *moves, size_t
 INLINE void dense_product(struct mode mode, const struct moves *moves, struct shape shape,
                           const vec *restrict from, vec *restrict to, const struct soon *soon)
 {
-    if (mode.number == MAX_PLUS && advance_contenders(mode.layout, moves, shape, from, to, soon))
+    if (mode.number == MAX_PLUS && advance_pruned(mode.layout, moves, shape, from, to, soon))
         return;
 #if LANES > 1
     if (mode.layout == STRETCHES) {

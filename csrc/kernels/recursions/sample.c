@@ -7,8 +7,8 @@
  * Two walks that meet therefore stay together, and a cut sequence's seams mend as Viterbi's do.
  *
  * The lanes hold one draw of each stretch (STRETCHES) or several draws of one (STATES). */
-#include "batch.h"
-#include "states.h"
+#include "kernels/batch/batch.h"
+#include "kernels/batch/states.h"
 
 #define RUN_STEPS 64
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15u
@@ -43,11 +43,10 @@ INLINE num forward_of(struct mode mode, struct shape shape, const vec *alpha, si
 }
 
 /* Lane l of weights[i] = a[i][lane l of state]. */
-INLINE void weights_into(struct mode mode, const hmmc_model *model, size_t n, ivec state,
-                         vec *weights)
+INLINE void weights_into(const hmmc_model *model, size_t n, ivec state, vec *weights)
 {
     const struct transitions *all = &model->transitions;
-    if (mode.fixed) {
+    if (n <= PANEL) {
         for (size_t i = 0; i < n; i++)
             weights[i] = vpick(all->incoming.slice_weights + i * PANEL, state);
         return;
@@ -67,11 +66,11 @@ INLINE void weights_into(struct mode mode, const hmmc_model *model, size_t n, iv
 INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *alpha, ivec next,
                        vec chance, unsigned joining)
 {
-    const struct shape shape = shape_in(mode, batch->shape);
+    const struct shape shape = batch->shape;
     const size_t n = shape.n_states;
-    vec registers[MAX_FIXED], *sums = mode.fixed ? registers : batch->scratch;
+    vec *restrict sums = batch->scratch;
     vec total = vzero(), top = vsplat(-DBL_MAX);
-    weights_into(mode, batch->model, n, next, sums);
+    weights_into(batch->model, n, next, sums);
     for (size_t i = 0; RARELY(joining) && i < n; i++) {
         vec last = vselect(vmask_of(batch->closes), vsplat(batch->model->end[i]), vsplat(1));
         sums[i] = vselect(vmask_of(joining), last, sums[i]);
@@ -187,7 +186,7 @@ INLINE struct walkers resume(enum layout layout, const struct batch *batch, stru
 INLINE void sample_steps(struct mode mode, struct batch *batch, struct tile tile)
 {
     const hmmc_job *job = batch->request->job;
-    const bool dense = mode.fixed || batch->model->transitions.structure == DENSE;
+    const bool dense = batch->model->transitions.structure == DENSE;
     const unsigned ending = lanes_at(batch->end, tile.first + tile.n_steps);
     uint64_t path[RUN_STEPS * LANES];
     for (size_t draw = 0; draw < job->n_paths; draw += mode.layout == STATES ? LANES : 1) {
@@ -210,15 +209,15 @@ INLINE void sample_steps(struct mode mode, struct batch *batch, struct tile tile
         }
         batch->state = vfrom_bits(walkers.state);
     }
-    memcpy(batch->path, &batch->state, sizeof(vec)); /* the hindsight */
+    memcpy(batch->path, &batch->state, sizeof(vec)); /* the backward message */
 }
 
 void KERNEL(sample_tile)(struct batch *batch, struct tile tile)
 {
     if (batch->mode.number == WIDE)
-        WITH_WIDE(sample_steps, batch->mode, batch, tile);
+        WITH_LAYOUT(sample_steps, WIDE, batch->mode.layout, 0, batch, tile);
     else
-        WITH_SIZE(sample_steps, SCALED, batch->mode, batch, tile);
+        WITH_LAYOUT(sample_steps, SCALED, batch->mode.layout, 0, batch, tile);
 }
 
 size_t KERNEL(sampling_bytes)(const hmmc_model *model)

@@ -1,4 +1,4 @@
-/* A matrix in panels, with the bounds and tags that let the kernels take short cuts. */
+/* A matrix in panels, with the bounds and packed weights that let the kernels take short cuts. */
 #include <math.h>
 
 #include "layout.h"
@@ -6,8 +6,8 @@
 /* A lower share would leave the certificate too little of a double's range. */
 #define LEAST_MIXING_SHARE 0x1p-100
 
-/* Each bit of a tag halves the range of the scores. */
-#define MOST_TAGGED_STATES 64
+/* Each bit of a packed backpointer halves the range of the scores. */
+#define MOST_PACKED_STATES 64
 
 /* Fills `bounds`, four padded arrays, from a row of weights into each state. Returns whether most
  * states are far likelier to stay than to make any one move. */
@@ -42,22 +42,22 @@ static double share_of_any_state(const struct transitions *all)
     return share >= LEAST_MIXING_SHARE ? share : 0;
 }
 
-/* See kernels/tags.c. A lower source has a higher tag, and so wins a tie. */
-static void tag_moves(hmmc_model *model, size_t n)
+/* See kernels/viterbi/packed.c. A lower source has a higher code, and so wins a tie. */
+static void pack_moves(hmmc_model *model, size_t n)
 {
     struct transitions *all = &model->transitions;
-    size_t padded = round_up(n, PANEL), n_tags = PANEL;
-    while (n_tags < n) n_tags *= 2;
+    size_t padded = round_up(n, PANEL), n_codes = PANEL;
+    while (n_codes < n) n_codes *= 2;
     double *weights = arena_take(&model->arena, (n + 1) * padded, sizeof(double));
     if (model->arena.failed) return;
-    all->tag_mask = n_tags - 1;
-    all->tag_bias = 0x1.8p20 / (double)n_tags;
-    all->tagged_incoming = all->log_incoming;
-    all->tagged_incoming.slice_weights = weights;
-    double *stay = all->tagged_incoming.stay = weights + n * padded;
+    all->backpointer_mask = n_codes - 1;
+    all->packing_bias = 0x1.8p20 / (double)n_codes;
+    all->packed_incoming = all->log_incoming;
+    all->packed_incoming.slice_weights = weights;
+    double *stay = all->packed_incoming.stay = weights + n * padded;
     for (size_t i = 0; i < padded; i++) stay[i] = -INFINITY;
     for (size_t i = 0; i < n; i++) {
-        double mark = all->tag_bias + (double)(n_tags - 1 - i) * 0x1p-32 / (double)n_tags;
+        double mark = all->packing_bias + (double)(n_codes - 1 - i) * 0x1p-32 / (double)n_codes;
         stay[i] = all->log_incoming.stay[i] + mark;
         for (size_t first = i * PANEL; first < n * padded; first += n * PANEL)
             for (size_t k = first; k < first + PANEL; k++)
@@ -103,7 +103,7 @@ hmmc_status hmmc_lay_out_dense(hmmc_model *model, const hmmc_spec *spec, bool ha
     all->log_incoming.slice_weights = logs_of(model, in, n * padded, true);
     if (n <= PANEL) all->log_out_of = logs_of(model, in, n * padded, false);
     if (!has_zeros) all->least_share = share_of_any_state(all);
-    if (!has_zeros && n <= MOST_TAGGED_STATES) tag_moves(model, n);
+    if (!has_zeros && n <= MOST_PACKED_STATES) pack_moves(model, n);
 
     /* One stretch reads the whole matrix for each step, so it slows down outside the cache. */
     double lanes = (double)model->engine->lanes, n_vectors = ceil((double)n / lanes);

@@ -4,9 +4,9 @@
  * are among the k best endings at every step. Each kept path takes its best predecessor, and
  * offers the others as forks, which displace the worst path kept. A fork ranks after its parent, so
  * a parent outlives its forks: a path writes only its own steps, and copies the rest at the end. */
-#include "batch.h"
+#include "kernels/batch/batch.h"
 #include "compensated.h"
-#include "states.h"
+#include "kernels/batch/states.h"
 
 struct path {
     double loss;       /* how far it scores below the best path, on Viterbi's grid */
@@ -38,7 +38,7 @@ struct ranking {
     uint32_t *heap, *ranks;
 };
 
-size_t KERNEL(ranking_bytes)(const hmmc_model *model, size_t k)
+size_t KERNEL(k_best_bytes)(const hmmc_model *model, size_t k)
 {
     return sizeof(double) + k * (sizeof(struct path) + 2 * sizeof(uint32_t)) +
            model->n_states * sizeof(struct survey);
@@ -232,7 +232,7 @@ static void finish(const struct batch *batch, struct ranking ranking)
 }
 
 /* One whole sequence, in the STATES layout. */
-void KERNEL(rank_tile)(struct batch *batch, struct tile tile)
+void KERNEL(k_best_tile)(struct batch *batch, struct tile tile)
 {
     const struct ranking ranking = ranking_of(batch);
     const size_t length = batch->pieces->end - batch->pieces->begin;

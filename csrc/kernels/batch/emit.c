@@ -3,7 +3,7 @@
  * Families work with one observation in each lane. In the STATES layout the tile's rows are
  * dealt to the lanes in consecutive runs, and the results transposed back into rows. */
 #include "batch.h"
-#include "observations.h"
+#include "kernels/observations.h"
 #include "scaling.h"
 
 /* The model's only factor, or NULL. */

@@ -1,7 +1,7 @@
-/* Scores and accumulates plain rows, one in each lane. See ../densities.h. */
+/* Scores and accumulates plain rows, one in each lane. See densities.h. */
 #include "densities.h"
 
-#include "families/family.h"
+#include "family.h"
 
 #define TILE 16
 

@@ -3,7 +3,7 @@
 #ifndef HMMC_KERNELS_OBSERVE_H
 #define HMMC_KERNELS_OBSERVE_H
 
-#include "numbers.h"
+#include "kernels/numbers.h"
 
 /* A SCALED vector is brought back to 2^SCALE, which leaves room below it for rare states, and
  * above it for ratios. It is certified if no number that should be positive is below FLOOR. */

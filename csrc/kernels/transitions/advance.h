@@ -3,7 +3,7 @@
 #ifndef HMMC_KERNELS_ADVANCE_H
 #define HMMC_KERNELS_ADVANCE_H
 
-#include "numbers.h"
+#include "kernels/numbers.h"
 
 /* Vector v of the result gathers terms [first, stop): slices, or a state's listed moves. */
 struct terms {

@@ -7,8 +7,8 @@
  * it is harmless as long as every predicted number stays above FLOOR. A predicted 0 is accepted
  * only if the emissions and weights are too large for anything to have underflowed. In a chain
  * that mixes, the largest predicted number now and then vouches for all the others. */
-#include "batch.h"
-#include "fetching.h"
+#include "kernels/batch/batch.h"
+#include "kernels/batch/fetching.h"
 
 /* The least log(emission * weight) that cannot underflow from FLOOR, with room for rescaling. */
 #define SAFE_LOG_FACTOR (-510 * LN_2)
@@ -39,8 +39,8 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
     const struct moves moves =
         mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
     const struct shape shape = shape_in(mode, batch->shape);
-    const bool decides = mode.number == MAX_PLUS && !mode.fixed && batch->decisions;
-    const size_t stride = batch->keeps_alphas && !decides ? batch->row : 0;
+    const bool keeps_bits = mode.number == MAX_PLUS && !mode.fixed && batch->backpointer_bits;
+    const size_t stride = batch->keeps_alphas && !keeps_bits ? batch->row : 0;
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
     vec alpha_registers[2 * MAX_FIXED], *stored = batch->alphas + tile.slot * stride - stride;
     vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
@@ -78,8 +78,8 @@ INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile
         if (mode.fixed) copy_numbers(mode.number, shape, alpha, stored);
         clear_guards(mode.number, shape, alpha);
         struct soon soon = later_rows(mode, batch, tile.slot + t);
-        if (decides)
-            KERNEL(advance_deciding)(batch, tile, t, alpha, predicted);
+        if (keeps_bits)
+            KERNEL(advance_with_bits)(batch, tile, t, alpha, predicted);
         else
             advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted,
                     fetches ? &soon : NULL);
@@ -113,7 +113,7 @@ enum verdict KERNEL(forward_tile)(struct batch *batch, struct tile tile)
 {
     if (batch->mode.number == SCALED) return forward_scaled(batch, tile);
     if (!KERNEL(emit_logs)(batch, tile)) return BAD_OBSERVATION;
-    if (batch->is_tagged) return KERNEL(tag_tile)(batch, tile) ? GOOD : UNCERTIFIED;
+    if (batch->is_packed) return KERNEL(forward_packed)(batch, tile) ? GOOD : UNCERTIFIED;
     if (batch->mode.number == WIDE) {
         vec origin = WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
         batch->blurred |= vmask_bits(vless(origin, vsplat(BLURRED_LEVEL))) & tile.core;

@@ -6,10 +6,10 @@
 #ifndef HMMC_KERNELS_BATCH_H
 #define HMMC_KERNELS_BATCH_H
 
-#include "advance.h"
+#include "kernels/transitions/advance.h"
 #include "engine.h"
-#include "families/family.h"
-#include "observe.h"
+#include "kernels/families/family.h"
+#include "kernels/recursions/observe.h"
 
 #define MOST_SCORING_STEPS 64
 
@@ -31,10 +31,11 @@ struct batch {
     vec core_begin, core_end, end;
     size_t first_core; /* the earliest step of any core */
     vec weight;
-    unsigned opens;    /* the lanes that begin with the start weights */
-    unsigned closes;   /* the lanes where end weights apply to the last step */
-    unsigned seamed;   /* the lanes with any belief or hindsight to read or write */
-    unsigned informed; /* the lanes that were given hindsight about the step after their end */
+    unsigned opens;  /* the lanes that begin with the start weights */
+    unsigned closes; /* the lanes where end weights apply to the last step */
+    unsigned seamed; /* the lanes with any belief or backward message to read or write */
+    unsigned
+        informed; /* the lanes that were given a backward message about the step after their end */
 
     /* Forward: the true numbers are predicted * 2^exponent * exp(log_scale). */
     vec *predicted;
@@ -43,7 +44,7 @@ struct batch {
     struct long_sum log_scale;
     vec died_at;      /* the first step with no possible state */
     unsigned blurred; /* lanes where a state mattered whose exponent was no longer exact */
-    bool is_tagged;   /* Viterbi is on its short cut: see tags.c */
+    bool is_packed;   /* Viterbi is on its short cut: see packed.c */
     vmask fragile;    /* the entry had a number that is too small to certify */
 
     /* Backward. Smoothing carries ratio = posterior / predicted of the step after. A lane joins
@@ -56,8 +57,8 @@ struct batch {
     vec *alphas, *shifts;
     double *emissions;
     const double **emission_rows; /* STATES only */
-    uint8_t *decisions;           /* in place of the forward vectors, or NULL: see decisions.c */
-    size_t decision_bytes, last_states[LANES];
+    uint8_t *backpointer_bits;    /* in place of the forward vectors, or NULL: see bits.c */
+    size_t backpointer_bytes, last_states[LANES];
     bool keeps_alphas;    /* else every step's forward vector overwrites the last */
     bool is_large;        /* too large for the nearest caches */
     bool keeps_emissions; /* else only one tile's, or pointers to them */
@@ -69,13 +70,13 @@ struct batch {
     vec *predictions, *ratios, *probs, *column_probs;
     vec *spread; /* one step's emissions by state, if states share columns */
     uint64_t *path;
-    vec *scratch; /* for sample.c or ranking.c */
+    vec *scratch; /* for sample.c or k_best.c */
 
     /* What the memory above is laid out for. */
     struct mode mode;
     struct shape shape;
     size_t row; /* vectors between one step's numbers and the next's */
-    size_t scoring_steps, tile_steps, window_steps, longest, bytes;
+    size_t scoring_steps, tile_steps, window_steps, longest;
     double step_cycles; /* roughly */
     bool forward_only;
     advance_fn *advance;
@@ -90,7 +91,7 @@ struct rows {
 /* memory.c */
 struct batch *
     KERNEL(lay_out_batch)(const struct request *, enum number, enum layout, size_t longest,
-                            struct workspace *);
+                            struct worker *);
 
 /* emit.c: both return false at a bad observation. */
 bool KERNEL(emit_logs)(struct batch *, struct tile);
@@ -103,22 +104,22 @@ void KERNEL(accumulate_emissions)(struct batch *, struct tile, struct rows weigh
 enum verdict { GOOD, UNCERTIFIED, BAD_OBSERVATION };
 enum verdict KERNEL(forward_tile)(struct batch *, struct tile);
 
-/* tags.c */
-bool KERNEL(tag_tile)(struct batch *, struct tile);
-vec KERNEL(follow_tags)(struct batch *, struct tile, unsigned joining);
+/* packed.c */
+bool KERNEL(forward_packed)(struct batch *, struct tile);
+vec KERNEL(trace_packed)(struct batch *, struct tile, unsigned joining);
 
-/* decisions.c */
-size_t KERNEL(decision_bytes)(const hmmc_model *, enum layout);
-void KERNEL(advance_deciding)(struct batch *, struct tile, size_t t, const vec *from, vec *to);
-size_t KERNEL(decided_predecessor)(const struct batch *, size_t slot, size_t lane, size_t state);
+/* bits.c */
+size_t KERNEL(backpointer_bytes)(const hmmc_model *, enum layout);
+void KERNEL(advance_with_bits)(struct batch *, struct tile, size_t t, const vec *from, vec *to);
+size_t KERNEL(predecessor_by_bits)(const struct batch *, size_t slot, size_t lane, size_t state);
 
 /* edges.c */
 void KERNEL(enter)(struct batch *);
 bool KERNEL(pass_edge)(struct batch *, size_t step);
-void KERNEL(note_hindsight)(struct batch *, struct tile);
+void KERNEL(note_messages)(struct batch *, struct tile);
 
-/* smooth.c, counts.c, paths.c, results.c */
-void KERNEL(smooth_tile)(struct batch *, struct tile);
+/* backward.c, counts.c, traceback.c, results.c */
+void KERNEL(backward_tile)(struct batch *, struct tile);
 void KERNEL(count_tile)(struct batch *, struct tile);
 void KERNEL(note_last_states)(struct batch *, size_t step);
 void KERNEL(trace_tile)(struct batch *, struct tile);
@@ -128,11 +129,11 @@ void KERNEL(write_filtered)(struct batch *, struct tile);
 void KERNEL(write_probs)(struct batch *, struct tile);
 void KERNEL(write_path)(struct batch *, struct tile);
 
-/* sample.c and ranking.c, each with the size of its scratch */
+/* sample.c and k_best.c, each with the size of its scratch */
 void KERNEL(sample_tile)(struct batch *, struct tile);
 size_t KERNEL(sampling_bytes)(const hmmc_model *);
-void KERNEL(rank_tile)(struct batch *, struct tile);
-size_t KERNEL(ranking_bytes)(const hmmc_model *, size_t n_paths);
+void KERNEL(k_best_tile)(struct batch *, struct tile);
+size_t KERNEL(k_best_bytes)(const hmmc_model *, size_t n_paths);
 
 INLINE vec value_of(struct long_sum total)
 {

@@ -41,7 +41,7 @@ static bool outputs_fit(const hmmc_model *model, const hmmc_data *data, const hm
     if (!counts && (job->start_counts || job->move_counts || job->occupancy || job->statistics))
         return false;
     for (size_t s = 0; job->weights && s < data->n_sequences; s++)
-        if (!(job->weights[s] >= 0 && job->weights[s] <= 1)) return false;
+        if (!(fabs(job->weights[s]) <= 1)) return false;
     return true;
 }
 
@@ -100,8 +100,7 @@ static hmmc_status run_plan(struct plan *plan, hmmc_job *job, size_t *failed_row
     if (status == HMMC_BAD_OBSERVATION) {
         struct request search = plan->request;
         search.forward_only = true;
-        hmmc_status found =
-            search.model->engine->find_bad_row(&search, plan->workspace, failed_row);
+        hmmc_status found = search.model->engine->find_bad_row(&search, plan->workers, failed_row);
         /* Nothing is found only if the caller has changed the data meanwhile. */
         return found ? found : HMMC_BAD_ARGUMENT;
     }
@@ -119,13 +118,17 @@ static hmmc_status run_plan(struct plan *plan, hmmc_job *job, size_t *failed_row
 
 hmmc_status hmmc_run(const hmmc_model *model, const hmmc_data *data, hmmc_job *job)
 {
-    struct workspace workspace = {0};
-    struct plan plan = {.request = {model, data, job, false, NULL}, .workspace = &workspace};
+    struct plan plan = {.request = {model, data, job, false, NULL}};
     if (!model || !data || !job || !data_fits(model, data, &plan.longest) ||
         !outputs_fit(model, data, job) || !chunk_fits(model, data, job))
         return HMMC_BAD_ARGUMENT;
     plan.passes = job->move_counts ? 3 : looks_back(job->algorithm) ? 2 : 1;
     plan.passes += paths_cost(job) / best_row_cost(&plan.request);
+
+    hmmc_workspace own, *workspace = job->workspace ? job->workspace : &own;
+    own.most_bytes = own.n_used = 0;
+    own.workers[0] = (struct worker){0};
+    plan.workers = workspace->workers;
 
     size_t row = NO_ROW;
     hmmc_status status = run_plan(&plan, job, &row);
@@ -134,8 +137,8 @@ hmmc_status hmmc_run(const hmmc_model *model, const hmmc_data *data, hmmc_job *j
             row -= length_of(data, job->failed_sequence++);
         job->failed_step = row;
     }
-    for (size_t t = 0; t < plan.n_tasks; t++) arena_free(&plan.workspaces[t].arena);
-    arena_free(&workspace.arena);
+    workspace->n_used = larger(workspace->n_used, larger(plan.n_tasks, 1));
+    hmmc_release_workers(plan.workers, workspace->n_used, workspace->most_bytes);
     arena_free(&plan.arena);
     return status;
 }

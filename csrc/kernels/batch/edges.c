@@ -1,4 +1,4 @@
-/* What happens where a piece or its core begins or ends: beliefs and hindsight are read and
+/* What happens where a piece or its core begins or ends: beliefs and backward messages are read and
  * written, log likelihoods are taken, and the backward recursion is given its first vector. */
 #include "batch.h"
 
@@ -203,18 +203,18 @@ bool KERNEL(pass_edge)(struct batch *batch, size_t step)
 }
 
 /* Call after each backward tile. */
-void KERNEL(note_hindsight)(struct batch *batch, struct tile tile)
+void KERNEL(note_messages)(struct batch *batch, struct tile tile)
 {
     unsigned first = lanes_at(batch->core_begin, tile.first) & batch->seamed;
     unsigned following = lanes_at(batch->core_end, tile.first) & tile.active;
     for (size_t l = 0; (first | following) && l < batch->n_pieces; l++) {
         struct piece *piece = &batch->pieces[l];
-        double *hindsight = first >> l & 1       ? piece->first
-                            : following >> l & 1 ? piece->following
-                                                 : NULL;
-        if (hindsight && batch->request->job->algorithm != HMMC_SMOOTH)
-            hindsight[0] = (double)batch->path[l];
-        else if (hindsight)
-            get_lane(batch, batch->probs, 1, l, hindsight);
+        double *message = first >> l & 1       ? piece->first
+                          : following >> l & 1 ? piece->following
+                                               : NULL;
+        if (message && batch->request->job->algorithm != HMMC_SMOOTH)
+            message[0] = (double)batch->path[l];
+        else if (message)
+            get_lane(batch, batch->probs, 1, l, message);
     }
 }

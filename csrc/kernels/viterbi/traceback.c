@@ -1,13 +1,13 @@
 /* Traces Viterbi's path back through a tile, and scores paths.
  *
- * Unless it has tags (tags.c), a dense chain stores no backpointers: only the path's own
+ * Unless they are packed (packed.c), a dense chain stores no backpointers: only the path's own
  * predecessors are needed, and each is found again from the stored scores. A sparse one has its
- * decisions (decisions.c). The path's log probability is summed from the unrounded weights. */
-#include "batch.h"
-#include "fetching.h"
+ * backpointer bits (bits.c). The path's log probability is summed from the unrounded weights. */
+#include "kernels/batch/batch.h"
+#include "kernels/batch/fetching.h"
 #include "lookup.h"
-#include "observations.h"
-#include "states.h"
+#include "kernels/observations.h"
+#include "kernels/batch/states.h"
 
 /* A dense chain, one stretch in each lane. */
 INLINE vec trace_lanes(struct mode mode, struct batch *batch, struct tile tile, unsigned joining)
@@ -85,7 +85,7 @@ void KERNEL(note_last_states)(struct batch *batch, size_t step)
 {
     enum layout layout = batch->mode.layout;
     unsigned ending = lanes_at(batch->end, step);
-    if (!ending || (layout == STRETCHES && !batch->decisions && !batch->is_tagged)) return;
+    if (!ending || (layout == STRETCHES && !batch->backpointer_bits && !batch->is_packed)) return;
     struct best best = no_best();
     for (size_t v = 0; v < batch->shape.n_vectors; v++) {
         vec last = on_grid(shared_vector(layout, batch->model->log_end, v));
@@ -173,7 +173,7 @@ static vec trace_sparse(struct batch *batch, struct tile tile, unsigned joining)
                 states[l] = batch->last_states[l];
                 scores[l] += batch->closes >> l & 1 ? model->log_end[states[l]] : 0;
             } else if (tile.active >> l & 1) {
-                states[l] = KERNEL(decided_predecessor)(batch, tile.slot + t, l, next);
+                states[l] = KERNEL(predecessor_by_bits)(batch, tile.slot + t, l, next);
                 scores[l] += log_move(model, (size_t)states[l], next);
             }
             batch->path[t * width + l] = states[l];
@@ -193,8 +193,8 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
             memcpy((char *)&batch->state + l * sizeof state, &state, sizeof state);
         }
     joining &= ~batch->informed;
-    vec score = batch->is_tagged ? KERNEL(follow_tags)(batch, tile, joining)
-                : batch->decisions
+    vec score = batch->is_packed ? KERNEL(trace_packed)(batch, tile, joining)
+                : batch->backpointer_bits
                     ? trace_sparse(batch, tile, joining)
                     : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));

@@ -33,22 +33,22 @@ static size_t choose_batch(const struct request *request, const struct piece *pi
 
 /* Runs one batch from the front, and sets how many pieces that was. */
 static hmmc_status run_some(const struct request *request, struct piece *pieces, size_t *count,
-                            struct workspace *workspace)
+                            struct worker *worker)
 {
     enum layout layout = STATES;
     bool alone = runs_alone(request->job->algorithm);
     *count = alone ? 1 : choose_batch(request, pieces, *count, &layout);
-    return request->model->engine->run_batch(request, layout, pieces, *count, workspace);
+    return request->model->engine->run_batch(request, layout, pieces, *count, worker);
 }
 
 hmmc_status hmmc_run_pieces(const struct request *request, struct piece *pieces, size_t n_pieces,
-                            struct workspace *workspace)
+                            struct worker *worker)
 {
     hmmc_status status = HMMC_OK;
     unsigned float_mode = begin_flushing();
     for (size_t done = 0, count; !status && done < n_pieces; done += count) {
         count = n_pieces - done;
-        status = run_some(request, pieces + done, &count, workspace);
+        status = run_some(request, pieces + done, &count, worker);
     }
     end_flushing(float_mode);
     return status;
@@ -95,7 +95,7 @@ static size_t sort_whole(const struct plan *plan, size_t first, size_t count, si
 }
 
 static hmmc_status run_whole(const struct plan *plan, const struct request *request,
-                             struct task *task, struct workspace *workspace)
+                             struct task *task, struct worker *worker)
 {
     const hmmc_job *job = request->job;
     size_t rows[SORTED_TOGETHER + 1];
@@ -111,7 +111,7 @@ static hmmc_status run_whole(const struct plan *plan, const struct request *requ
                 size_t k = order[done + l];
                 set_whole(&pieces[l], job, first + k, rows[k], rows[k + 1] - rows[k]);
             }
-            hmmc_status status = run_some(request, pieces, &count, workspace);
+            hmmc_status status = run_some(request, pieces, &count, worker);
             if (status) return status;
             for (size_t l = 0; l < count; l++) {
                 if (job->log_probs) job->log_probs[pieces[l].sequence] = pieces[l].log_prob;
@@ -125,27 +125,27 @@ static hmmc_status run_whole(const struct plan *plan, const struct request *requ
 
 struct round {
     struct plan *plan;
-    size_t tasks[MAX_TASKS + 2];
+    size_t tasks[MAX_WORKERS];
 };
 
-static void run_task(void *argument, size_t index, size_t worker)
+static void run_task(void *argument, size_t index, size_t thread)
 {
     const struct round *round = argument;
     struct plan *plan = round->plan;
     struct task *task = &plan->tasks[round->tasks[index]];
-    struct workspace *workspace = worker ? &plan->workspaces[worker] : plan->workspace;
+    struct worker *worker = &plan->workers[thread];
     struct request request = plan->request;
     if (task->counts.start) {
         request.counts = &task->counts;
         memset(task->counts.start, 0, size_of_counts(request.model, request.job) * sizeof(double));
     }
     if (task->is_cut) {
-        task->status = hmmc_run_pieces(&request, plan->pieces + task->first,
-                                       task->stop - task->first, workspace);
+        task->status =
+            hmmc_run_pieces(&request, plan->pieces + task->first, task->stop - task->first, worker);
         return;
     }
     unsigned float_mode = begin_flushing();
-    task->status = run_whole(plan, &request, task, workspace);
+    task->status = run_whole(plan, &request, task, worker);
     end_flushing(float_mode);
 }
 
@@ -239,9 +239,10 @@ hmmc_status hmmc_deal_tasks(struct plan *plan)
     const hmmc_job *job = plan->request.job;
     size_t wanted = count_tasks(plan), padded = round_up(model->n_states, PANEL);
     plan->tasks = arena_take(&plan->arena, wanted + 2, sizeof *plan->tasks);
-    plan->workspaces = arena_zeros(&plan->arena, wanted + 2, sizeof *plan->workspaces);
     if (plan->arena.failed) return HMMC_NO_MEMORY;
     deal(plan, (plan->request.data->n_rows + wanted - 1) / wanted);
+    for (size_t t = 1; !job->workspace && t < plan->n_tasks; t++)
+        plan->workers[t] = (struct worker){0};
     for (size_t t = 0; job->move_counts && t < plan->n_tasks; t++) {
         double *start = arena_take(&plan->arena, size_of_counts(model, job), sizeof(double));
         if (!start) return HMMC_NO_MEMORY;

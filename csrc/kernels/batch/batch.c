@@ -5,7 +5,7 @@
 
 struct walk {
     struct batch *batch;
-    struct workspace *workspace;
+    struct worker *worker;
     hmmc_algorithm algorithm;
     bool uncertified; /* comes with HMMC_STOPPED */
 };
@@ -65,7 +65,7 @@ INLINE struct tile tile_between(const struct batch *batch, size_t first, size_t 
 INLINE bool should_stop(struct walk *walk, struct tile tile)
 {
     const hmmc_host *host = walk->batch->request->job->host;
-    double *cycles = &walk->workspace->cycles_since_poll;
+    double *cycles = &walk->worker->cycles_since_poll;
     *cycles += tile.n_steps * walk->batch->step_cycles;
     if (*cycles < POLL_CYCLES) return false;
     *cycles = 0;
@@ -113,11 +113,11 @@ static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
         } else if (walk->algorithm == HMMC_SAMPLE) {
             KERNEL(sample_tile)(batch, tile);
         } else if (walk->algorithm == HMMC_BEST_PATHS) {
-            KERNEL(rank_tile)(batch, tile);
+            KERNEL(k_best_tile)(batch, tile);
         } else {
-            KERNEL(smooth_tile)(batch, tile);
+            KERNEL(backward_tile)(batch, tile);
         }
-        if (batch->seamed) KERNEL(note_hindsight)(batch, tile);
+        if (batch->seamed) KERNEL(note_messages)(batch, tile);
         if (walk->algorithm != HMMC_SMOOTH || !tile.core) continue;
         KERNEL(write_probs)(batch, tile);
         if (batch->request->counts) KERNEL(count_tile)(batch, tile);
@@ -156,26 +156,26 @@ static hmmc_status walk_both_ways(struct walk *walk, size_t n_steps)
 }
 
 static hmmc_status run_batch(const struct request *request, enum layout layout,
-                             struct piece *pieces, size_t n_pieces, struct workspace *workspace)
+                             struct piece *pieces, size_t n_pieces, struct worker *worker)
 {
     hmmc_algorithm algorithm = request->job->algorithm;
     bool max_plus =
         algorithm == HMMC_VITERBI || algorithm == HMMC_SCORE_PATH || algorithm == HMMC_BEST_PATHS;
     bool may_scale = request->model->transitions.most_growth <= MOST_SCALED_GROWTH;
-    bool may_tag = algorithm == HMMC_VITERBI && request->model->transitions.tag_mask;
+    bool may_pack = algorithm == HMMC_VITERBI && request->model->transitions.backpointer_mask;
     size_t n_steps = 0;
     for (size_t l = 0; l < n_pieces; l++)
         n_steps = larger(n_steps, pieces[l].end - pieces[l].begin);
 
-    struct walk walk = {NULL, workspace, request->forward_only ? HMMC_SCORE : algorithm, false};
+    struct walk walk = {NULL, worker, request->forward_only ? HMMC_SCORE : algorithm, false};
     hmmc_status status;
     for (bool is_first_try = true;; is_first_try = false) {
         enum number number = max_plus ? MAX_PLUS : may_scale && is_first_try ? SCALED : WIDE;
         walk.uncertified = false;
-        walk.batch = KERNEL(lay_out_batch)(request, number, layout, n_steps, workspace);
+        walk.batch = KERNEL(lay_out_batch)(request, number, layout, n_steps, worker);
         status = HMMC_NO_MEMORY;
         if (!walk.batch) break;
-        walk.batch->is_tagged = is_first_try && may_tag;
+        walk.batch->is_packed = is_first_try && may_pack;
         seat_pieces(walk.batch, pieces, n_pieces);
         KERNEL(enter)(walk.batch);
         status = looks_back(walk.algorithm) ? walk_both_ways(&walk, n_steps)
@@ -187,15 +187,14 @@ static hmmc_status run_batch(const struct request *request, enum layout layout,
     return status;
 }
 
-static hmmc_status find_bad_row(const struct request *request, struct workspace *workspace,
-                                size_t *row)
+static hmmc_status find_bad_row(const struct request *request, struct worker *worker, size_t *row)
 {
     size_t n_rows = request->data->n_rows;
     struct piece all = {.end = n_rows, .core_end = n_rows};
-    struct batch *batch = KERNEL(lay_out_batch)(request, MAX_PLUS, STATES, n_rows, workspace);
+    struct batch *batch = KERNEL(lay_out_batch)(request, MAX_PLUS, STATES, n_rows, worker);
     if (!batch) return HMMC_NO_MEMORY;
     seat_pieces(batch, &all, 1);
-    struct walk walk = {batch, workspace, HMMC_SCORE, false};
+    struct walk walk = {batch, worker, HMMC_SCORE, false};
     size_t stride = batch->tile_steps;
     for (*row = 0; *row < n_rows;) {
         struct tile tile = tile_between(batch, *row, smaller(*row + stride, n_rows));

@@ -61,7 +61,7 @@ static hmmc_status time_forgetting(struct plan *plan, size_t most, size_t *steps
             pieces[k].begin = pieces[k].core_begin = pieces[k].end;
             pieces[k].core_end = pieces[k].end += stride;
         }
-        hmmc_status status = hmmc_run_pieces(&request, pieces, n_pieces, plan->workspace);
+        hmmc_status status = hmmc_run_pieces(&request, pieces, n_pieces, plan->workers);
         if (status) return status;
         done += stride;
         size_t n_left = 0;

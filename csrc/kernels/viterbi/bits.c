@@ -3,7 +3,7 @@
  * It keeps one bit for each term of the move instead: whether the term beat all those before it.
  * A state's predecessor is then its last term with the bit set. Each vector of a term has a byte.
  */
-#include "batch.h"
+#include "kernels/batch/batch.h"
 
 #define PARTS (PANEL / LANES)
 
@@ -12,7 +12,7 @@ INLINE size_t byte_of(enum layout layout, struct terms terms, size_t k)
     return layout == STATES ? k * PARTS + terms.part / LANES : k;
 }
 
-size_t KERNEL(decision_bytes)(const hmmc_model *model, enum layout layout)
+size_t KERNEL(backpointer_bytes)(const hmmc_model *model, enum layout layout)
 {
     const struct moves *moves = &model->transitions.incoming;
     size_t n = model->n_states;
@@ -21,23 +21,23 @@ size_t KERNEL(decision_bytes)(const hmmc_model *model, enum layout layout)
 }
 
 /* One vector of the result, from `count` terms. */
-INLINE vec decide(enum structure structure, enum layout layout, const struct moves *moves,
-                  struct terms terms, size_t count, const vec *from, uint8_t *restrict decisions)
+INLINE vec compare_terms(enum structure structure, enum layout layout, const struct moves *moves,
+                         struct terms terms, size_t count, const vec *from, uint8_t *restrict bits)
 {
     vec best = vsplat(-INFINITY);
     for (size_t i = 0; i < count; i++) {
         size_t k = terms.first + i;
         vec candidate = vadd_beside_max(term_neighbour(structure, layout, moves, terms, k, from),
                                         term_weight(structure, layout, terms, k));
-        if (i) decisions[byte_of(layout, terms, k)] = (uint8_t)vmask_bits(vless(best, candidate));
+        if (i) bits[byte_of(layout, terms, k)] = (uint8_t)vmask_bits(vless(best, candidate));
         best = i ? vmax(candidate, best) : candidate;
     }
     return best;
 }
 
-INLINE void decide_all(enum structure structure, enum layout layout, const struct batch *batch,
-                       const vec *restrict from, vec *restrict to, uint8_t *restrict decisions,
-                       const double *upcoming)
+INLINE void compare_all(enum structure structure, enum layout layout, const struct batch *batch,
+                        const vec *restrict from, vec *restrict to, uint8_t *restrict bits,
+                        const double *upcoming)
 {
     const struct moves moves = batch->model->transitions.log_incoming;
     for (size_t v = 0, n = batch->shape.n_vectors; v < n; v++) {
@@ -46,19 +46,19 @@ INLINE void decide_all(enum structure structure, enum layout layout, const struc
         if (layout == STATES) PREFETCH((const void *)((uintptr_t)upcoming + v * sizeof(vec)));
         /* The usual bands get loops of constant length. */
         to[v] = structure == BANDED && count == 2
-                    ? decide(structure, layout, &moves, terms, 2, from, decisions)
+                    ? compare_terms(structure, layout, &moves, terms, 2, from, bits)
                 : structure == BANDED && count == 3
-                    ? decide(structure, layout, &moves, terms, 3, from, decisions)
-                    : decide(structure, layout, &moves, terms, count, from, decisions);
+                    ? compare_terms(structure, layout, &moves, terms, 3, from, bits)
+                    : compare_terms(structure, layout, &moves, terms, count, from, bits);
     }
 }
 
 void KERNEL(
-    advance_deciding)(struct batch *batch, struct tile tile, size_t t, const vec *from, vec *to)
+    advance_with_bits)(struct batch *batch, struct tile tile, size_t t, const vec *from, vec *to)
 {
-    uint8_t *decisions = batch->decisions + (tile.slot + t) * batch->decision_bytes;
+    uint8_t *bits = batch->backpointer_bits + (tile.slot + t) * batch->backpointer_bytes;
     if (batch->mode.layout == STRETCHES) {
-        decide_all(SCATTERED, STRETCHES, batch, from, to, decisions, NULL);
+        compare_all(SCATTERED, STRETCHES, batch, from, to, bits, NULL);
         return;
     }
     /* Rows of scores come from main memory: fetch the next tile's while there is work to do. */
@@ -67,17 +67,17 @@ void KERNEL(
     const double *upcoming =
         (const double *)((uintptr_t)batch->emission_rows[tile.slot + t] + ahead * sizeof(double));
     if (batch->model->transitions.structure == BANDED)
-        decide_all(BANDED, STATES, batch, from, to, decisions, upcoming);
+        compare_all(BANDED, STATES, batch, from, to, bits, upcoming);
     else
-        decide_all(SCATTERED, STATES, batch, from, to, decisions, upcoming);
+        compare_all(SCATTERED, STATES, batch, from, to, bits, upcoming);
 }
 
 size_t
-KERNEL(decided_predecessor)(const struct batch *batch, size_t slot, size_t lane, size_t state)
+KERNEL(predecessor_by_bits)(const struct batch *batch, size_t slot, size_t lane, size_t state)
 {
     const struct transitions *all = &batch->model->transitions;
     const struct moves *moves = &all->incoming;
-    const uint8_t *decisions = batch->decisions + slot * batch->decision_bytes;
+    const uint8_t *bits = batch->backpointer_bits + slot * batch->backpointer_bytes;
     enum layout layout = batch->mode.layout;
     if (layout == STATES) lane = state % LANES;
     struct terms terms =
@@ -86,7 +86,7 @@ KERNEL(decided_predecessor)(const struct batch *batch, size_t slot, size_t lane,
     if (terms.first == terms.stop) return 0;
     size_t chosen = terms.first;
     for (size_t k = terms.first + 1; k < terms.stop; k++)
-        chosen = decisions[byte_of(layout, terms, k)] >> lane & 1 ? k : chosen;
+        chosen = bits[byte_of(layout, terms, k)] >> lane & 1 ? k : chosen;
     if (layout == STRETCHES) return (size_t)moves->neighbours[chosen];
     size_t place = chosen * PANEL + state % PANEL;
     if (moves->slice_ids[place] < 0) return 0;

@@ -9,6 +9,14 @@
 /* More than enough to keep a large machine's cores busy. */
 #define MAX_TASKS 128
 
+/* Dealing may add a task of pieces and one of whole sequences. */
+#define MAX_WORKERS (MAX_TASKS + 2)
+
+struct hmmc_workspace {
+    size_t most_bytes, n_used;
+    struct worker workers[MAX_WORKERS];
+};
+
 struct task {
     bool is_cut;        /* of cut pieces; else of the whole sequences in its range */
     size_t first, stop; /* pieces or sequences */
@@ -32,8 +40,7 @@ struct plan {
 
     struct task *tasks;
     size_t n_tasks;
-    struct workspace *workspaces; /* one for each task, of which worker k uses the kth */
-    struct workspace *workspace;  /* the calling thread's */
+    struct worker *workers; /* one for each task; the first is the calling thread's */
 };
 
 static inline size_t length_of(const hmmc_data *data, size_t sequence)
@@ -41,7 +48,7 @@ static inline size_t length_of(const hmmc_data *data, size_t sequence)
     return data->lengths ? (size_t)data->lengths[sequence] : data->n_rows;
 }
 
-/* A sequence as one piece. The engine only reads the entry and hindsight of such a piece. */
+/* A sequence as one piece. The engine only reads the entry and backward message of such a piece. */
 static inline void set_whole(struct piece *piece, const hmmc_job *job, size_t sequence, size_t row,
                              size_t length)
 {
@@ -88,9 +95,12 @@ hmmc_status hmmc_cut_sequences(struct plan *);
 bool hmmc_beliefs_agree(const struct request *, const double *a, const double *b);
 hmmc_status hmmc_mend_seams(struct plan *);
 
+/* workspace.c: ends a job's use of the workers, and frees what exceeds `most_bytes` in all. */
+void hmmc_release_workers(struct worker *, size_t count, size_t most_bytes);
+
 /* tasks.c */
 hmmc_status hmmc_run_pieces(const struct request *, struct piece *, size_t n_pieces,
-                            struct workspace *);
+                            struct worker *);
 hmmc_status hmmc_deal_tasks(struct plan *);
 hmmc_status hmmc_run_tasks(struct plan *, bool only_stale);
 

@@ -55,13 +55,13 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     /* Beyond the budget, the window and the checkpoints share the memory equally. */
     const struct family *sole = model->n_factors == 1 ? model->factors->family : NULL;
     size_t numbers = batch->row, emissions = vectors_for(layout, model->n_columns);
-    bool decides = structure != DENSE && !batch->forward_only &&
-                   batch->request->job->algorithm == HMMC_VITERBI;
-    batch->decision_bytes = decides ? larger(KERNEL(decision_bytes)(model, layout), 1) : 0;
+    bool keeps_bits = structure != DENSE && !batch->forward_only &&
+                      batch->request->job->algorithm == HMMC_VITERBI;
+    batch->backpointer_bytes = keeps_bits ? larger(KERNEL(backpointer_bytes)(model, layout), 1) : 0;
     batch->keeps_emissions = !(layout == STATES && sole && sole->weigh);
-    if (decides) {
+    if (keeps_bits) {
         /* Tracing back needs only the path's own emissions, and can score them again. */
-        numbers = batch->decision_bytes / sizeof(vec) + 1;
+        numbers = batch->backpointer_bytes / sizeof(vec) + 1;
         batch->keeps_emissions &=
             !(sole && sole->is_identity) &&
             (numbers + emissions + 2) * sizeof(vec) <= WINDOW_BYTES / batch->longest;
@@ -72,7 +72,7 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
     batch->window_steps = larger(keeps ? window : 0, batch->tile_steps);
-    batch->is_large = keeps && window * step_bytes > CACHED_BYTES && !decides;
+    batch->is_large = keeps && window * step_bytes > CACHED_BYTES && !keeps_bits;
 }
 
 static void carve_arrays(struct batch *batch, struct carver *carver)
@@ -113,7 +113,7 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->path = carve(carver, 1, vector_steps);
     size_t own_bytes = algorithm == HMMC_SAMPLE ? KERNEL(sampling_bytes)(model)
                        : algorithm == HMMC_BEST_PATHS
-                           ? KERNEL(ranking_bytes)(model, batch->request->job->n_paths)
+                           ? KERNEL(k_best_bytes)(model, batch->request->job->n_paths)
                            : 0;
     batch->scratch = carve(carver, 1, round_up(own_bytes, sizeof(vec)) / sizeof(vec));
 
@@ -122,10 +122,12 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->shifts = carve(carver, 1, window);
     batch->emission_rows = carve(carver, 1, vectors_for(STATES, window));
     batch->alphas = carve_numbers(
-        carver, batch, (has_probs || looks_back(algorithm)) && !batch->decision_bytes ? window : 1);
-    batch->decisions = batch->decision_bytes
-                           ? carve(carver, 1, window * batch->decision_bytes / sizeof(vec) + 1)
-                           : NULL;
+        carver, batch,
+        (has_probs || looks_back(algorithm)) && !batch->backpointer_bytes ? window : 1);
+    batch->backpointer_bits =
+        batch->backpointer_bytes
+            ? carve(carver, 1, window * batch->backpointer_bytes / sizeof(vec) + 1)
+            : NULL;
     carve(carver, 1, GUARD);
     /* In STATES a tile is written in whole vectors of rows, and read a vector beyond its end. */
     batch->emissions =
@@ -134,9 +136,9 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
 
 struct batch *
 KERNEL(lay_out_batch)(const struct request *request, enum number number, enum layout layout,
-                            size_t longest, struct workspace *workspace)
+                            size_t longest, struct worker *worker)
 {
-    struct batch *old = workspace->batch;
+    struct batch *old = worker->batch;
     if (old && old->mode.number == number && old->mode.layout == layout &&
         old->longest >= longest && old->forward_only == request->forward_only) {
         old->request = request;
@@ -152,16 +154,16 @@ KERNEL(lay_out_batch)(const struct request *request, enum number number, enum la
     struct carver carver = {NULL, 0};
     carve_arrays(&batch, &carver);
     if (carver.used > (double)(SIZE_MAX / 4)) return NULL;
-    if (old && (double)old->bytes >= carver.used) {
-        batch.bytes = old->bytes;
-    } else {
-        arena_free(&workspace->arena);
-        batch.bytes = (size_t)carver.used;
-        workspace->batch = arena_take(&workspace->arena, batch.bytes, 1);
-        if (!workspace->batch) return NULL;
+    worker->batch = NULL;
+    if ((double)worker->bytes < carver.used) {
+        arena_free(&worker->arena);
+        worker->memory = arena_take(&worker->arena, (size_t)carver.used, 1);
+        worker->bytes = worker->memory ? (size_t)carver.used : 0;
+        if (!worker->memory) return NULL;
     }
-    carver = (struct carver){(char *)workspace->batch, 0};
+    carver = (struct carver){worker->memory, 0};
     carve_arrays(&batch, &carver);
-    *workspace->batch = batch;
-    return workspace->batch;
+    worker->batch = worker->memory;
+    *worker->batch = batch;
+    return worker->batch;
 }

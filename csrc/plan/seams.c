@@ -22,16 +22,16 @@ bool hmmc_beliefs_agree(const struct request *request, const double *a, const do
     return true;
 }
 
-static size_t size_of_hindsight(const struct request *request)
+static size_t size_of_message(const struct request *request)
 {
     return request->job->algorithm == HMMC_SMOOTH ? request->model->n_states : 1;
 }
 
 /* An absolute test is enough here: going back, an error in a posterior never grows. */
-static bool hindsight_agrees(const struct request *request, const double *a, const double *b)
+static bool messages_agree(const struct request *request, const double *a, const double *b)
 {
     double distance = 0;
-    for (size_t i = 0; i < size_of_hindsight(request); i++) distance += fabs(a[i] - b[i]);
+    for (size_t i = 0; i < size_of_message(request); i++) distance += fabs(a[i] - b[i]);
     return distance < TOLERANCE;
 }
 
@@ -55,7 +55,7 @@ static hmmc_status mend_forward(struct plan *plan, bool *possible)
             struct piece core = *piece;
             core.begin = piece->begin = piece->core_begin;
             core.end = core.core_end;
-            hmmc_status status = hmmc_run_pieces(&request, &core, 1, plan->workspace);
+            hmmc_status status = hmmc_run_pieces(&request, &core, 1, plan->workers);
             if (status) return status;
             piece->log_prob = core.log_prob;
             piece->failed_row = core.failed_row;
@@ -81,13 +81,13 @@ static hmmc_status mend_backward(struct plan *plan)
         bool was_mended = continues(plan, k) && piece->begin == piece->core_begin;
         bool agrees = true;
         if (continues(plan, k + 1)) {
-            agrees = hindsight_agrees(request, piece->following, piece[1].first);
-            memcpy(piece->following, piece[1].first, size_of_hindsight(request) * sizeof(double));
+            agrees = messages_agree(request, piece->following, piece[1].first);
+            memcpy(piece->following, piece[1].first, size_of_message(request) * sizeof(double));
         }
         piece->begin = piece->core_begin;
         piece->end = piece->core_end;
         if (agrees && !was_mended) continue;
-        hmmc_status status = hmmc_run_pieces(request, piece, 1, plan->workspace);
+        hmmc_status status = hmmc_run_pieces(request, piece, 1, plan->workers);
         if (status) return status;
         mark_stale(plan, k);
     }
