@@ -33,7 +33,7 @@ def test_rows_in_another_order_are_refused(call):
 
 
 def test_inputs_are_not_column_names():
-    with pytest.raises(TypeError, match="not names"):
+    with pytest.raises(TypeError, match="names columns"):
         DRIVEN.log_likelihood(X, inputs=["wind"])
 
 

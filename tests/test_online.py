@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import KINDS, arguments, assert_close, dense, random_model, random_scores
+from scipy.stats import norm
 
 import hmmc
 from hmmc import reference
@@ -171,7 +172,8 @@ class Doubled(Model):
         big = hmmc.HMM(np.kron(inner.start, [0.7, 0.3]), halves, hmmc.LogScores())
         owners = np.repeat(np.arange(inner.n_states, dtype=np.int32), 2)
         chain = Chain(big.start, big._moves, inner.emissions, None, owners)
-        self._set(inner=inner, n_states=inner.n_states, _chain=chain)
+        self._set(inner=inner, emissions=inner.emissions, states=None)
+        self._set(n_states=inner.n_states, _chain=chain)
 
     def _arguments(self):
         return {"inner": self.inner}
@@ -287,7 +289,7 @@ def test_rows_with_named_columns():
         (SENSOR, 10**400, ValueError, "step 6: 1000"),
         (SENSOR, [1.0, 2.0], ValueError, "2 feature"),
         (SENSOR, np.ones((2, 2)), ValueError, "extend"),
-        (SENSOR, {"x": 1}, TypeError, "no named columns"),
+        (SENSOR, {"x": 1}, TypeError, "no feature_names"),
         (WEATHER, "swim", ValueError, "step 6: 'swim' is not one of the symbols"),
         (WEATHER, "fly", hmmc.ImpossibleSequenceError, "step 6: the sequence is impossible"),
     ],
@@ -337,6 +339,17 @@ def test_a_bank_refuses_as_a_whole(isa):
     assert bank.update([], []).shape == (0,)
     assert (bank.probs == before).all()
     assert (bank.n_steps == 1).all()
+
+
+def test_a_value_after_a_gap_in_its_lags_is_conditioned_on():
+    family = hmmc.Regression([0, 3], [[0.5, 0.1], [-0.2, 0.3]], [1, 0.5], lags=2)
+    model = SENSOR.replace(emissions=family)
+    x = np.array([1, 2, 0.5, np.nan, 1, 1.2, 3, 2, np.nan, 1, np.nan, 2, 1, 0])
+    means = family.intercepts + np.column_stack([x[1:-1], x[:-2]]) @ family.coefficients.T
+    scores = np.nan_to_num(norm.logpdf(x[2:, None], means, np.sqrt(family.variances)))
+    scored = SENSOR.replace(emissions=hmmc.LogScores())
+    assert_close(model.filter(x), scored.filter(np.vstack([np.zeros((2, 2)), scores])))
+    check_all(model, x, np.random.default_rng(0))
 
 
 def test_an_end_that_is_not_allowed_yet():

@@ -5,6 +5,8 @@ import pickle
 import re
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,6 +140,26 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+@pytest.mark.skipif(not hasattr(os, "seteuid"), reason="needs POSIX modes")
+@pytest.mark.parametrize("method", ["save", "save_c_header"])
+def test_saving_respects_a_read_only_file(method):
+    model, user = hmmc.HMM([1], [[1]], hmmc.Poisson([1])), os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        kept, save = Path(folder, "kept"), getattr(model, method)
+        save(kept)  # Whatever is imported on first use is imported as this user.
+        kept.write_text("kept")
+        kept.chmod(0o444)
+        os.seteuid(user or 65534)  # root may write to any file.
+        try:
+            save(Path(folder, "other"))
+            with pytest.raises(PermissionError, match="kept"):
+                save(kept)
+        finally:
+            os.seteuid(user)
+        assert (kept.read_text(), sorted(os.listdir(folder))) == ("kept", ["kept", "other"])
+
+
 def test_saving_keeps_a_link_and_the_mode(path):
     path.write_text("old")
     path.chmod(0o600)

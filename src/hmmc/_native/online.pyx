@@ -9,9 +9,9 @@ from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.ref cimport PyObject
-from libc.math cimport NAN
+from libc.math cimport NAN, nextafter
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from hmmc._native.buffers cimport data_of, require_fit
 from hmmc._native.engine cimport NativeChain
@@ -28,9 +28,7 @@ cdef object FLOAT64 = numpy.dtype(float)
 cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
 
 REFUSED_AS_IMPOSSIBLE = HMMC_IMPOSSIBLE
-
-
-
+BELIEF = ("belief", "is_prediction", "n_steps", "log_likelihood", "rounding")
 
 
 @cython.binding(False)
@@ -47,7 +45,11 @@ cdef class Stream:
     cdef const int32_t[::1] owners
     cdef bint has_owners, takes_a_number, takes_numbers
     cdef tuple lookups, names
+    cdef double[::1] start  # The probabilities that are reported before any step.
     cdef public object _lock  # Or None. Held through an update whose reading depends on the last.
+
+    def __cinit__(self):
+        self.start = None
 
     def __dealloc__(self):
         PyMem_Free(self.memory)
@@ -184,6 +186,25 @@ cdef class Stream:
                 target[row * self.n_own + self.owners[i]] += source[row * n + i]
         return summed
 
+    def _mark_start(self, probs):
+        """A filter can be resumed from its probabilities alone, so their bits must tell whether it
+        has had a step. Before any, a zero has its sign set, as no later one has. A later row that
+        still has the start's bits is moved by one in the last place."""
+        require_fit(probs.shape == (self.n_own,))
+        self.start = numpy.where(probs == 0, -0.0, probs)
+
+    def _is_start(self, const double[::1] probs not None):
+        require_fit(self.start is not None and <size_t>probs.shape[0] == self.n_own)
+        return not memcmp(&probs[0], &self.start[0], self.n_own * sizeof(double))
+
+    cdef inline void mark(self, double *probs, bint has_steps) noexcept:
+        if self.start is None:
+            return
+        if not has_steps:
+            memcpy(probs, &self.start[0], self.n_own * sizeof(double))
+        elif probs[0] == self.start[0] and not memcmp(probs, &self.start[0], self.n_own * sizeof(double)):
+            probs[0] = nextafter(probs[0], 0)
+
     def _own_probs(self, probs):
         self.require_model()
         return self.own_probs(
@@ -211,11 +232,12 @@ cdef class SingleStream(Stream):
 
     @cython.critical_section
     def _save(self):
-        """The arguments of `_restore`."""
-        return self.save()
+        """The belief and the counts, as `_restore` takes them."""
+        return dict(zip(BELIEF, self.save()))
 
     @cython.critical_section
-    def _restore(self, belief, is_prediction, n_steps, log_likelihood, rounding):
+    def _restore(self, state):
+        belief, is_prediction, n_steps, log_likelihood, rounding = [state[key] for key in BELIEF]
         self.restore(belief, is_prediction, n_steps, log_likelihood, rounding)
 
     cdef tuple save(self):
@@ -262,11 +284,16 @@ cdef class FilterStream(SingleStream):
         probs = empty_array(self.chain.n_states)
         cdef double *to = <double *>data_of(probs)
         cdef hmmc_status status
+        cdef bint has_steps
         with cython.critical_section(self):
-            status = hmmc_filter_probs(self.c, to)
+            status, has_steps = hmmc_filter_probs(self.c, to), not self.c.is_prediction
         if status != HMMC_OK:
             self.refuse(status, None)
-        return self.own_probs(probs)
+        if self.has_owners:
+            probs = self.own_probs(probs)
+            to = <double *>data_of(probs)
+        self.mark(to, has_steps)
+        return probs
 
     @property
     def log_likelihood(self):
@@ -505,12 +532,16 @@ cdef class BankStream(Stream):
     def probs(self):
         """(n_streams, N): P(state), given each stream's observations so far. A copy."""
         require_fit(self.n_streams > 0)
-        cdef size_t count = self.n_streams
+        cdef size_t k, count = self.n_streams, steps = 2 * self.chain.n_states + RECORD_TAIL - 1
         probs = empty_array((count, self.chain.n_states))
         cdef double *to = <double *>data_of(probs)
         with cython.critical_section(self):
             self.c.stepper.bank_probs(self.c, &self.records[0, 0], min(count, self.n_streams), to)
-        return self.own_probs(probs)
+            probs = self.own_probs(probs)
+            to = <double *>data_of(probs)
+            for k in range(min(count, self.n_streams)):
+                self.mark(to + k * self.n_own, self.records[k, steps] > 0)
+        return probs
 
     cdef int check_streams(self, const int64_t[::1] streams) except -1:
         cdef Py_ssize_t k = 0, good = 0, count = streams.shape[0]

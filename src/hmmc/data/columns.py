@@ -151,7 +151,8 @@ def as_numbers(array: Array) -> Array:
 
 def floats_in(x: Any) -> Floats:
     """Numbers in any container, as doubles in C order, with NaN for what is missing."""
-    array = array_of(x) if np.ndim(x) else object_array([np.asanyarray(x).tolist()]).reshape(())
+    is_one = not (library_of(x) or isinstance(x, list | tuple) or np.ndim(x))
+    array = object_array([np.asanyarray(x).tolist()]).reshape(()) if is_one else array_of(x)
     try:
         numbers = as_numbers(np.atleast_1d(array)) if array.size else array
     except BadRowError as error:
@@ -193,7 +194,7 @@ def read_column(x: Any) -> Column:
         return np.frombuffer(x, np.uint8)
     if library := library_of(x):
         if is_frame(x):
-            return np.asarray(x)
+            return _read_frame(x, library)
         return {"pandas": _read_pandas, "polars": _read_polars, "pyarrow": _read_arrow}[library](x)
     if isinstance(x, Coded):
         return x
@@ -236,6 +237,12 @@ def read_lists(lists: Sequence[Sequence[Any]], n_rows: int) -> Column:
     # NumPy turns numbers among text into text, and ints into floats if no one type holds them.
     is_changed = array.dtype.kind in "US" or may_be_rounded(array)
     return np.array(items, dtype=object) if is_changed else array
+
+
+def _read_frame(frame: Any, library: str) -> Array:
+    columns = (own for _, own in frame.items()) if library == "pandas" else None
+    arrays = list(map(array_of, columns or (frame if library == "polars" else frame.columns)))
+    return np.column_stack(arrays) if arrays else np.empty((len(frame), 0))
 
 
 def _has_wrapped_items(items: Sequence[Any]) -> bool:

@@ -103,7 +103,7 @@ def _join_alike(items: Sequence[Any], kinds: set[type]) -> tuple[Table | None, N
 def check_lengths(lengths: Any, n_rows: int) -> NDArray[np.int64]:
     given = np.array(array_of(lengths) if is_masked(lengths) else lengths)
     if given.dtype == np.int64 and given.ndim == 1 and adds_up(given, n_rows):
-        return given
+        return given.view(np.int64)
     if given.ndim != 1 or not given.size:
         raise ValueError(f"lengths must be a list of whole numbers, not of shape {given.shape}")
     if given.dtype.kind not in "iu":

@@ -119,7 +119,19 @@ def _numbered(column: Column, first_row: int = 0) -> Coded:
 
 def _tokens(coded: Coded) -> list[Any]:
     values = coded.values
-    return list((values.astype(str) if values.dtype.kind == "S" else values).tolist())
+    tokens = list((values.astype(str) if values.dtype.kind == "S" else values).tolist())
+    if values.dtype == object and any(
+        kind.__name__ == "Decimal" for kind in set(map(type, tokens))
+    ):
+        return list(map(_plain_number, tokens))
+    return tokens
+
+
+def _plain_number(token: Any) -> Any:
+    """A Decimal as the int or the float that it spells."""
+    if type(token).__name__ != "Decimal":
+        return token
+    return int(token) if token.is_finite() and token == int(token) else float(token)
 
 
 class Alphabet:

@@ -1,4 +1,4 @@
-"""Inference on a stream, an observation at a time. One class a file, over `stream.Online`."""
+"""Inference on a stream, an observation at a time. One class a file, over `base.Online`."""
 
 from hmmc.online.bank import FilterBank
 from hmmc.online.filter import OnlineFilter

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from hmmc._native.online import BankStream
 from hmmc.arrays import Array, Floats, index_array, state_type, whole_number
 from hmmc.data import BadRowError, Table
+from hmmc.data.columns import array_of, is_masked
 from hmmc.data.table import as_rows
 from hmmc.models.base import Model
+from hmmc.online.base import MAX_VALUES, Online
 from hmmc.online.filter import OnlineFilter
-from hmmc.online.stream import MAX_VALUES, Online
+from hmmc.online.pickles import State
 
 # A stream's record ends with these, after its belief.
 LOG_LIKELIHOOD, ROUNDING, STEPS = -3, -2, -1
@@ -23,11 +25,13 @@ class FilterBank(BankStream, Online):
 
     def __init__(self, model: Model, n_streams: int) -> None:
         super().__init__(model)
-        self._fresh = np.append(OnlineFilter(model)._save()[0], np.zeros(3))
+        fresh = OnlineFilter(model)
+        self._mark_start(fresh.probs)
+        self._fresh = np.append(fresh._save()["belief"], np.zeros(3))
         count = whole_number("n_streams", n_streams, 1, MAX_VALUES // len(self._fresh))
         self._use_records(np.tile(self._fresh, (count, 1)))
         self._listed: NDArray[np.int64] | None = None
-        self._lock = RLock()  # Over `_listed`, the contexts and the records.
+        self._lock = RLock()  # Over `_listed`, the recent rows and the records.
 
     @property
     def n_streams(self) -> int:
@@ -56,10 +60,9 @@ class FilterBank(BankStream, Online):
         stream changes, and the error's `sequence` is that row's stream.
         """
         listed = None if streams is None else self._read_streams(streams)
-        if type(xs) is np.ndarray and inputs is None and xs.size and 0 < xs.ndim < 3:
-            table: Table | None = Table(xs)
-        else:
-            table = self._read_chunk(xs, inputs)
+        is_array = type(xs) is np.ndarray and xs.size and 0 < xs.ndim < 3 and xs.dtype.kind != "V"
+        read = (Table(xs), None) if is_array and inputs is None else self._read_chunk(xs, inputs)
+        table, inputs = read or (None, None)
         found, wanted = len(table or ()), self.n_streams if listed is None else len(listed)
         if found != wanted:
             raise ValueError(f"xs has {found} row(s), but {wanted} stream(s) are to be updated")
@@ -83,7 +86,7 @@ class FilterBank(BankStream, Online):
             self._records[listed] = self._fresh
 
     def _read_streams(self, streams: ArrayLike) -> NDArray[np.int64]:
-        given = np.asarray(streams)
+        given = np.asarray(array_of(streams) if is_masked(streams) else streams)
         if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
             raise TypeError(
                 f"streams must be a list of whole numbers, not {given.dtype} of shape "
@@ -93,16 +96,22 @@ class FilterBank(BankStream, Online):
             index_array("streams", given, self.n_streams)  # Raises, and says where.
         return given.astype(np.int64)
 
-    def _streams_in_call(self) -> tuple[int, Array, Array]:
+    def _streams_in_call(self) -> tuple[Array, Array]:
         streams = np.arange(self.n_streams) if self._listed is None else self._listed
-        return self.n_streams, streams, self._records[streams, STEPS].astype(np.int64)
+        return streams, self._records[streams, STEPS].astype(np.int64)
+
+    def _all_steps(self) -> Array:
+        return self.n_steps
 
     def _place(self, row: int) -> tuple[int, int]:
         stream = row if self._listed is None else int(self._listed[row])
         return stream, int(self._records[stream, STEPS])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._model, self.n_streams), (self._records.copy(),)
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._model, self.n_streams
 
-    def __setstate__(self, state: Any) -> None:
-        self._records[...] = state[0]
+    def _state(self) -> State:
+        return {"records": self._records.copy()}
+
+    def _resume(self, state: State) -> None:
+        self._records[...] = state["records"]

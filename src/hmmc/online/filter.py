@@ -1,6 +1,5 @@
 """The filter of one stream."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,15 @@ from numpy.typing import ArrayLike
 
 from hmmc._native import engine
 from hmmc._native.online import FilterStream
-from hmmc.arrays import Floats, probability_rows, require_shape
+from hmmc.arrays import Array, Floats, probability_rows, require_shape
+from hmmc.data.names import by_state
 from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import count_lagged
 from hmmc.inference.pairs import PairChain
 from hmmc.models.base import Model
-from hmmc.online.stream import Online
+from hmmc.online.base import OBSERVATIONS, Online
+from hmmc.online.pickles import State
 from hmmc.prediction.forecasts import Forecast, forecast_from
 from hmmc.prediction.outlook import conditional_forecast
 
@@ -25,10 +26,13 @@ class OnlineFilter(FilterStream, Online):
     Args:
         model: Its end weights do not apply.
         probs: (N,): the filtered probabilities of the step before the first, to resume from.
+            A dict or a Series is matched by the states' names. The `probs` of a filter that has
+            had no steps begin a new stream.
     """
 
     def __init__(self, model: Model, *, probs: ArrayLike | None = None) -> None:
         super().__init__(model)
+        self._mark_start(self.probs)
         if probs is not None:
             self.reset(probs=probs)
 
@@ -36,16 +40,16 @@ class OnlineFilter(FilterStream, Online):
         """Begins a new stream: from the model's start, or after a step with these `probs`."""
         belief = None
         if probs is not None:
-            family = self._chain.emissions
-            looks_back = family.lags or (isinstance(family, ContextCategorical) and family.order)
-            if looks_back or self._chain.n_states != self._model.n_states:
-                raise ValueError(
-                    "this model's filter knows more than probs can say, about earlier states or "
-                    "observations: pickle it to resume"
-                )
-            belief = probability_rows("probs", probs, 1)
+            belief = probability_rows("probs", by_state("probs", probs, self._model.states), 1)
             require_shape("probs", belief, (self._model.n_states,), "to match the model")
-        self._reset(belief)
+        family = self._chain.emissions
+        looks_back = family.lags or (isinstance(family, ContextCategorical) and family.order)
+        if belief is not None and (looks_back or self._chain.n_states != self._model.n_states):
+            raise ValueError(
+                "this model's filter knows more than probs can say, about earlier states or "
+                "observations: pickle it to resume"
+            )
+        self._reset(None if belief is None or self._is_start(belief) else belief)
 
     @property
     def state(self) -> int:
@@ -57,9 +61,10 @@ class OnlineFilter(FilterStream, Online):
 
         If any step is refused, none is taken.
         """
-        table = self._read_chunk(chunk, inputs)
-        if table is None:
+        read = self._read_chunk(chunk, inputs)
+        if read is None:
             return np.empty((0, self._model.n_states))
+        table, inputs = read
         probs = np.empty((len(table), self._model.n_states))
         prediction, log_prob, last = self._prediction(), 0.0, len(table) - 1
         with self._placing_errors(table):
@@ -92,7 +97,7 @@ class OnlineFilter(FilterStream, Online):
         self._check_inputs(future_inputs)
         chain = self._chain
         if isinstance(chain, PairChain):
-            belief, filtered = self.probs, not self._save()[1]
+            belief, filtered = self.probs, not self._save()["is_prediction"]
         else:
             mantissas, exponents = self._prediction().reshape(2, -1)
             levels = exponents - max(exponents.max(), -np.finfo(float).max)
@@ -101,13 +106,17 @@ class OnlineFilter(FilterStream, Online):
         if not chain.emissions.is_conditional:
             return forecast_from(chain, belief, horizon)
         past = np.full((chain.emissions.lags, count_lagged(self._model.emissions)), np.nan)
-        if self._contexts:
-            past = self._contexts.past(*self._streams_in_call()[1:]).reshape(past.shape)
+        past = self._recent_rows().get(OBSERVATIONS, [past])[0]
         return conditional_forecast(chain, belief, past, horizon, future_inputs, filtered)
 
     def with_model(self, model: Model) -> OnlineFilter:
-        """A filter that goes on from this one's belief and counts, with the same states."""
+        """A filter that goes on from this one's belief and counts, under a model with the same
+        states. If both models name them, they may be in any order."""
         other = OnlineFilter(model)
+        if not isinstance(model, Model):
+            raise TypeError(
+                f"the new model needs states like the old one, not {type(model).__name__}"
+            )
         ours, theirs = self._chain, other._chain
         if ours.n_states != theirs.n_states or not np.array_equal(
             np.asarray(ours.owners), np.asarray(theirs.owners)
@@ -116,24 +125,57 @@ class OnlineFilter(FilterStream, Online):
                 f"the new model needs the same states as the old one: it has {model.n_states} "
                 f"({theirs.n_states} in its chain), not {self._model.n_states} ({ours.n_states})"
             )
-        if _lags_of(self._model) != _lags_of(model):
-            raise ValueError("the new model needs the same lags as the old one")
-        if self._contexts is not None:
-            names = () if ours.emissions.lags else ("order", "_plain")
-            if any(getattr(theirs.emissions, k, None) != getattr(ours.emissions, k) for k in names):
-                raise ValueError("the new model needs the same symbols and order as the old one")
-            other._contexts = deepcopy(self._contexts)
-        saved = self._save()
-        if not saved[1]:  # Before any step, the new model's own start applies.
-            other._restore(*saved)
+        order = _joint_order(ours, _order_of(model, self._model))
+        state = self.__getstate__()
+        if OBSERVATIONS in state["recent"] or ours.emissions.lags or theirs.emissions.lags:
+            _require_same_past(self._model, model)
+        if not state["is_prediction"]:  # Before any step, the new model's own start applies.
+            other.__setstate__(state | {"belief": state["belief"].reshape(2, -1)[:, order].ravel()})
         return other
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._model,), self._save()
+    def _state(self) -> State:
+        return self._save()
 
-    def __setstate__(self, state: Any) -> None:
-        self._restore(*state)
+    def _resume(self, state: State) -> None:
+        self._restore(state)
 
 
-def _lags_of(model: Model) -> list[tuple[int, int]]:
-    return [(span.start, part.lags) for part, span in model.emissions._parts(1) if part.lags]
+def _order_of(new: Model, old: Model) -> Array:
+    """The old state that each new one is: by name, unless they share no name."""
+    places = {name: place for place, name in enumerate(old.states or ())}
+    order = [places.get(name) for name in new.states or ()]
+    if order and None not in order:
+        return np.array(order)
+    if any(place not in (None, own) for own, place in enumerate(order)):
+        raise ValueError(f"the new model has the states {new.states}, but the old has {old.states}")
+    return np.arange(new.n_states)
+
+
+def _joint_order(chain: Any, order: Array) -> Array:
+    n = len(order)
+    depth = 2 if isinstance(chain, PairChain) else getattr(chain, "order", None)
+    if not isinstance(depth, int):
+        return np.arange(chain.n_states).reshape(-1, n)[:, order].ravel()
+    lengths = [2] if isinstance(chain, PairChain) else range(1, depth + 1)
+    parts = [np.arange(n**k).reshape((n,) * k)[np.ix_(*[order] * k)].ravel() for k in lengths]
+    return np.concatenate([part + sum(map(len, parts[:k])) for k, part in enumerate(parts)])
+
+
+def _require_same_past(old: Model, new: Model) -> None:
+    """The rows that a stream remembers must mean the same to both."""
+    ours, theirs = _lags_of(old), _lags_of(new)
+    by_name = all(name is not None for name, *_ in ours + theirs)
+    if [(lag[not by_name], lag[2]) for lag in ours] != [
+        (lag[not by_name], lag[2]) for lag in theirs
+    ]:
+        raise ValueError("the new model needs the same lags as the old one")
+    for name in ("order", "_plain"):
+        if getattr(old.emissions, name, None) != getattr(new.emissions, name, None):
+            raise ValueError("the new model needs the same symbols and order as the old one")
+
+
+def _lags_of(model: Model) -> list[tuple[Any, int, int]]:
+    """The name, the place and the number of lags of each feature that has any."""
+    names = model.emissions.column_names or model.feature_names
+    parts = [(span.start, part.lags) for part, span in model.emissions._parts(1) if part.lags]
+    return [(names and names[place], place, lags) for place, lags in parts]

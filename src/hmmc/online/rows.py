@@ -1,13 +1,14 @@
 """Reads single observations, and says which forms the bindings can read by themselves."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hmmc.arrays import object_array
 from hmmc.data import BadRowError, Table
-from hmmc.data.columns import array_of, library_of
+from hmmc.data.columns import array_of, library_of, plain_item
+from hmmc.data.names import row_items
 from hmmc.data.table import table_of
 from hmmc.emissions import Categorical, Emissions
 
@@ -36,13 +37,9 @@ def _lookups_of_part(emissions: Emissions, n_features: int) -> Lookups | None:
     return (None,) * n_features if is_unchanged else None
 
 
-def table_of_row(x: Any, emissions: Emissions) -> Table:
+def table_of_row(x: Any, emissions: Emissions, names: Sequence[Hashable] | None) -> Table:
     """One observation as a sequence of one step."""
-    names = emissions.column_names
-    if names is not None and hasattr(x, "_asdict"):
-        x = x._asdict()
-    if isinstance(x, Mapping) or (names is not None and library_of(x) == "pandas"):
-        x = _named_items(x, names)
+    x = row_items(x, names)
     if isinstance(x, bytes | bytearray) and len(x) == 1:
         return table_of(x)
     if isinstance(x, tuple) and isinstance(emissions, Categorical) and emissions._alphabet:
@@ -50,19 +47,10 @@ def table_of_row(x: Any, emissions: Emissions) -> Table:
     if isinstance(x, list | tuple):
         return Table([object_array([item]) for item in x])
     is_array = isinstance(x, np.ndarray) or library_of(x)
-    values = array_of(x)[None] if is_array else object_array([x])
+    values = array_of(x)[None] if is_array else object_array([plain_item(x)])
     if values.ndim > 2:
         raise ValueError(
             f"one observation is a value or a row, not of shape {values.shape[1:]}. "
             "Pass several steps to extend()"
         )
     return Table(values)
-
-
-def _named_items(row: Any, names: Sequence[Hashable] | None) -> list[Any]:
-    if names is None:
-        raise TypeError("these emissions have no named columns: pass a number, a list or an array")
-    absent = [name for name in names if name not in row]
-    if absent:
-        raise ValueError(f"the row has no {absent[0]!r}. If it was not observed, give it as None")
-    return [row[name] for name in names]

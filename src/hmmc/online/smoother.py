@@ -7,7 +7,8 @@ import numpy as np
 from hmmc._native.online import LagStream
 from hmmc.arrays import Floats, whole_number
 from hmmc.models.base import Model
-from hmmc.online.stream import MAX_VALUES, Online
+from hmmc.online.base import MAX_VALUES, Online
+from hmmc.online.pickles import State
 
 
 class FixedLagSmoother(LagStream, Online):
@@ -37,11 +38,12 @@ class FixedLagSmoother(LagStream, Online):
             raise self._impossible(-1)
         return probs
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = self._save(), self._links[: self.n_steps].copy()
-        return type(self), (self._model, self.lag), state
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._model, self.lag
 
-    def __setstate__(self, state: Any) -> None:
-        saved, links = state
-        self._links[: len(links)] = links
-        self._restore(*saved)
+    def _state(self) -> State:
+        return self._save() | {"links": self._links[: self.n_steps].copy()}
+
+    def _resume(self, state: State) -> None:
+        self._links[: len(state["links"])] = state["links"]
+        self._restore(state)

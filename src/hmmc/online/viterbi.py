@@ -12,7 +12,8 @@ from hmmc.data import Encoded, Table
 from hmmc.data.table import as_rows
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.models.base import Model
-from hmmc.online.stream import Online
+from hmmc.online.base import Online
+from hmmc.online.pickles import State
 
 # Of a long chunk, this many last rows go step by step, for the best paths to meet in.
 TAIL = 256
@@ -42,9 +43,10 @@ class OnlineViterbi(PathStream, Online):
 
     def extend(self, chunk: Any, inputs: Any = None) -> Array:
         """Like `update` on each step in turn, but if any step is refused, none is taken."""
-        table = self._read_chunk(chunk, inputs)
-        if table is None:
+        read = self._read_chunk(chunk, inputs)
+        if read is None:
             return np.empty(0, state_type(self._model.n_states))
+        table, inputs = read
         with self._placing_errors(table):
             encoded = self._encode_table(table, inputs)
             states = None if self._max_lag is not None else self._decode_in_bulk(encoded)
@@ -76,7 +78,7 @@ class OnlineViterbi(PathStream, Online):
         n_steps, only_first = self.n_steps, np.full((1, self._chain.n_states), -np.inf)
         only_first[0, path[0]] = 0
         earlier = self._take(only_first, True)[2][:-1]
-        self._resume(n_steps + len(values), *probe._undecided())
+        self._replay(n_steps + len(values), *probe._undecided())
         owners = self._chain.owners
         later = [part if owners is None else owners[part] for part in (path, settled)]
         return np.concatenate([earlier, *later], dtype=earlier.dtype, casting="same_kind")
@@ -99,7 +101,7 @@ class OnlineViterbi(PathStream, Online):
                     raise self._refused(status, taken)
             except BaseException:
                 if before is not None:
-                    self._resume(*before)
+                    self._replay(*before)
                 raise
         return states
 
@@ -122,14 +124,18 @@ class OnlineViterbi(PathStream, Online):
         message = f"{error}, at least among those that agree with what max_lag has decided"
         return ImpossibleSequenceError(error.sequence, error.step, message)
 
-    def _resume(self, n_steps: int, last: int, scores: Floats) -> None:
+    def _replay(self, n_steps: int, last: int, scores: Floats) -> None:
         """Every best path passes through the last decided state, so replaying from there
         finds the same ones."""
         self._restart(last, n_steps - len(scores))
         self._take(scores, True)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._model, self._max_lag), (self.n_steps, *self._undecided())
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._model, self._max_lag
 
-    def __setstate__(self, state: Any) -> None:
-        self._resume(*state)
+    def _state(self) -> State:
+        last, scores = self._undecided()
+        return {"n_steps": self.n_steps, "last": last, "scores": scores}
+
+    def _resume(self, state: State) -> None:
+        self._replay(state["n_steps"], state["last"], state["scores"])

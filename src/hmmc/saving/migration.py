@@ -25,6 +25,11 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "hmmc.learning.stepwise": ("hmmc.fitting.stepwise", {}),
     "hmmc.logit": ("hmmc.transitions.logit", {}),
+    "hmmc.online.contexts": ("hmmc.online.recent", {"Contexts": "types:SimpleNamespace"}),
+    "hmmc.online.stream": (
+        "hmmc.online.base",
+        {"_with_contexts": "hmmc.online.pickles:with_first_contexts"},
+    ),
     "hmmc.variants": ("hmmc.models", {}),
     "hmmc.variants.durations": ("hmmc.models.durations", {}),
     "hmmc.variants.higher_order": ("hmmc.models.higher_order", {}),

@@ -2,8 +2,7 @@
 
 from abc import ABCMeta
 from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import deepcopy
+from contextlib import contextmanager, nullcontext
 from threading import RLock
 from typing import Any
 
@@ -11,18 +10,22 @@ import numpy as np
 
 from hmmc._native.online import REFUSED_AS_IMPOSSIBLE, BankStream, PathStream, SingleStream, Stream
 from hmmc.arrays import Array, Floats
-from hmmc.data import BadRowError, Encoded, Table, read_sequences
-from hmmc.data.inputs import Context, Inputs, inputs_of_step, read_inputs, refuse_unused
+from hmmc.data import BadRowError, Encoded, Sequences, Table, read_sequences
+from hmmc.data.columns import is_frame, is_missing, read_column
+from hmmc.data.inputs import Context, Inputs, inputs_of_step, refuse_unused
+from hmmc.data.names import labelled_items, row_items
 from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import lagged_values
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 from hmmc.models.base import Model
-from hmmc.online.contexts import Contexts
+from hmmc.online.pickles import VERSION, State, upgraded
+from hmmc.online.recent import Recent
 from hmmc.online.rows import lookups_of, table_of_row
 
 # The most doubles that a bank's beliefs, or a smoother's window, may take.
 MAX_VALUES = 2**31
+OBSERVATIONS = "observations"  # The recent rows that emissions look back at.
 
 
 class Online(Stream, metaclass=ABCMeta):
@@ -47,12 +50,12 @@ class Online(Stream, metaclass=ABCMeta):
         chain = chain.decoder if isinstance(self, PathStream) else chain
         is_plain = chain.has_kernel and not chain.emissions.is_conditional
         lookups = lookups_of(chain.emissions, chain.n_features) if is_plain else None
-        names = chain.emissions.column_names
+        names = model.emissions.column_names or model.feature_names
         is_keyed = lookups is not None and names is not None and len(names) == len(lookups)
         keys = tuple(names or ()) if is_keyed else None
         self._attach(chain.native, chain.owners, model.n_states, lookups, keys)
-        self._model, self._chain = model, chain
-        self._contexts: Contexts | None = None
+        self._model, self._chain, self._names = model, chain, names
+        self._recent: dict[str, Recent] = {}
         if chain.emissions.lags or isinstance(chain.emissions, ContextCategorical):
             self._lock = RLock()
 
@@ -66,48 +69,86 @@ class Online(Stream, metaclass=ABCMeta):
         assert isinstance(self, SingleStream)
         return 0, self.n_steps + row
 
-    def _streams_in_call(self) -> tuple[int, Array, Array]:
-        """How many streams there are, those of the current call, and the steps that they took."""
-        return 1, np.zeros(1, np.int64), np.array([self._place(0)[1]])
+    def _streams_in_call(self) -> tuple[Array, Array]:
+        """The streams of the current call, and the steps that they have taken."""
+        return np.zeros(1, np.int64), np.array([self._place(0)[1]])
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        if self._contexts is None:
-            return self.__reduce__()
-        return _with_contexts, (self.__reduce__(), deepcopy(self._contexts))
+    def _all_steps(self) -> Array:
+        """The steps that each stream has taken."""
+        return self._streams_in_call()[1]
+
+    def _after_recent(self, name: str, order: int, values: Floats) -> Floats:
+        """(streams, order + steps, width): each stream's last rows, then its share of `values`."""
+        if name not in self._recent:
+            self._recent[name] = Recent.empty(len(self._all_steps()), order, values.shape[1])
+        return self._recent[name].followed_by(values, *self._streams_in_call())
+
+    def _recent_rows(self) -> dict[str, Floats]:
+        n_steps = self._all_steps()
+        streams = np.arange(len(n_steps))
+        return {name: own.rows(streams, n_steps) for name, own in self._recent.items()}
+
+    def _arguments(self) -> tuple[Any, ...]:
+        """Those of the constructor."""
+        return (self._model,)
+
+    def _state(self) -> State:
+        """What the steps so far have left."""
+        raise NotImplementedError
+
+    def _resume(self, state: State) -> None:
+        """The inverse of `_state`."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> State:
+        with self._lock or nullcontext():
+            return self._state() | {"version": VERSION, "recent": self._recent_rows()}
+
+    def __setstate__(self, state: Any) -> None:
+        state = upgraded(state)
+        self._resume(state)
+        n_steps = self._all_steps()
+        self._recent = {name: Recent(rows, n_steps) for name, rows in state["recent"].items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments(), self.__getstate__()
 
     def _encode(self, x: Any, inputs: Any) -> Floats:
         """One observation as the kernels read it."""
         self._check_inputs(inputs)
-        if self._chain.emissions.is_conditional:
-            table, found = self._table_of_row(x), None if inputs is None else inputs_of_step(inputs)
-            with self._placing_errors(table):
-                return as_rows(self._encode_table(table, found))[0]
-        if x is None and not isinstance(self._chain.emissions, ContextCategorical):
-            return np.full(self._chain.native.n_features, np.nan)
-        table = table_of_row(x, self._chain.emissions)
-        if self._chain.has_kernel and table.n_features < self._chain.n_features:
-            self._refuse_width(table)
+        table = self._table_of_row(x)
         with self._placing_errors(table):
-            return as_rows(self._encode_table(table))[0]
+            return as_rows(
+                self._encode_table(table, None if inputs is None else inputs_of_step(inputs))
+            )[0]
 
     def _table_of_row(self, x: Any) -> Table:
         family = self._model.emissions
-        if x is None:
-            factors = None if family.is_conditional else family._factors(self._model.n_states)
+        if is_missing(x):
+            factors = None if family.is_conditional else family._factors(self._chain.n_columns)
             width = family._parts(sum(factor.n_features for factor in factors or ()))[-1][1].stop
             x = [None] * width if width > 1 else None
-        return table_of_row(x, family)
+        table = table_of_row(x, family, self._names)
+        is_plain = self._chain.has_kernel and not self._chain.emissions.is_conditional
+        if is_plain and table.n_features < self._chain.n_features:
+            self._refuse_width(table)
+        return table
 
-    def _context(self, table: Table, inputs: Any) -> Context:
-        if inputs is not None and not isinstance(inputs, Inputs):
-            inputs = read_inputs(inputs, len(table))
-        (n_streams, streams, n_steps), past = self._streams_in_call(), None
+    def _context(self, table: Table, inputs: Inputs | None) -> Context:
+        (streams, n_steps), past = self._streams_in_call(), None
         if lags := self._chain.emissions.lags:
-            values = lagged_values(self._model.emissions, table)
-            self._contexts = self._contexts or Contexts(lags, n_streams, values.shape[1])
-            past = self._contexts.lags_of(values, streams, n_steps)
+            rows = self._after_recent(
+                OBSERVATIONS, lags, lagged_values(self._model.emissions, table)
+            )
+            windows = np.lib.stride_tricks.sliding_window_view(rows[:, :-1], lags, axis=1)
+            past = windows[..., ::-1].reshape(len(table), -1, lags)
         steps = (n_steps[:, None] + np.arange(len(table) // len(streams))).ravel()
         return Context(inputs, steps, past)
+
+    def _codes_in_context(self, family: ContextCategorical, table: Table) -> Floats:
+        rows = self._after_recent(OBSERVATIONS, family.order, family._indices(table)[:, None])
+        codes = family._codes(rows.ravel(), np.arange(0, rows.size, rows.shape[1]))
+        return codes.reshape(len(rows), -1)[:, family.order :].ravel()
 
     def _refuse_width(self, table: Table) -> None:
         raise ValueError(
@@ -119,12 +160,10 @@ class Online(Stream, metaclass=ABCMeta):
         if inputs is not None:
             refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
 
-    def _encode_table(self, table: Table, inputs: Any = None) -> Encoded:
+    def _encode_table(self, table: Table, inputs: Inputs | None) -> Encoded:
         chain = self._chain
         if isinstance(chain.emissions, ContextCategorical):
-            n_streams, streams, n_steps = self._streams_in_call()
-            self._contexts = self._contexts or Contexts(chain.emissions.order, n_streams)
-            return self._contexts.encode(chain.emissions, table, streams, n_steps), None
+            return self._codes_in_context(chain.emissions, table), None
         if chain.emissions.is_conditional:
             encoded = chain.emissions._encode_in(table, self._context(table, inputs))
         else:
@@ -135,18 +174,26 @@ class Online(Stream, metaclass=ABCMeta):
             self._refuse_width(table)
         return encoded
 
-    def _read_chunk(self, chunk: Any, inputs: Any) -> Table | None:
+    def _read_chunk(self, chunk: Any, inputs: Any) -> tuple[Table, Inputs | None] | None:
         """Consecutive steps, in any form that one sequence takes. None if there are none."""
         self._check_inputs(inputs)
         if hasattr(chunk, "__len__") and not len(chunk):
             return None
-        if isinstance(chunk, list | tuple) and isinstance(chunk[0], np.ndarray):
-            chunk = [np.asarray(row).tolist() for row in chunk]
-        sequences = read_sequences(chunk, self._chain.emissions)
+        if isinstance(chunk, list | tuple):
+            if isinstance(chunk[0], np.ndarray):
+                chunk = [np.asanyarray(row).tolist() for row in chunk]
+            elif not is_frame(chunk[0]) and labelled_items(chunk[0]):
+                chunk = self._table_of_rows(chunk)
+        family, names = self._model.emissions, self._model.feature_names
+        sequences = read_sequences(chunk, family, features=names, inputs=inputs)
         if sequences.lengths is not None:
             raise ValueError("that is a list of sequences: pass one array, table or flat list")
-        sequences.require_same_order("inputs", inputs)
-        return sequences.table
+        return sequences.table, sequences.inputs
+
+    def _table_of_rows(self, rows: Any) -> Sequences:
+        """Dicts, named tuples or pandas rows."""
+        items = zip(*(row_items(row, self._names) for row in rows), strict=True)
+        return Sequences(Table([read_column(column) for column in items]))
 
     @contextmanager
     def _placing_errors(self, table: Table) -> Iterator[None]:
@@ -163,7 +210,7 @@ class Online(Stream, metaclass=ABCMeta):
     def _refusal(self, status: int, x: Any) -> ValueError:
         if status == REFUSED_AS_IMPOSSIBLE:
             return self._impossible(0)
-        return self._refusal_in(status, table_of_row(x, self._model.emissions), 0)
+        return self._refusal_in(status, self._table_of_row(x), 0)
 
     def _refusal_in(self, status: int, table: Table, row: int) -> ValueError:
         if status == REFUSED_AS_IMPOSSIBLE:
@@ -178,11 +225,3 @@ class Online(Stream, metaclass=ABCMeta):
 
     def _impossible(self, row: int) -> ImpossibleSequenceError:
         return ImpossibleSequenceError(*self._place(row))
-
-
-def _with_contexts(reduced: Any, contexts: Contexts) -> Any:
-    kind, arguments, state = reduced
-    online = kind(*arguments)
-    online.__setstate__(state)
-    online._contexts = contexts
-    return online
