@@ -415,6 +415,29 @@ def test_two_threads_lose_no_update(make):
     assert stream.n_steps == 12000
 
 
+@pytest.mark.parametrize("make", MAKERS[:2])
+def test_chunks_updates_and_pickles_take_turns(make):
+    stream, serial, chunk = make(SENSOR), make(SENSOR), np.ones(20_000)
+    results = []
+
+    def feed(by_chunk):
+        for _ in range(15):
+            results.extend([stream.extend(chunk)] if by_chunk else map(stream.update, [1.0] * 99))
+            revived(stream)
+
+    threads = [threading.Thread(target=feed, args=[k % 2]) for k in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    expected = serial.extend(np.ones(30 * 20_099))
+    assert stream.n_steps == serial.n_steps
+    if make is hmmc.OnlineFilter:
+        assert_close(stream.log_likelihood, serial.log_likelihood)
+    else:
+        assert sum(map(len, results)) == len(expected)
+
+
 @pytest.mark.parametrize("make", MAKERS)
 def test_state_does_not_grow_with_the_stream(make):
     stream, x = make(SENSOR), SENSOR.sample(20000, seed=0)[0].tolist()

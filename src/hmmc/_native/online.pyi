@@ -12,6 +12,7 @@ BELIEF: tuple[str, ...]
 
 class Stream:
     _lock: Any
+    _is_held: bool
     def _attach(
         self,
         chain: NativeChain,

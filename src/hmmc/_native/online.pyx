@@ -1,5 +1,9 @@
-"""The bases of the online classes. A step is too short to release the GIL for, so each is atomic.
-Python code may run before a step (to read an unusual observation) but never within one."""
+"""The bases of the online classes.
+
+A step is too short to release the GIL for, so an update that runs no Python code is atomic and
+takes no lock. Any other holds `_lock`. A longer call holds it too, and sets `_is_held` so that
+every update waits for it.
+"""
 
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
@@ -18,6 +22,8 @@ from hmmc._native.engine cimport NativeChain
 from hmmc._native.host cimport check_status
 from hmmc._native.library cimport *
 from hmmc._native.streams cimport *
+
+from threading import RLock
 
 import numpy
 
@@ -46,10 +52,11 @@ cdef class Stream:
     cdef bint has_owners, takes_a_number, takes_numbers
     cdef tuple lookups, names
     cdef double[::1] start  # The probabilities that are reported before any step.
-    cdef public object _lock  # Or None. Held through an update whose reading depends on the last.
+    cdef readonly object _lock
+    cdef public bint _is_held
 
     def __cinit__(self):
-        self.start = None
+        self.start, self._lock = None, RLock()
 
     def __dealloc__(self):
         PyMem_Free(self.memory)
@@ -70,13 +77,13 @@ cdef class Stream:
         require_fit(all([part is None or <size_t>len(part) == chain.n_features for part in (lookups, names)]))
         self.chain, self.n_features, self.n_own = chain, chain.n_features, n_own
         self.owners, self.has_owners = owners, owners is not None
-        self.lookups, self.names = lookups, names
-        self.takes_numbers = lookups is not None and lookups.count(None) == len(lookups)
         self.memory = PyMem_Malloc(hmmc_stream_size(chain.model, lanes))
         self.row = <double *>PyMem_Calloc(self.n_features, sizeof(double))
         if not self.memory or not self.row:
             raise MemoryError
         self.c = hmmc_stream_in(self.memory, chain.model, lanes)
+        self.lookups, self.names = lookups, names
+        self.takes_numbers = lookups is not None and lookups.count(None) == len(lookups)
         self.takes_a_number = self.takes_numbers and self.n_features == 1
 
     cdef inline int require_model(self) except -1:
@@ -128,6 +135,10 @@ cdef class Stream:
         cdef size_t d
         if self.n_features == 1 and self.read_item(x, 0):
             return True
+        if x is None:
+            for d in range(self.n_features):
+                self.row[d] = NAN
+            return True
         if type(x) is ndarray:
             try:
                 if self.takes_numbers and self.read_array(x):
@@ -152,21 +163,19 @@ cdef class Stream:
                 return False
         return True
 
-    cdef int read_any(self, x, inputs) except -1:
-        cdef const double[::1] encoded
+    cdef inline int read_quickly(self, x, inputs) except -1:
+        """Returns whether the row is in place."""
+        if self.takes_a_number and PyFloat_Check(x) and inputs is None:
+            self.row[0] = PyFloat_AS_DOUBLE(x)
+            return True
+        return inputs is None and self.lookups is not None and self.read_plainly(x)
+
+    cdef int read_in_python(self, x, inputs) except -1:
         self.require_model()
-        if inputs is None and self.lookups is not None and self.read_plainly(x):
-            return 0
-        encoded = self._encode(x, inputs)
+        cdef const double[::1] encoded = self._encode(x, inputs)
         require_fit(<size_t>encoded.shape[0] == self.n_features)
         memcpy(self.row, &encoded[0], self.n_features * sizeof(double))
         return 0
-
-    cdef inline int read(self, x, inputs) except -1:
-        if self.takes_a_number and PyFloat_Check(x) and inputs is None:
-            self.row[0] = PyFloat_AS_DOUBLE(x)
-            return 0
-        return self.read_any(x, inputs)
 
     cdef int refuse(self, hmmc_status status, x) except -1:
         if status != HMMC_BAD_OBSERVATION and status != HMMC_IMPOSSIBLE:
@@ -214,15 +223,17 @@ cdef class Stream:
 @cython.binding(False)
 @cython.auto_pickle(False)
 cdef class SingleStream(Stream):
-    cdef take(self, x, inputs):
+    cdef take(self, x):
+        """Steps with the row that is in place, which was read from `x`."""
         raise NotImplementedError
 
     @cython.final
     cdef inline take_in_turn(self, x, inputs):
-        if self._lock is None:
-            return self.take(x, inputs)
+        if self.read_quickly(x, inputs) and not self._is_held:
+            return self.take(x)
         with self._lock:
-            return self.take(x, inputs)
+            self.read_in_python(x, inputs)
+            return self.take(x)
 
     @property
     def n_steps(self):
@@ -269,9 +280,8 @@ cdef class FilterStream(SingleStream):
         Takes in one observation. Returns its log probability, given those before it."""
         return self.take_in_turn(x, inputs)
 
-    cdef take(self, x, inputs):
+    cdef take(self, x):
         cdef double log_prob
-        self.read(x, inputs)
         cdef hmmc_status status = self.c.step(self.c, self.row, &log_prob)
         if status != HMMC_OK:
             self.refuse(status, x)
@@ -357,11 +367,10 @@ cdef class LagStream(SingleStream):
         Takes in step t. Returns P(state at t - lag), given the steps up to t; None at first."""
         return self.take_in_turn(x, inputs)
 
-    cdef take(self, x, inputs):
+    cdef take(self, x):
         require_fit(self.n_links > 0)
         probs = empty_array(self.chain.n_states)
         cdef double *to = <double *>data_of(probs)
-        self.read(x, inputs)
         if self.c.n_steps and self.n_links > 1:
             self.c.stepper.link(self.c, &self.links[self.c.n_steps % self.n_links, 0])
         cdef hmmc_status status = self.c.step(self.c, self.row, NULL)
@@ -436,9 +445,8 @@ cdef class PathStream(SingleStream):
         Takes in one observation. Returns the states that it has settled, oldest first."""
         return self.take_in_turn(x, inputs)
 
-    cdef take(self, x, inputs):
+    cdef take(self, x):
         require_fit(self.paths.stream != NULL)
-        self.read(x, inputs)
         cdef hmmc_status status = hmmc_decoder_update(&self.paths, self.row, NULL)
         if status != HMMC_OK:
             self.refuse(status, x)

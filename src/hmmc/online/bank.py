@@ -1,6 +1,5 @@
 """The filters of many streams, stepped together."""
 
-from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,6 @@ class FilterBank(BankStream, Online):
         count = whole_number("n_streams", n_streams, 1, MAX_VALUES // len(self._fresh))
         self._use_records(np.tile(self._fresh, (count, 1)))
         self._listed: NDArray[np.int64] | None = None
-        self._lock = RLock()  # Over `_listed`, the recent rows and the records.
 
     @property
     def n_streams(self) -> int:

@@ -2,8 +2,7 @@
 
 from abc import ABCMeta
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from threading import RLock
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -56,13 +55,21 @@ class Online(Stream, metaclass=ABCMeta):
         self._attach(chain.native, chain.owners, model.n_states, lookups, keys)
         self._model, self._chain, self._names = model, chain, names
         self._recent: dict[str, Recent] = {}
-        if chain.emissions.lags or isinstance(chain.emissions, ContextCategorical):
-            self._lock = RLock()
 
     @property
     def model(self) -> Model:
         """The model, which is fixed for this object's life."""
         return self._model
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """No other thread takes a step within."""
+        with self._lock:
+            was_held, self._is_held = self._is_held, True
+            try:
+                yield
+            finally:
+                self._is_held = was_held
 
     def _place(self, row: int) -> tuple[int, int]:
         """The sequence and the step of a row of the current call."""
@@ -101,7 +108,7 @@ class Online(Stream, metaclass=ABCMeta):
         raise NotImplementedError
 
     def __getstate__(self) -> State:
-        with self._lock or nullcontext():
+        with self._alone():
             return self._state() | {"version": VERSION, "recent": self._recent_rows()}
 
     def __setstate__(self, state: Any) -> None:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from hmmc._native import engine
 from hmmc._native.online import FilterStream
 from hmmc.arrays import Array, Floats, probability_rows, require_shape
+from hmmc.data import Table
+from hmmc.data.inputs import Inputs
 from hmmc.data.names import by_state
 from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
@@ -49,7 +51,8 @@ class OnlineFilter(FilterStream, Online):
                 "this model's filter knows more than probs can say, about earlier states or "
                 "observations: pickle it to resume"
             )
-        self._reset(None if belief is None or self._is_start(belief) else belief)
+        with self._lock:
+            self._reset(None if belief is None or self._is_start(belief) else belief)
 
     @property
     def state(self) -> int:
@@ -64,7 +67,10 @@ class OnlineFilter(FilterStream, Online):
         read = self._read_chunk(chunk, inputs)
         if read is None:
             return np.empty((0, self._model.n_states))
-        table, inputs = read
+        with self._alone():
+            return self._extend(*read)
+
+    def _extend(self, table: Table, inputs: Inputs | None) -> Floats:
         probs = np.empty((len(table), self._model.n_states))
         prediction, log_prob, last = self._prediction(), 0.0, len(table) - 1
         with self._placing_errors(table):

@@ -33,7 +33,8 @@ class FixedLagSmoother(LagStream, Online):
 
         The next update begins a new stream.
         """
-        probs = self._finish()
+        with self._lock:
+            probs = self._finish()
         if probs is None:
             raise self._impossible(-1)
         return probs

@@ -47,10 +47,11 @@ class OnlineViterbi(PathStream, Online):
         if read is None:
             return np.empty(0, state_type(self._model.n_states))
         table, inputs = read
-        with self._placing_errors(table):
-            encoded = self._encode_table(table, inputs)
-            states = None if self._max_lag is not None else self._decode_in_bulk(encoded)
-        return self._decode_in_steps(encoded, table) if states is None else states
+        with self._alone():
+            with self._placing_errors(table):
+                encoded = self._encode_table(table, inputs)
+                states = None if self._max_lag is not None else self._decode_in_bulk(encoded)
+            return self._decode_in_steps(encoded, table) if states is None else states
 
     def _decode_in_bulk(self, encoded: Encoded) -> Array | None:
         """Returns None, having only checked the rows, if they must go step by step."""
@@ -112,7 +113,8 @@ class OnlineViterbi(PathStream, Online):
 
     def finish(self) -> Array:
         """The states that have not been returned. The next update begins a new stream."""
-        states = self._finish()
+        with self._lock:
+            states = self._finish()
         if states is None:
             raise self._impossible(-1)
         return states
