@@ -23,14 +23,18 @@ const char *hmmc_status_message(hmmc_status status)
 static hmmc_status run_on_rows(const hmmc_model *model, const double *rows, size_t n_rows,
                                hmmc_job job)
 {
-    if (!model || !(job.log_probs || job.probs || job.states)) return HMMC_BAD_ARGUMENT;
-    hmmc_data data = {.values = rows,
-                      .type = HMMC_FLOAT64,
-                      .n_rows = n_rows,
-                      .n_features = model->n_features,
-                      .row_stride = (ptrdiff_t)model->n_features,
-                      .feature_stride = 1,
-                      .n_sequences = 1};
+    if (!model || !rows || !(job.log_probs || job.probs || job.states)) return HMMC_BAD_ARGUMENT;
+    hmmc_data inputs = {.values = rows,
+                        .type = HMMC_FLOAT64,
+                        .n_rows = n_rows,
+                        .n_features = model->n_inputs,
+                        .row_stride = (ptrdiff_t)(model->n_inputs + model->n_features),
+                        .feature_stride = 1,
+                        .n_sequences = 1};
+    hmmc_data data = inputs;
+    data.values = rows + model->n_inputs;
+    data.n_features = model->n_features;
+    data.inputs = model->n_inputs ? &inputs : NULL;
     return hmmc_run(model, &data, &job);
 }
 

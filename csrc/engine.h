@@ -33,7 +33,7 @@ struct piece {
 
 /* Additive, so that tasks can each fill their own. One allocation, beginning at `start`. */
 struct counts {
-    double *start, *occupancy, *moves, *statistics;
+    double *start, *occupancy, *moves, *statistics, *transition_sums;
 };
 
 /* What to do with some pieces. */
@@ -57,13 +57,23 @@ struct worker {
 struct engine {
     size_t lanes;
     hmmc_status (*prepare_factor)(struct factor *, const hmmc_factor *, struct arena *);
+    hmmc_status (*prepare_source)(struct source *, const hmmc_transition_source *, struct arena *);
     /* out = log(in), for a multiple of PANEL values. */
     void (*take_logs)(const double *in, size_t count, bool on_grid, double *out);
     /* Up to `lanes` pieces in the STRETCHES layout, or one in STATES. Call it while flushing. */
     hmmc_status (*run_batch)(const struct request *, enum layout, struct piece *, size_t n_pieces,
                              struct worker *);
+    /* The first bad observation or input: its status and its row. */
     hmmc_status (*find_bad_row)(const struct request *, struct worker *, size_t *row);
 };
+
+static inline size_t length_of(const hmmc_data *data, size_t sequence)
+{
+    return data->lengths ? (size_t)data->lengths[sequence] : data->n_rows;
+}
+
+/* Whether the job's rows are a chunk that another follows. */
+static inline bool goes_on(const hmmc_job *job) { return job->exit || job->following; }
 
 static inline bool has_n_paths(hmmc_algorithm algorithm)
 {

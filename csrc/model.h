@@ -68,6 +68,26 @@ struct transitions {
     double cost[2], viterbi_cost[2]; /* rough cycles to advance one step, by layout */
 };
 
+/* Transitions that vary, prepared by their kind (kernels/transitions/source.h). Beside a source,
+ * `struct transitions` has only its sizes and costs and, with drivers, its lists and bounds. */
+struct source {
+    const struct kind *kind;
+    const struct form *form;
+    size_t n_inputs;
+    size_t n_rows, n_columns, n_weights; /* of a step's table */
+    int32_t *drivers;                    /* by move, or NULL */
+    size_t counts_a_row;                 /* the counts of moves are rows of this many */
+
+    /* Set by the kind. */
+    void *prepared;
+    bool is_factored; /* the table holds factors that many moves share, and has no pairs */
+    size_t scratch;   /* in vectors */
+    double cost;      /* rough cycles to fill one vector of tables */
+    size_t n_sums, n_statistics;
+    /* Turns the sums into statistics, unless NULL. `spare` has room for three times those. */
+    void (*finish)(const struct source *, const double *sums, double *spare, double *statistics);
+};
+
 /* One factor of the emission density, prepared by its family (kernels/families). */
 struct factor {
     const struct family *family;
@@ -87,8 +107,12 @@ struct hmmc_model {
     struct arena arena;
     size_t n_states, n_columns, n_features, n_factors, n_statistics;
     int32_t *columns; /* padded with 0; NULL if each state has its own */
+    size_t n_owners, n_inputs;
+    int32_t *owners;     /* likewise */
+    bool emits_by_owner; /* each state's column is its owner */
     struct factor *factors;
     struct transitions transitions;
+    struct source *source;   /* or NULL */
     double emission_cost[2]; /* rough cycles for one step, by layout */
 
     /* Padded. Without end weights, `end` is all ones. */
@@ -96,7 +120,5 @@ struct hmmc_model {
     bool has_end;
     bool has_plain_start; /* each weight is 0 or so near 1 that rescaling loses none */
 };
-
-hmmc_status hmmc_prepare_transitions(hmmc_model *model, const hmmc_spec *spec);
 
 #endif

@@ -22,6 +22,8 @@ struct hmmc_filter {
      * row, and its highest level is 0. */
     bool is_prediction;
 
+    double *inputs; /* those last given to `drive` */
+
     uint64_t n_steps;
     double log_likelihood, rounding; /* a long sum, and the error that it has made */
 };
@@ -39,7 +41,7 @@ struct bank_step {
     const double *records;
     const int64_t *streams; /* which records, or NULL for the first `count` */
     size_t count;
-    const double *rows; /* an observation for each */
+    const double *rows; /* inputs and an observation for each */
     double *next;       /* out: a record for each */
     double *log_probs;  /* out: one for each */
     size_t failed;      /* out: the first that was refused */
@@ -48,12 +50,16 @@ struct bank_step {
 /* A link is what smoothing needs to go back from one step to the one before. */
 static inline size_t hmmc_link_size(const hmmc_model *model)
 {
-    return 4 * round_up(model->n_states, PANEL) + 1;
+    return 4 * round_up(model->n_states, PANEL) + model->n_inputs + 1;
 }
 
 struct stepper {
     /* Returns the bytes needed, or 0 if too many. Fills `memory` (aligned) unless it is NULL. */
     size_t (*lay_out)(const hmmc_model *, enum layout, void *memory);
+
+    /* Sets the move into the next row, if the transitions vary. A step does that itself; call it
+     * before `predict`, `link`, `extend_paths` and `predict_paths`. */
+    hmmc_status (*drive)(hmmc_filter *, const double *inputs);
 
     /* filter.c. The STRETCHES layout serves a bank, and nothing else. */
     void (*predict)(hmmc_filter *, double *belief);
@@ -89,7 +95,7 @@ struct decoder {
 
     /* Steps [first, first + count) of these. */
     size_t first, count, capacity;
-    double *scores;
+    double *scores, *inputs;
     int32_t *parents;
     int32_t *children; /* how many paths go on from each state; -1 if it is on no path */
     int32_t *n_alive;
@@ -101,7 +107,8 @@ struct decoder {
 
 /* Starts after a step in state `last`, or with -1 from the start weights. */
 void hmmc_decoder_restart(struct decoder *, int32_t last);
-/* One step, from an observation or else from N log scores. A failure changes nothing. */
+/* One step, from a row, or else from N log scores and the inputs last given to `drive`. A failure
+ * changes nothing. */
 hmmc_status hmmc_decoder_update(struct decoder *, const double *row, const double *scores);
 hmmc_status hmmc_decoder_finish(struct decoder *);
 void hmmc_decoder_free(struct decoder *);

@@ -24,6 +24,7 @@ extern "C" {
 #define HMMC_MAX_STATES 16777216
 #define HMMC_MAX_DENSE_STATES 16384
 #define HMMC_MAX_RATE_STATES 256
+#define HMMC_MAX_TABLE 16777216 /* weights that a source gives for one step */
 #define HMMC_MAX_MOVES 268435456
 #define HMMC_MAX_FEATURES 16777216
 #define HMMC_MAX_PARAMETERS 1073741824 /* of one factor, over all columns */
@@ -136,7 +137,7 @@ typedef struct {
     const int32_t *drivers;
 
     /* If several states stand for one of the user's, as with durations: which one, for each.
-     * Labels and `by_owner` speak of these. States with one owner emit from one column. */
+     * Labels and `by_owner` speak of these. */
     size_t n_owners;
     const int32_t *owners;
 } hmmc_spec;

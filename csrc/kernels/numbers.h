@@ -45,6 +45,8 @@ INLINE struct shape shape_in(struct mode mode, struct shape shape)
     return mode.fixed ? (struct shape){mode.fixed, n_vectors, n_vectors} : shape;
 }
 
+INLINE size_t stretches_in(enum layout layout) { return layout == STRETCHES ? LANES : 1; }
+
 /* Where one state of one stretch is, in doubles from the start of a plane. */
 INLINE size_t place_of(enum layout layout, size_t state, size_t lane)
 {
@@ -94,6 +96,27 @@ INLINE num times(enum number number, num a, num b)
     if (number == MAX_PLUS) return plain(a.value + b.value);
     return (num){a.value * b.value, number == WIDE ? a.exponent + b.exponent : vzero()};
 }
+
+/* sum + a * b; for MAX_PLUS, the larger. A WIDE mantissa drifts from 1 until it is tidied. */
+INLINE num add_product(enum number number, num sum, num a, num b)
+{
+    if (number == SCALED) return plain(vfma(a.value, b.value, sum.value));
+    num term = times(number, a, b);
+    if (number == MAX_PLUS) return plain(vmax(term.value, sum.value));
+    vec top = vmax(sum.exponent, term.exponent), level = finite_top(top);
+    return (num){
+        vscale(sum.value, sum.exponent - level) + vscale(term.value, term.exponent - level), top};
+}
+
+/* Brings a WIDE mantissa, of either sign, back near 1. */
+INLINE num tidy(enum number number, num x)
+{
+    if (number != WIDE) return x;
+    vec k = vexponent(vabs(x.value));
+    return (num){vscale(x.value, -finite_top(k)), x.exponent + k};
+}
+
+INLINE vec wide_log(num x) { return vminus_logs_of_two(vlog(x.value), -x.exponent); }
 
 INLINE vmask is_zero(enum number number, num x)
 {

@@ -22,6 +22,15 @@ static inline double *logs_of(hmmc_model *model, const double *values, size_t co
     return logs;
 }
 
+hmmc_status hmmc_prepare_transitions(hmmc_model *, const hmmc_spec *);
+hmmc_status hmmc_prepare_source(hmmc_model *, const hmmc_spec *);
+
+/* Sets the bounds on the weights. Returns the number of moves that are not 0. */
+size_t hmmc_survey_moves(const hmmc_spec *, struct transitions *);
+
+/* Lists those moves by source and by target. False if there is no memory. */
+bool hmmc_list_moves(hmmc_model *, const hmmc_spec *, size_t n_moves);
+
 /* Both expect the survey's fields to be set. `n_moves` counts those that are not 0. */
 hmmc_status hmmc_lay_out_dense(hmmc_model *, const hmmc_spec *, bool has_zeros);
 hmmc_status hmmc_lay_out_sparse(hmmc_model *, const hmmc_spec *, size_t n_moves,

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "engine.h"
+#include "layout.h"
 #include "simd/isa.h"
 
 DECLARE_KERNEL(struct engine, engine);
@@ -31,19 +31,35 @@ static hmmc_status check_sparse_rows(const hmmc_spec *spec)
     return HMMC_OK;
 }
 
+/* A matrix, a source, or a source with the sparse moves that it drives. */
+static bool has_one_form(const hmmc_spec *spec)
+{
+    if (!spec->source) return spec->transitions && !spec->drivers;
+    return spec->drivers ? spec->transitions && spec->row_starts
+                         : !spec->transitions && !spec->row_starts;
+}
+
+static hmmc_status check_map(const int32_t *map, size_t n_states, size_t limit)
+{
+    if (map && limit > HMMC_MAX_STATES) return HMMC_TOO_LARGE;
+    for (size_t i = 0; map && i < n_states; i++)
+        if ((size_t)map[i] >= limit) return HMMC_BAD_ARGUMENT;
+    return HMMC_OK;
+}
+
 static hmmc_status check_spec(const hmmc_spec *spec)
 {
     size_t n = spec->n_states;
-    if (!n || !spec->start || !spec->transitions || !spec->n_factors || !spec->factors)
+    if (!n || !spec->start || !has_one_form(spec) || !spec->n_factors || !spec->factors)
         return HMMC_BAD_ARGUMENT;
-    if (n > (spec->row_starts ? HMMC_MAX_STATES : HMMC_MAX_DENSE_STATES)) return HMMC_TOO_LARGE;
-    if (spec->columns && spec->n_columns > HMMC_MAX_STATES) return HMMC_TOO_LARGE;
-    for (size_t i = 0; spec->columns && i < n; i++)
-        if ((size_t)spec->columns[i] >= spec->n_columns) return HMMC_BAD_ARGUMENT;
-    hmmc_status status = spec->row_starts ? check_sparse_rows(spec) : HMMC_OK;
+    bool is_dense = spec->transitions && !spec->row_starts;
+    if (n > (is_dense ? HMMC_MAX_DENSE_STATES : HMMC_MAX_STATES)) return HMMC_TOO_LARGE;
+    hmmc_status status = check_map(spec->columns, n, spec->n_columns);
+    if (!status) status = check_map(spec->owners, n, spec->n_owners);
+    if (!status && spec->row_starts) status = check_sparse_rows(spec);
     if (status) return status;
 
-    size_t n_moves = spec->row_starts ? (size_t)spec->row_starts[n] : n * n;
+    size_t n_moves = spec->row_starts ? (size_t)spec->row_starts[n] : is_dense ? n * n : 0;
     bool good = all_within(spec->start, n, HMMC_MAX_WEIGHT) &&
                 all_within(spec->transitions, n_moves, HMMC_MAX_WEIGHT) &&
                 (!spec->end || all_within(spec->end, n, 1));
@@ -55,11 +71,18 @@ static hmmc_status prepare_states(hmmc_model *model, const hmmc_spec *spec)
     size_t n = spec->n_states, padded = round_up(n, PANEL);
     double *vectors = arena_zeros(&model->arena, 4 * padded, sizeof(double));
     if (spec->columns) model->columns = arena_zeros(&model->arena, padded, sizeof(int32_t));
+    if (spec->owners) model->owners = arena_zeros(&model->arena, padded, sizeof(int32_t));
     if (model->arena.failed) return HMMC_NO_MEMORY;
 
     model->n_states = n;
     model->n_columns = spec->columns ? spec->n_columns : n;
     if (spec->columns) memcpy(model->columns, spec->columns, n * sizeof(int32_t));
+    model->n_owners = spec->owners ? spec->n_owners : n;
+    if (spec->owners) memcpy(model->owners, spec->owners, n * sizeof(int32_t));
+    model->emits_by_owner = model->n_owners == model->n_columns &&
+                            (spec->owners && spec->columns
+                                 ? memcmp(spec->owners, spec->columns, n * sizeof(int32_t)) == 0
+                                 : !spec->owners && !spec->columns);
     model->has_end = spec->end != NULL;
     model->start = vectors;
     model->end = vectors + padded;
@@ -116,7 +139,8 @@ hmmc_status hmmc_model_new(const hmmc_spec *spec, hmmc_model **result)
     model->isa = spec->isa == HMMC_ISA_BEST ? hmmc_best_isa() : spec->isa;
     model->engine = KERNEL_FOR(model->isa, engine);
     status = prepare_states(model, spec);
-    if (!status) status = hmmc_prepare_transitions(model, spec);
+    if (!status)
+        status = (spec->source ? hmmc_prepare_source : hmmc_prepare_transitions)(model, spec);
     if (!status) status = prepare_emissions(model, spec);
     if (status)
         hmmc_model_free(model);
@@ -134,4 +158,9 @@ void hmmc_model_free(hmmc_model *model)
 size_t hmmc_n_statistics(const hmmc_model *model, size_t factor)
 {
     return model && factor < model->n_factors ? model->factors[factor].n_statistics : 0;
+}
+
+size_t hmmc_n_transition_statistics(const hmmc_model *model)
+{
+    return model && model->source ? model->source->n_statistics : 0;
 }

@@ -42,6 +42,19 @@ static void list_moves(const hmmc_spec *spec, struct transitions *all)
         }
 }
 
+bool hmmc_list_moves(hmmc_model *model, const hmmc_spec *spec, size_t n_moves)
+{
+    struct transitions *all = &model->transitions;
+    all->n_moves = n_moves;
+    all->spec_position = arena_take(&model->arena, n_moves, sizeof(int32_t));
+    take_lists(&all->incoming, spec->n_states, n_moves, &model->arena);
+    take_lists(&all->outgoing, spec->n_states, n_moves, &model->arena);
+    if (model->arena.failed) return false;
+    list_moves(spec, all);
+    all->log_into = logs_of(model, all->incoming.weights, round_up(n_moves, PANEL), false);
+    return !model->arena.failed;
+}
+
 /* Scratch for numbering a panel's diagonals, which are n + PANEL at most. */
 struct diagonals {
     size_t *slice; /* 1 + the slice of each diagonal, in this panel or an earlier one */
@@ -125,11 +138,7 @@ hmmc_status hmmc_lay_out_sparse(hmmc_model *model, const hmmc_spec *spec, size_t
     size_t n = spec->n_states, n_panels = round_up(n, PANEL) / PANEL;
     struct diagonals diagonals = {arena_take(scratch, n + PANEL, sizeof(size_t)),
                                   arena_take(scratch, n + PANEL, sizeof(size_t))};
-    all->n_moves = n_moves;
-    all->spec_position = arena_take(&model->arena, n_moves, sizeof(int32_t));
-    for (size_t side = 0; side < 2; side++) take_lists(sides[side], n, n_moves, &model->arena);
-    if (model->arena.failed || scratch->failed) return HMMC_NO_MEMORY;
-    list_moves(spec, all);
+    if (scratch->failed || !hmmc_list_moves(model, spec, n_moves)) return HMMC_NO_MEMORY;
 
     double banded = BANDED_COST * (double)deal_slices(sides[0], BANDED, n, diagonals);
     double scattered = SCATTERED_COST * (double)deal_slices(sides[0], SCATTERED, n, diagonals);
@@ -146,7 +155,6 @@ hmmc_status hmmc_lay_out_sparse(hmmc_model *model, const hmmc_spec *spec, size_t
     all->log_incoming.slice_weights =
         logs_of(model, in->slice_weights, in->first_slice[n_panels] * PANEL, true);
     all->log_incoming.weights = logs_of(model, in->weights, round_up(n_moves, PANEL), true);
-    all->log_into = logs_of(model, in->weights, round_up(n_moves, PANEL), false);
 
     double cache_penalty = n <= 256 ? 1 : n <= 4096 ? 1.5 : 20;
     double vectors_a_panel = PANEL / (double)model->engine->lanes;

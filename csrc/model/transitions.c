@@ -3,8 +3,7 @@
 
 #include "layout.h"
 
-/* Returns the number of moves that are not 0. */
-static size_t survey(const hmmc_spec *spec, struct transitions *all)
+size_t hmmc_survey_moves(const hmmc_spec *spec, struct transitions *all)
 {
     size_t n_moves = 0;
     double least = 1, most = 0;
@@ -26,7 +25,7 @@ static size_t survey(const hmmc_spec *spec, struct transitions *all)
 
 hmmc_status hmmc_prepare_transitions(hmmc_model *model, const hmmc_spec *spec)
 {
-    size_t n = spec->n_states, n_moves = survey(spec, &model->transitions);
+    size_t n = spec->n_states, n_moves = hmmc_survey_moves(spec, &model->transitions);
     if (n <= PANEL || (n <= HMMC_MAX_DENSE_STATES && n_moves > n * n / 5))
         return hmmc_lay_out_dense(model, spec, n_moves < n * n);
     struct arena scratch = {0};

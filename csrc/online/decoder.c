@@ -21,16 +21,23 @@ void hmmc_decoder_restart(struct decoder *decoder, int32_t last)
 
 void hmmc_decoder_free(struct decoder *decoder) { arena_free(&decoder->arena); }
 
+static double *inputs_of(const struct decoder *decoder, size_t step)
+{
+    return decoder->inputs + step * decoder->stream->model->n_inputs;
+}
+
 /* Moves the undecided steps to the front of arrays that are at least half free. */
 static bool make_room(struct decoder *decoder)
 {
     struct decoder old = *decoder;
     size_t width = old.width, size = old.count * width, offset = old.first * width;
+    size_t input_bytes = old.stream->model->n_inputs * sizeof(double);
     if (old.count >= old.capacity / 2) {
         struct decoder grown = old;
         grown.arena = (struct arena){0};
         grown.capacity = larger(2 * old.capacity, 16);
         grown.scores = arena_zeros(&grown.arena, grown.capacity, width * sizeof(double));
+        grown.inputs = arena_take(&grown.arena, grown.capacity, input_bytes);
         grown.parents = arena_take(&grown.arena, grown.capacity, width * sizeof(int32_t));
         grown.children = arena_take(&grown.arena, grown.capacity, width * sizeof(int32_t));
         grown.n_alive = arena_take(&grown.arena, grown.capacity, sizeof(int32_t));
@@ -43,6 +50,7 @@ static bool make_room(struct decoder *decoder)
     }
     if (size) {
         memmove(decoder->scores, old.scores + offset, size * sizeof(double));
+        memmove(decoder->inputs, inputs_of(&old, old.first), old.count * input_bytes);
         memmove(decoder->parents, old.parents + offset, size * sizeof(int32_t));
         memmove(decoder->children, old.children + offset, size * sizeof(int32_t));
         memmove(decoder->n_alive, old.n_alive + old.first, old.count * sizeof(int32_t));
@@ -82,7 +90,7 @@ static void decide_what_is_certain(struct decoder *decoder)
     }
 }
 
-/* Adds the step after the newest, whose scores are in place. */
+/* Adds the step after the newest, whose scores are in place and whose move is set. */
 static bool grow(struct decoder *decoder)
 {
     hmmc_filter *stream = decoder->stream;
@@ -115,7 +123,12 @@ static void force_oldest(struct decoder *decoder)
     decide_oldest(decoder, state);
     size_t count = decoder->count;
     hmmc_decoder_restart(decoder, state);
-    while (count--) grow(decoder);
+    while (count--) {
+        hmmc_filter *stream = decoder->stream;
+        if (stream->model->source)
+            stream->stepper->drive(stream, inputs_of(decoder, decoder->first + decoder->count));
+        grow(decoder);
+    }
 }
 
 hmmc_status hmmc_decoder_update(struct decoder *decoder, const double *row, const double *scores)
@@ -124,11 +137,16 @@ hmmc_status hmmc_decoder_update(struct decoder *decoder, const double *row, cons
     decoder->n_decided = 0;
     if (decoder->first + decoder->count == decoder->capacity && !make_room(decoder))
         return HMMC_NO_MEMORY;
-    double *own = decoder->scores + (decoder->first + decoder->count) * decoder->width;
+    size_t step = decoder->first + decoder->count, n_inputs = stream->model->n_inputs;
+    double *own = decoder->scores + step * decoder->width;
     if (!row)
         memcpy(own, scores, stream->model->n_states * sizeof(double));
-    else if (!stream->stepper->score(stream, row, own))
+    else if (!stream->stepper->score(stream, row + n_inputs, own))
         return HMMC_BAD_OBSERVATION;
+    if (stream->model->source) {
+        if ((row || !n_inputs) && stream->stepper->drive(stream, row)) return HMMC_BAD_INPUT;
+        memcpy(inputs_of(decoder, step), stream->inputs, n_inputs * sizeof(double));
+    }
     if (!grow(decoder)) return HMMC_IMPOSSIBLE;
     if (decoder->count > decoder->max_lag) force_oldest(decoder);
     stream->n_steps++;

@@ -46,8 +46,9 @@ static hmmc_status time_forgetting(struct plan *plan, size_t most, size_t *steps
     if (!beliefs) return HMMC_NO_MEMORY;
     while (length_of(request.data, sequence) < plan->longest)
         first_row += length_of(request.data, sequence++);
+    /* The last row is left out: it has no move to make. */
     for (size_t k = 0; k < 2 * TRIAL_PLACES; k++) {
-        size_t row = first_row + (plan->longest - most) / (TRIAL_PLACES - 1) * (k / 2);
+        size_t row = first_row + (plan->longest - 1 - most) / (TRIAL_PLACES - 1) * (k / 2);
         double *belief = beliefs + k * size;
         pieces[k] =
             (struct piece){.end = row, .sequence = sequence, .entry = belief, .exit = belief};

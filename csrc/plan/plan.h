@@ -43,11 +43,6 @@ struct plan {
     struct worker *workers; /* one for each task; the first is the calling thread's */
 };
 
-static inline size_t length_of(const hmmc_data *data, size_t sequence)
-{
-    return data->lengths ? (size_t)data->lengths[sequence] : data->n_rows;
-}
-
 /* A sequence as one piece. The engine only reads the entry and backward message of such a piece. */
 static inline void set_whole(struct piece *piece, const hmmc_job *job, size_t sequence, size_t row,
                              size_t length)
@@ -55,7 +50,7 @@ static inline void set_whole(struct piece *piece, const hmmc_job *job, size_t se
     piece->begin = piece->core_begin = row;
     piece->end = piece->core_end = row + length;
     piece->sequence = sequence;
-    piece->closes = !job->exit && !job->following;
+    piece->closes = !goes_on(job);
     piece->entry = (double *)job->entry;
     piece->exit = job->exit;
     piece->following = (double *)job->following;
@@ -85,7 +80,8 @@ static inline double window_bytes_a_row(const struct request *request)
 static inline size_t size_of_counts(const hmmc_model *model, const hmmc_job *job)
 {
     return 2 * round_up(model->n_states, PANEL) + round_up(model->transitions.n_moves, PANEL) +
-           (job->statistics ? model->n_statistics : 0);
+           (job->statistics ? model->n_statistics : 0) +
+           (job->transition_statistics ? model->source->n_sums : 0);
 }
 
 /* cut.c */

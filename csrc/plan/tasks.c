@@ -169,8 +169,10 @@ hmmc_status hmmc_run_tasks(struct plan *plan, bool only_stale)
         double window = (double)smaller(plan->longest, plan->longest_whole) *
                         window_bytes_a_row(&plan->request) * PANEL;
         window = looks_back(plan->request.job->algorithm) ? fmin(window, (double)WINDOW_BYTES) : 1;
+        const struct source *source = plan->request.model->source;
+        if (source) window += (double)(source->n_weights + source->n_sums) * 3 * ALIGNMENT;
         host->run_tasks(host->context, run_task, &round, count,
-                        (size_t)fmin((double)count, (double)WORKERS_BYTES / window));
+                        (size_t)fmin((double)count, fmax((double)WORKERS_BYTES / window, 2)));
     } else {
         for (size_t k = 0; k < count; k++) {
             run_task(&round, k, 0);
@@ -248,8 +250,9 @@ hmmc_status hmmc_deal_tasks(struct plan *plan)
         if (!start) return HMMC_NO_MEMORY;
         double *moves = start + 2 * padded,
                *statistics = moves + round_up(model->transitions.n_moves, PANEL);
-        plan->tasks[t].counts =
-            (struct counts){start, start + padded, moves, job->statistics ? statistics : NULL};
+        double *sums = statistics + (job->statistics ? model->n_statistics : 0);
+        plan->tasks[t].counts = (struct counts){start, start + padded, moves,
+                                                job->statistics ? statistics : NULL, sums};
     }
     return HMMC_OK;
 }

@@ -25,7 +25,7 @@ bool all_close(const double *found, const double *expected, size_t count, double
     return true;
 }
 
-static void *blocks[4096];
+static void *blocks[8192];
 static size_t n_blocks;
 
 void *allocate(size_t count, size_t size)
@@ -67,6 +67,11 @@ static double normalise(double *logs, size_t n, double *probs)
     return total;
 }
 
+static const double *moves_into(struct problem p, size_t t)
+{
+    return p.log_moves + (p.varies ? t * p.n * p.n : 0);
+}
+
 static double best_log_prob(struct problem p)
 {
     size_t n = p.n;
@@ -75,8 +80,8 @@ static double best_log_prob(struct problem p)
         for (size_t j = 0; j < n; j++) {
             double score = t ? -INFINITY : p.log_start[j];
             for (size_t i = 0; t && i < n; i++)
-                if (best[i] + p.log_moves[i * n + j] > score)
-                    score = best[i] + p.log_moves[i * n + j];
+                if (best[i] + moves_into(p, t)[i * n + j] > score)
+                    score = best[i] + moves_into(p, t)[i * n + j];
             next[j] = score + p.scores[t * n + j];
         }
         memcpy(best, next, n * sizeof(double));
@@ -88,16 +93,23 @@ static double best_log_prob(struct problem p)
 struct answer solve(struct problem p)
 {
     size_t n = p.n, size = p.n_steps * n;
-    struct answer a = {
-        0, 0, 0, doubles(p.n_steps), doubles(size), doubles(size), doubles(size), doubles(n * n)};
+    struct answer a = {0,
+                       0,
+                       0,
+                       doubles(p.n_steps),
+                       doubles(size),
+                       doubles(size),
+                       doubles(size),
+                       doubles(n * n),
+                       p.varies ? doubles(size * n) : NULL};
     double *alpha = doubles(size), *prior = doubles(size), *gamma = doubles(n),
            *earlier = doubles(n);
     for (size_t t = 0; t < p.n_steps; a.failed_step = ++t) {
         for (size_t j = 0; j < n; j++) {
             double sum = t ? -INFINITY : p.log_start[j];
             for (size_t i = 0; t && i < n; i++)
-                if (p.log_moves[i * n + j] > -INFINITY)
-                    sum = log_add(sum, alpha[(t - 1) * n + i] + p.log_moves[i * n + j]);
+                if (moves_into(p, t)[i * n + j] > -INFINITY)
+                    sum = log_add(sum, alpha[(t - 1) * n + i] + moves_into(p, t)[i * n + j]);
             gamma[j] = prior[t * n + j] = sum;
             alpha[t * n + j] = sum + p.scores[t * n + j];
         }
@@ -113,10 +125,11 @@ struct answer solve(struct problem p)
         for (size_t i = 0; i < n; i++) {
             earlier[i] = -INFINITY;
             for (size_t j = 0; j < n; j++) {
-                if (gamma[j] == -INFINITY || p.log_moves[i * n + j] == -INFINITY) continue;
-                double both =
-                    alpha[t * n + i] + p.log_moves[i * n + j] - prior[(t + 1) * n + j] + gamma[j];
+                if (gamma[j] == -INFINITY || moves_into(p, t + 1)[i * n + j] == -INFINITY) continue;
+                double both = alpha[t * n + i] + moves_into(p, t + 1)[i * n + j] -
+                              prior[(t + 1) * n + j] + gamma[j];
                 if (both > -50) a.move_counts[i * n + j] += exp(both);
+                if (p.varies) a.pairs[((t + 1) * n + i) * n + j] = exp(both);
                 earlier[i] = log_add(earlier[i], both);
             }
         }
@@ -133,7 +146,7 @@ double log_prob_of_path(struct problem p, const int32_t *path)
     for (size_t t = 0; t < p.n_steps; t++) {
         size_t state = (size_t)path[t];
         CHECK(state < p.n);
-        sum += t ? p.log_moves[(size_t)path[t - 1] * p.n + state] : p.log_start[state];
+        sum += t ? moves_into(p, t)[(size_t)path[t - 1] * p.n + state] : p.log_start[state];
         sum += p.scores[t * p.n + state];
     }
     return sum + p.log_end[path[p.n_steps - 1]];

@@ -28,16 +28,18 @@ double uniform(void);
 size_t below(size_t limit);
 double log_add(double a, double b);
 
-/* A dense chain's logs, and T x N log scores. */
+/* A dense chain's logs, and T x N log scores. If it varies, it has a matrix into each step. */
 struct problem {
     size_t n, n_steps;
     const double *log_start, *log_end, *log_moves, *scores;
+    bool varies;
 };
 
 struct answer {
     size_t failed_step; /* n_steps if the sequence is possible; else the rest is not set */
     double log_likelihood, best_log_prob;
     double *gains, *predicted, *filtered, *posterior, *move_counts;
+    double *pairs; /* if the chain varies: T x N x N, for the move into each step */
 };
 
 struct answer solve(struct problem);

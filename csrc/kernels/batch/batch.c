@@ -37,7 +37,7 @@ static void seat_pieces(struct batch *batch, struct piece *pieces, size_t n_piec
     batch->first_core = first_core;
     batch->core_begin = vload(core_begin), batch->core_end = vload(core_end);
     batch->end = vload(end), batch->weight = vload(weight);
-    batch->opens = opens, batch->closes = causal ? 0 : closes;
+    batch->opens = opens, batch->closes = causal ? 0 : closes, batch->finishes = closes;
     batch->seamed = seamed, batch->informed = informed;
 }
 
@@ -83,6 +83,7 @@ static hmmc_status walk_forward(struct walk *walk, size_t begin, size_t stop, bo
         struct tile tile = tile_between(batch, first, next);
         tile.slot = keep ? (uint32_t)(first - begin) : 0;
         if (should_stop(walk, tile)) return HMMC_STOPPED;
+        if (batch->model->source && !KERNEL(fill_tables)(batch, tile)) return HMMC_BAD_INPUT;
         if (walk->algorithm == HMMC_SCORE_PATH) {
             if (!KERNEL(emit_logs)(batch, tile)) return HMMC_BAD_OBSERVATION;
             hmmc_status status = KERNEL(score_path_tile)(batch, tile);
@@ -107,6 +108,7 @@ static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
         struct tile tile = tile_between(batch, first, stop);
         tile.slot = (uint32_t)(first - begin);
         if (should_stop(walk, tile)) return HMMC_STOPPED;
+        if (batch->model->source && !KERNEL(fill_tables)(batch, tile)) return HMMC_BAD_INPUT;
         if (walk->algorithm == HMMC_VITERBI) {
             KERNEL(trace_tile)(batch, tile);
             KERNEL(write_path)(batch, tile);
@@ -120,6 +122,7 @@ static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
         if (batch->seamed) KERNEL(note_messages)(batch, tile);
         if (walk->algorithm != HMMC_SMOOTH || !tile.core) continue;
         KERNEL(write_probs)(batch, tile);
+        if (batch->counts_pairs) KERNEL(count_pairs)(batch, tile);
         if (batch->request->counts) KERNEL(count_tile)(batch, tile);
     }
     return HMMC_OK;
@@ -143,6 +146,7 @@ static hmmc_status walk_both_ways(struct walk *walk, size_t n_steps)
     for (size_t v = 0; v < batch->shape.n_vectors; v++)
         put(number, batch->shape, batch->ratio, v, zero_of(number));
     clear_guards(number, batch->shape, batch->ratio);
+    if (batch->counts_pairs) KERNEL(clear_sums)(batch);
     for (size_t k = 0; !status && k < n_windows; k++) {
         size_t stop = n_steps - k * window, begin = stop - smaller(stop, window);
         if (k) {
@@ -152,6 +156,7 @@ static hmmc_status walk_both_ways(struct walk *walk, size_t n_steps)
         }
         if (!status) status = walk_back(walk, begin, stop);
     }
+    if (!status && batch->counts_pairs && batch->request->counts) KERNEL(hand_in_sums)(batch);
     return status;
 }
 
@@ -187,26 +192,43 @@ static hmmc_status run_batch(const struct request *request, enum layout layout,
     return status;
 }
 
-static hmmc_status find_bad_row(const struct request *request, struct worker *worker, size_t *row)
+/* In one piece. `row` counts from the piece's beginning. */
+static hmmc_status find_bad_step(struct walk *walk, size_t n_steps, size_t *row)
 {
-    size_t n_rows = request->data->n_rows;
-    struct piece all = {.end = n_rows, .core_end = n_rows};
-    struct batch *batch = KERNEL(lay_out_batch)(request, MAX_PLUS, STATES, n_rows, worker);
-    if (!batch) return HMMC_NO_MEMORY;
-    seat_pieces(batch, &all, 1);
-    struct walk walk = {batch, worker, HMMC_SCORE, false};
+    struct batch *batch = walk->batch;
     size_t stride = batch->tile_steps;
-    for (*row = 0; *row < n_rows;) {
-        struct tile tile = tile_between(batch, *row, smaller(*row + stride, n_rows));
-        if (should_stop(&walk, tile)) return HMMC_STOPPED;
-        if (KERNEL(emit_logs)(batch, tile))
+    for (*row = 0; *row < n_steps;) {
+        struct tile tile = tile_between(batch, *row, smaller(*row + stride, n_steps));
+        if (should_stop(walk, tile)) return HMMC_STOPPED;
+        bool is_seen = KERNEL(emit_logs)(batch, tile);
+        if (is_seen && (!batch->model->source || KERNEL(fill_tables)(batch, tile))) {
             *row += tile.n_steps;
-        else if (tile.n_steps > 1)
+        } else if (tile.n_steps > 1) {
             stride = 1;
-        else
-            return HMMC_BAD_OBSERVATION;
+        } else {
+            *row += is_seen;
+            return is_seen ? HMMC_BAD_INPUT : HMMC_BAD_OBSERVATION;
+        }
     }
     return HMMC_OK;
+}
+
+static hmmc_status find_bad_row(const struct request *request, struct worker *worker, size_t *row)
+{
+    const hmmc_data *data = request->data;
+    struct batch *batch = KERNEL(lay_out_batch)(request, MAX_PLUS, STATES, data->n_rows, worker);
+    if (!batch) return HMMC_NO_MEMORY;
+    struct walk walk = {batch, worker, HMMC_SCORE, false};
+    hmmc_status status = HMMC_OK;
+    for (size_t s = 0, first = 0; !status && s < data->n_sequences; first += length_of(data, s++)) {
+        size_t length = length_of(data, s);
+        struct piece whole = {first,          first, first + length,
+                              first + length, s,     .closes = !goes_on(request->job)};
+        seat_pieces(batch, &whole, 1);
+        status = find_bad_step(&walk, length, row);
+        *row += first;
+    }
+    return status;
 }
 
 static void take_logs(const double *in, size_t count, bool rounded, double *out)
@@ -217,4 +239,5 @@ static void take_logs(const double *in, size_t count, bool rounded, double *out)
     }
 }
 
-const struct engine KERNEL(engine) = {LANES, KERNEL(prepare_factor), take_logs, run_batch, find_bad_row};
+const struct engine KERNEL(engine) = {LANES, KERNEL(prepare_factor), KERNEL(prepare_source),
+                              take_logs, run_batch,      find_bad_row};

@@ -7,6 +7,7 @@
 #define HMMC_KERNELS_BATCH_H
 
 #include "kernels/transitions/advance.h"
+#include "kernels/transitions/form.h"
 #include "engine.h"
 #include "kernels/families/family.h"
 #include "kernels/recursions/observe.h"
@@ -21,6 +22,24 @@ struct tile {
     uint8_t active, core; /* the lanes whose piece, and whose core, include these steps */
 };
 
+/* A tile's tables of weights, if the transitions vary: one for the move out of each step. */
+struct tables {
+    struct move move;
+    const double *first; /* the first `count` steps' tables, end to end ... */
+    size_t count;
+    vec *harmless; /* ... and in STATES, that of a step with no move */
+    struct bounds bounds;
+    vec level, last_level; /* the sum of the steps' levels, and the last one's */
+
+    vec *inputs, *by_lane, *levels, *scratch, *pairs;
+    double *staging;
+    double *ways; /* room for the ways into one state */
+
+    /* By lane, over the whole batch: the form's counts and the kind's sums. */
+    vec *counts, *sums;
+    size_t n_counts, n_sums;
+};
+
 struct batch {
     const struct request *request;
     const hmmc_model *model;
@@ -31,9 +50,10 @@ struct batch {
     vec core_begin, core_end, end;
     size_t first_core; /* the earliest step of any core */
     vec weight;
-    unsigned opens;  /* the lanes that begin with the start weights */
-    unsigned closes; /* the lanes where end weights apply to the last step */
-    unsigned seamed; /* the lanes with any belief or backward message to read or write */
+    unsigned opens;    /* the lanes that begin with the start weights */
+    unsigned closes;   /* the lanes where end weights apply to the last step */
+    unsigned finishes; /* the lanes whose last step ends a sequence */
+    unsigned seamed;   /* the lanes with any belief or backward message to read or write */
     unsigned
         informed; /* the lanes that were given a backward message about the step after their end */
 
@@ -41,6 +61,7 @@ struct batch {
     vec *predicted;
     const vec *alpha; /* the latest forward vector */
     vec exponent;
+    vec move_level; /* what the last move's table adds to the exponent of `predicted` alone */
     struct long_sum log_scale;
     vec died_at;      /* the first step with no possible state */
     unsigned blurred; /* lanes where a state mattered whose exponent was no longer exact */
@@ -70,12 +91,20 @@ struct batch {
     vec *predictions, *ratios, *probs, *column_probs;
     vec *spread; /* one step's emissions by state, if states share columns */
     uint64_t *path;
-    vec *scratch; /* for sample.c or k_best.c */
+    struct tables tables;
+    vec *unmasked; /* with labels, some steps' scores by column */
+    vec *scratch;  /* for sample.c or k_best.c */
 
     /* What the memory above is laid out for. */
     struct mode mode;
     struct shape shape;
-    size_t row; /* vectors between one step's numbers and the next's */
+    /* A step has `n_places` emissions: one for each column, unless labels must tell the states of
+     * a column apart. `places` has each state's, or is NULL for its own. */
+    size_t n_places;
+    const int32_t *places;
+    const struct factor *sole; /* the only factor, if nothing masks it; or NULL */
+    bool counts_pairs;         /* a source's pair posteriors are wanted */
+    size_t row;                /* vectors between one step's numbers and the next's */
     size_t scoring_steps, tile_steps, window_steps, longest;
     double step_cycles; /* roughly */
     bool forward_only;
@@ -99,6 +128,17 @@ bool KERNEL(emit_logs)(struct batch *, struct tile);
  * unless the chain mixes, a lower bound on the log of any density that should not be 0. */
 bool KERNEL(emit_scaled)(struct batch *, struct tile, vec *log_divisor, vec *least);
 void KERNEL(accumulate_emissions)(struct batch *, struct tile, struct rows weights);
+
+/* labels.c: scores by place, for `n_steps` from each lane's row, and none beyond `last_row`. */
+void KERNEL(
+    mask_scores)(const struct batch *, const size_t rows[LANES], size_t last_row, size_t n_steps,
+                 const vec *by_column, vec *scores);
+
+/* tables.c. `fill_tables` returns false at a bad input. */
+bool KERNEL(fill_tables)(struct batch *, struct tile);
+void KERNEL(count_pairs)(struct batch *, struct tile);
+void KERNEL(clear_sums)(struct batch *);
+void KERNEL(hand_in_sums)(struct batch *);
 
 /* forward.c */
 enum verdict { GOOD, UNCERTIFIED, BAD_OBSERVATION };
@@ -145,7 +185,21 @@ INLINE unsigned lanes_at(vec steps, size_t step)
     return vmask_bits(vequal(steps, vsplat((double)step)));
 }
 
-INLINE size_t stretches_in(enum layout layout) { return layout == STRETCHES ? LANES : 1; }
+/* The move out of step t of the tile whose tables were filled last. */
+INLINE const struct move *move_at(struct batch *batch, size_t t)
+{
+    struct tables *tables = &batch->tables;
+    size_t size = batch->model->source->n_weights * stretches_in(batch->mode.layout);
+    tables->move.table = t < tables->count ? tables->first + t * size : (double *)tables->harmless;
+    return &tables->move;
+}
+
+/* The ways into a state at the step after step t, if the transitions vary. */
+INLINE struct ways varying_ways(struct batch *batch, size_t t, size_t lane, size_t state)
+{
+    return batch->model->source->form->ways_into(move_at(batch, t), lane, state,
+                                                 batch->tables.ways);
+}
 
 /* Where a tile's emissions begin. Rows in the STATES layout have a pointer for every slot. */
 INLINE size_t emission_slot(const struct batch *batch, struct tile tile)
@@ -153,34 +207,33 @@ INLINE size_t emission_slot(const struct batch *batch, struct tile tile)
     return batch->keeps_emissions || batch->mode.layout == STATES ? tile.slot : 0;
 }
 
-/* The emissions of one step of the window, by column. */
-INLINE const double *emissions_at(enum layout layout, const struct batch *batch, size_t n_columns,
+/* The emissions of one step of the window, by place. */
+INLINE const double *emissions_at(enum layout layout, const struct batch *batch, size_t n_places,
                                   size_t slot)
 {
     return layout == STATES ? batch->emission_rows[slot]
-                            : batch->emissions + slot * n_columns * LANES;
+                            : batch->emissions + slot * n_places * LANES;
 }
 
 INLINE double emission_of(struct mode mode, const struct batch *batch, size_t slot, size_t state,
                           size_t lane)
 {
-    const hmmc_model *model = batch->model;
-    size_t column = !mode.fixed && model->columns ? (size_t)model->columns[state] : state;
-    size_t n_columns = mode.fixed ? mode.fixed : model->n_columns;
-    return emissions_at(mode.layout, batch, n_columns, slot)[place_of(mode.layout, column, lane)];
+    size_t place = !mode.fixed && batch->places ? (size_t)batch->places[state] : state;
+    size_t n_places = mode.fixed ? mode.fixed : batch->n_places;
+    return emissions_at(mode.layout, batch, n_places, slot)[place_of(mode.layout, place, lane)];
 }
 
 /* A step's emissions by state. A last vector's spare lanes hold other emissions, never NaN. */
 INLINE const double *state_emissions(struct mode mode, const struct batch *batch, size_t slot)
 {
     if (mode.fixed) return emissions_at(mode.layout, batch, mode.fixed, slot);
-    const double *row = emissions_at(mode.layout, batch, batch->model->n_columns, slot);
-    const int32_t *columns = batch->model->columns;
-    if (!columns) return row;
+    const double *row = emissions_at(mode.layout, batch, batch->n_places, slot);
+    const int32_t *places = batch->places;
+    if (!places) return row;
     vec *spread = batch->spread;
     for (size_t v = 0, n = batch->shape.n_vectors; v < n; v++)
-        spread[v] = mode.layout == STATES ? vgather(row, columns + v * LANES)
-                                          : vload(row + (size_t)columns[v] * LANES);
+        spread[v] = mode.layout == STATES ? vgather(row, places + v * LANES)
+                                          : vload(row + (size_t)places[v] * LANES);
     return (const double *)spread;
 }
 

@@ -51,7 +51,7 @@ void KERNEL(enter)(struct batch *batch)
 {
     struct shape shape = batch->shape;
     batch->log_scale = batch->path_score = (struct long_sum){vzero(), vzero()};
-    batch->exponent = batch->state = vzero();
+    batch->exponent = batch->move_level = batch->state = vzero();
     batch->died_at = vsplat(INFINITY);
     batch->blurred = 0;
     if (batch->mode.number != SCALED) {
@@ -84,6 +84,7 @@ static void write_beliefs(struct batch *batch, num total, unsigned lanes, bool i
     struct shape shape = batch->shape;
     enum number number = batch->mode.number, kept = number == SCALED ? WIDE : number;
     num scale = inverse(kept, number == SCALED ? from_double(WIDE, total.value) : total);
+    if (number == SCALED) scale.exponent += batch->move_level;
     for (size_t v = 0; v < shape.n_vectors; v++) {
         num predicted = get(number, shape, batch->predicted, v);
         if (number == SCALED) predicted = from_double(WIDE, predicted.value);
@@ -114,8 +115,7 @@ INLINE void end_cores(struct mode mode, struct batch *batch, num total, unsigned
         batch->blurred |= vmask_bits(vless(total.exponent, vsplat(BLURRED_LEVEL))) & lanes & ~dead;
     if (mode.number != MAX_PLUS) {
         num exact = widen(total.value, total.exponent + batch->exponent);
-        log_prob =
-            value_of(batch->log_scale) + vminus_logs_of_two(vlog(exact.value), -exact.exponent);
+        log_prob = value_of(batch->log_scale) + wide_log(exact);
     }
     for (size_t l = 0; l < batch->n_pieces; l++) {
         if (!(lanes >> l & 1)) continue;

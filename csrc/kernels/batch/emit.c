@@ -3,84 +3,54 @@
  * Families work with one observation in each lane. In the STATES layout the tile's rows are
  * dealt to the lanes in consecutive runs, and the results transposed back into rows. */
 #include "batch.h"
-#include "kernels/observations.h"
+#include "dealing.h"
 #include "scaling.h"
 
-/* The model's only factor, or NULL. */
-static const struct factor *sole_factor(const struct batch *batch)
-{
-    return batch->model->n_factors == 1 ? batch->model->factors : NULL;
-}
-
-/* Where each lane's observations begin. */
-struct source {
-    hmmc_data data;
-    size_t firsts[LANES], n_steps;
-};
-
-INLINE void find_source(struct batch *batch, struct tile tile, struct source *source)
+INLINE void deal_observations(struct batch *batch, struct tile tile, struct dealt *dealt)
 {
     const hmmc_data *data = batch->request->data;
-    size_t steps = vectors_for(batch->mode.layout, tile.n_steps);
-    source->data = *data;
-    source->n_steps = steps;
-    if (batch->mode.layout == STRETCHES) {
-        /* An idle lane reads along with a busy one. */
-        size_t busy = lowest_bit(tile.active);
-        for (size_t l = 0; l < LANES; l++)
-            source->firsts[l] = batch->pieces[tile.active >> l & 1 ? l : busy].begin + tile.first;
+    if (batch->mode.layout == STATES) {
+        deal_rows(data, batch->pieces->begin + tile.first, tile.n_steps, batch->staging, dealt);
         return;
     }
-    double *staging = batch->staging;
-    size_t dim = data->n_features, size = tile.n_steps * dim;
-    const double *rows = read_rows(data, batch->pieces->begin + tile.first, tile.n_steps, staging);
-    if (steps * LANES > tile.n_steps) {
-        if (rows != staging) rows = memcpy(staging, rows, size * sizeof(double));
-        for (size_t i = size; i < steps * LANES * dim; i += dim)
-            for (size_t d = 0; d < dim; d++) staging[i + d] = staging[size - dim + d];
-    }
-    source->data = (hmmc_data){.values = rows,
-                               .type = HMMC_FLOAT64,
-                               .n_features = dim,
-                               .row_stride = (ptrdiff_t)dim,
-                               .feature_stride = 1};
-    for (size_t l = 0; l < LANES; l++) source->firsts[l] = l * steps;
+    dealt->data = *data;
+    dealt->n_steps = tile.n_steps;
+    find_rows(batch, tile, dealt->firsts);
 }
 
 /* Fills the batch's observations, and returns whether they are the bits of integers. */
-static bool read_values(struct batch *batch, const struct source *source, size_t first,
-                        size_t count)
+static bool read_values(struct batch *batch, const struct dealt *dealt, size_t first, size_t count)
 {
-    const hmmc_data *data = &source->data;
-    const struct factor *sole = sole_factor(batch);
+    const hmmc_data *data = &dealt->data;
+    const struct factor *sole = batch->sole;
     bool as_integers =
         sole && sole->family->weigh && data->type == HMMC_INT64 && is_contiguous(data);
     if (as_integers) {
         const double *runs[LANES];
         for (size_t l = 0; l < LANES; l++)
-            runs[l] = (const double *)data->values + source->firsts[l] + first;
+            runs[l] = (const double *)data->values + dealt->firsts[l] + first;
         interleave(runs, count, (ptrdiff_t)count, batch->observations);
     } else {
-        read_lanes(data, source->firsts, first, count, batch->staging, batch->observations);
+        KERNEL(read_lanes)(data, dealt->firsts, first, count, batch->staging, batch->observations);
     }
     return as_integers;
 }
 
 /* Up to `most` steps, from step `first`. */
-INLINE struct observed read_steps(struct batch *batch, const struct source *source, size_t first,
+INLINE struct observed read_steps(struct batch *batch, const struct dealt *dealt, size_t first,
                                   size_t most)
 {
-    size_t count = smaller(most, source->n_steps - first);
-    bool are_integers = read_values(batch, source, first, count);
+    size_t count = smaller(most, dealt->n_steps - first);
+    bool are_integers = read_values(batch, dealt, first, count);
     return (struct observed){batch->observations, count, batch->model->n_features,
                              batch->family_scratch, are_integers};
 }
 
 INLINE struct observed read_tile(struct batch *batch, struct tile tile)
 {
-    struct source source;
-    find_source(batch, tile, &source);
-    return read_steps(batch, &source, 0, source.n_steps);
+    struct dealt dealt;
+    deal_observations(batch, tile, &dealt);
+    return read_steps(batch, &dealt, 0, dealt.n_steps);
 }
 
 static struct observed features_of(const struct factor *factor, struct observed x)
@@ -103,8 +73,7 @@ bool KERNEL(score_factors)(const hmmc_model *model, struct observed x, vec *scor
 static double *storage_of(struct batch *batch, struct tile tile)
 {
     if (!batch->keeps_emissions) return batch->emissions;
-    return batch->emissions +
-           tile.slot * batch->model->n_columns * stretches_in(batch->mode.layout);
+    return batch->emissions + tile.slot * batch->n_places * stretches_in(batch->mode.layout);
 }
 
 static vec *scores_of(struct batch *batch, struct tile tile)
@@ -116,7 +85,7 @@ static vec *scores_of(struct batch *batch, struct tile tile)
 static void keep_scores(struct batch *batch, struct tile tile)
 {
     if (batch->mode.layout == STRETCHES) return;
-    size_t n = batch->model->n_columns, size = vectors_for(STATES, tile.n_steps) * n;
+    size_t n = batch->n_places, size = vectors_for(STATES, tile.n_steps) * n;
     double *storage = storage_of(batch, tile), *runs[LANES];
     for (size_t l = 0; l < LANES; l++) runs[l] = storage + l * size;
     deinterleave(batch->scores, size, 0, runs);
@@ -124,19 +93,34 @@ static void keep_scores(struct batch *batch, struct tile tile)
     for (size_t t = 0; t < tile.n_steps; t++) batch->emission_rows[tile.slot + t] = storage + t * n;
 }
 
+/* The scores of some steps, from step `first` of the lanes' rows, with their labels' mask. */
+static bool score_labelled(struct batch *batch, struct tile tile, const struct dealt *dealt,
+                           size_t first, struct observed x, vec *scores)
+{
+    if (!KERNEL(score_factors)(batch->model, x, batch->unmasked, batch->factor_scores)) return false;
+    bool by_rows = batch->mode.layout == STATES;
+    size_t rows[LANES], base = by_rows ? batch->pieces->begin + tile.first : 0;
+    for (size_t l = 0; l < LANES; l++) rows[l] = base + dealt->firsts[l] + first;
+    KERNEL(mask_scores)(batch, rows, by_rows ? base + tile.n_steps - 1 : SIZE_MAX, x.n_steps,
+                batch->unmasked, scores);
+    return true;
+}
+
 /* Scores a tile a few steps at a time, so that their features stay in the nearest cache.
  * With `scaling`, turns the scores into densities. */
 static bool score_tile(struct batch *batch, struct tile tile, struct scaling *scaling)
 {
-    size_t n = batch->model->n_columns;
-    const struct factor *sole = sole_factor(batch);
-    struct source source;
-    find_source(batch, tile, &source);
-    for (size_t first = 0; first < source.n_steps; first += batch->scoring_steps) {
-        struct observed x = read_steps(batch, &source, first, batch->scoring_steps);
+    size_t n = batch->n_places;
+    const struct factor *sole = batch->sole;
+    struct dealt dealt;
+    deal_observations(batch, tile, &dealt);
+    for (size_t first = 0; first < dealt.n_steps; first += batch->scoring_steps) {
+        struct observed x = read_steps(batch, &dealt, first, batch->scoring_steps);
         vec *scores = scores_of(batch, tile) + first * n;
         if (sole ? !sole->family->score(sole, x, scores)
-                 : !KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores))
+            : batch->request->data->labels
+                ? !score_labelled(batch, tile, &dealt, first, x, scores)
+                : !KERNEL(score_factors)(batch->model, x, scores, batch->factor_scores))
             return false;
         switch (scaling ? n : 0) {
         case 0: break;
@@ -153,7 +137,7 @@ static bool score_tile(struct batch *batch, struct tile tile, struct scaling *sc
 static const double *rows_of(struct batch *batch, struct tile tile)
 {
     size_t first = batch->pieces->begin + tile.first;
-    return read_rows(batch->request->data, first, tile.n_steps, batch->staging);
+    return KERNEL(read_rows)(batch->request->data, first, tile.n_steps, batch->staging);
 }
 
 /* Points at the caller's own rows of scores, if they and the values read beyond them are sound. */
@@ -174,7 +158,7 @@ static bool point_in_place(struct batch *batch, struct tile tile)
 
 static bool point_to_rows(struct batch *batch, struct tile tile, bool linear)
 {
-    const struct factor *factor = sole_factor(batch);
+    const struct factor *factor = batch->sole;
     if (factor->family->is_identity && point_in_place(batch, tile)) return true;
     double *storage = storage_of(batch, tile);
     vstore(storage + tile.n_steps * factor->n_columns, vzero());
@@ -184,7 +168,7 @@ static bool point_to_rows(struct batch *batch, struct tile tile, bool linear)
 
 bool KERNEL(emit_logs)(struct batch *batch, struct tile tile)
 {
-    const struct factor *sole = sole_factor(batch);
+    const struct factor *sole = batch->sole;
     if (batch->mode.layout == STATES && sole && sole->family->point_to_rows)
         return point_to_rows(batch, tile, false);
     return score_tile(batch, tile, NULL);
@@ -193,7 +177,7 @@ bool KERNEL(emit_logs)(struct batch *batch, struct tile tile)
 bool KERNEL(emit_scaled)(struct batch *batch, struct tile tile, vec *log_divisor, vec *least)
 {
     enum layout layout = batch->mode.layout;
-    const struct factor *sole = sole_factor(batch);
+    const struct factor *sole = batch->sole;
     if (sole && sole->family->weigh) {
         *log_divisor = vzero();
         *least = vsplat(sole->least_log_weight);
@@ -229,7 +213,7 @@ static const vec *deal_weights(struct batch *batch, struct tile tile, struct row
 void KERNEL(accumulate_emissions)(struct batch *batch, struct tile tile, struct rows weights)
 {
     const hmmc_model *model = batch->model;
-    const struct factor *sole = sole_factor(batch);
+    const struct factor *sole = batch->sole;
     double *statistics = batch->request->counts->statistics;
     bool by_rows = batch->mode.layout == STATES;
     if (by_rows && sole && sole->family->accumulate_rows) {

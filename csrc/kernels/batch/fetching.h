@@ -8,12 +8,12 @@
 INLINE struct soon window_rows(struct mode mode, const struct batch *batch, size_t alpha_slot,
                                size_t emission_slot)
 {
-    size_t step_bytes = (mode.fixed ? mode.fixed : batch->model->n_columns) *
-                        stretches_in(mode.layout) * sizeof(double);
+    size_t step_bytes =
+        (mode.fixed ? mode.fixed : batch->n_places) * stretches_in(mode.layout) * sizeof(double);
     uintptr_t alpha = (uintptr_t)batch->alphas + alpha_slot * batch->row * sizeof(vec);
     uintptr_t emissions = (uintptr_t)batch->emissions + emission_slot * step_bytes;
     bool has_emissions =
-        mode.fixed ? mode.layout == STRETCHES : batch->keeps_emissions && !batch->model->columns;
+        mode.fixed ? mode.layout == STRETCHES : batch->keeps_emissions && !batch->places;
     return (struct soon){2, {alpha, has_emissions ? emissions : alpha}};
 }
 
@@ -41,7 +41,8 @@ INLINE bool find_results(enum layout layout, const struct batch *batch, struct t
                          const double *results[LANES])
 {
     const hmmc_job *job = batch->request->job;
-    if (!job->probs || job->single_precision || job->by_column || !tile.core) return false;
+    if (!job->probs || job->single_precision || job->by_column || job->by_owner || !tile.core)
+        return false;
     for (size_t l = 0; l < stretches_in(layout); l++) {
         size_t first =
             batch->pieces[tile.core >> l & 1 ? l : lowest_bit(tile.core)].begin + tile.first;

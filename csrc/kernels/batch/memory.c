@@ -2,6 +2,9 @@
 #include "batch.h"
 
 #define CACHED_BYTES ((size_t)256 << 10)
+/* A tile's tables should stay in the nearest cache, but a short tile's edges cost time too. */
+#define TABLES_VECTORS 384
+#define MOST_TABLES_VECTORS 4096
 
 static size_t clamp(size_t x, size_t least, size_t most) { return larger(least, smaller(x, most)); }
 
@@ -26,12 +29,28 @@ static vec *carve_numbers(struct carver *carver, const struct batch *batch, size
     return carve(carver, count, batch->row);
 }
 
+static void choose_places(struct batch *batch)
+{
+    const hmmc_model *model = batch->model;
+    bool has_labels = batch->request->data->labels, by_state = has_labels && !model->emits_by_owner;
+    batch->places = by_state ? NULL : model->columns;
+    batch->n_places = by_state ? model->n_states : model->n_columns;
+    batch->sole = model->n_factors == 1 && !has_labels ? model->factors : NULL;
+}
+
+static size_t steps_for_tables(const struct source *source, enum layout layout)
+{
+    size_t size = source->n_weights + (source->kind->is_in_place ? 0 : source->n_inputs);
+    size_t least = clamp(MOST_TABLES_VECTORS / size, 1, layout == STRETCHES ? 4 : 2);
+    return larger(TABLES_VECTORS / size, least);
+}
+
 static void choose_sizes(struct batch *batch, enum number number, enum layout layout)
 {
     const hmmc_model *model = batch->model;
     enum structure structure = model->transitions.structure;
     size_t n = model->n_states, n_vectors = vectors_for(layout, n);
-    bool small = n <= MAX_FIXED && !model->columns;
+    bool small = n <= MAX_FIXED && !batch->places && !model->source;
     batch->mode = (struct mode){number, layout, small ? n : 0};
     batch->step_cycles = step_cost(batch->request, layout) + paths_cost(batch->request->job);
     batch->advance = KERNEL(choose_advance)(structure, number, layout);
@@ -47,14 +66,16 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     size_t width = larger(n, model->n_columns) + model->n_features;
     size_t vector_steps =
         layout == STRETCHES ? clamp(8448 / width, 4, 64) : clamp(4096 / width, 1, 32);
+    if (model->source)
+        vector_steps = smaller(vector_steps, steps_for_tables(model->source, layout));
     batch->scoring_steps =
         clamp(320 / (model->n_columns + model->n_features) / 8 * 8, 8, MOST_SCORING_STEPS);
     size_t rows_a_vector = layout == STATES ? LANES : 1;
     batch->tile_steps = smaller(vector_steps * rows_a_vector, round_up(batch->longest, LANES));
 
     /* Beyond the budget, the window and the checkpoints share the memory equally. */
-    const struct family *sole = model->n_factors == 1 ? model->factors->family : NULL;
-    size_t numbers = batch->row, emissions = vectors_for(layout, model->n_columns);
+    const struct family *sole = batch->sole ? batch->sole->family : NULL;
+    size_t numbers = batch->row, emissions = vectors_for(layout, batch->n_places);
     bool keeps_bits = structure != DENSE && !batch->forward_only &&
                       batch->request->job->algorithm == HMMC_VITERBI;
     batch->backpointer_bytes = keeps_bits ? larger(KERNEL(backpointer_bytes)(model, layout), 1) : 0;
@@ -73,6 +94,34 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
     batch->window_steps = larger(keeps ? window : 0, batch->tile_steps);
     batch->is_large = keeps && window * step_bytes > CACHED_BYTES && !keeps_bits;
+}
+
+static void carve_tables(struct batch *batch, struct carver *carver)
+{
+    const struct source *source = batch->model->source;
+    const size_t n_moves = batch->model->transitions.n_moves, size = source->n_weights;
+    const enum layout layout = batch->mode.layout;
+    const size_t steps = vectors_for(layout, batch->tile_steps);
+    struct tables *tables = &batch->tables;
+    tables->move = (struct move){batch->model, batch->mode, batch->shape, NULL};
+    tables->n_counts = tables->n_sums = 0;
+    if (batch->counts_pairs && n_moves)
+        tables->n_counts =
+            n_moves / source->counts_a_row * vectors_for(layout, source->counts_a_row);
+    if (batch->counts_pairs && batch->request->job->transition_statistics)
+        tables->n_sums = source->n_sums;
+
+    tables->by_lane = carve(carver, steps, size);
+    tables->inputs =
+        source->kind->is_in_place ? tables->by_lane : carve(carver, steps, source->n_inputs);
+    tables->levels = carve(carver, 1, steps);
+    tables->scratch = carve(carver, 1, source->scratch);
+    tables->staging = carve(carver, 1, steps * larger(size, source->n_inputs) + 1);
+    tables->harmless = carve(carver, 1, vectors_for(STATES, size) + 1);
+    tables->ways = carve(carver, 1, vectors_for(STATES, batch->shape.n_states));
+    tables->pairs = carve(carver, batch->counts_pairs, steps * size + 1);
+    tables->counts = carve(carver, 1, tables->n_counts);
+    tables->sums = carve(carver, 1, tables->n_sums);
 }
 
 static void carve_arrays(struct batch *batch, struct carver *carver)
@@ -95,12 +144,15 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->closing = carve_numbers(carver, batch, 1);
     batch->spread = carve(carver, 1, n_vectors);
 
-    size_t width = larger(model->n_features, larger(model->n_states, columns));
+    size_t width =
+        larger(larger(model->n_features, model->n_states), larger(columns, model->n_owners));
     bool has_probs =
         algorithm == HMMC_PREDICT || algorithm == HMMC_FILTER || algorithm == HMMC_SMOOTH;
     batch->staging = carve(carver, vector_steps, width);
     batch->observations = carve(carver, vector_steps, model->n_features);
-    batch->scores = carve(carver, layout == STATES ? vector_steps : 0, columns);
+    batch->scores =
+        carve(carver, layout == STATES ? vector_steps : 0, larger(columns, batch->n_places));
+    batch->unmasked = carve(carver, batch->request->data->labels ? vector_steps : 0, columns);
     batch->factor_scores = carve(carver, model->n_factors > 1 ? vector_steps : 0, columns);
     batch->family_scratch = carve(carver, 1, scratch);
     batch->predictions = algorithm == HMMC_PREDICT ? carve(carver, tile, batch->row) : NULL;
@@ -108,8 +160,9 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     for (size_t t = 0; batch->ratios && algorithm == HMMC_SMOOTH && t < tile; t++)
         clear_guards(batch->mode.number, batch->shape, batch->ratios + t * batch->row);
     batch->probs = carve(carver, has_probs ? tile : 0, n_vectors);
-    batch->column_probs =
-        carve(carver, has_probs && model->columns ? tile : 0, vectors_for(layout, columns));
+    batch->column_probs = carve(carver, has_probs && (model->columns || model->owners) ? tile : 0,
+                                vectors_for(layout, larger(columns, model->n_owners)));
+    if (model->source) carve_tables(batch, carver);
     batch->path = carve(carver, 1, vector_steps);
     size_t own_bytes = algorithm == HMMC_SAMPLE ? KERNEL(sampling_bytes)(model)
                        : algorithm == HMMC_BEST_PATHS
@@ -130,8 +183,8 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
             : NULL;
     carve(carver, 1, GUARD);
     /* In STATES a tile is written in whole vectors of rows, and read a vector beyond its end. */
-    batch->emissions =
-        carve(carver, vectors_for(layout, batch->keeps_emissions ? window : tile) + 2, columns);
+    batch->emissions = carve(
+        carver, vectors_for(layout, batch->keeps_emissions ? window : tile) + 2, batch->n_places);
 }
 
 struct batch *
@@ -149,6 +202,9 @@ KERNEL(lay_out_batch)(const struct request *request, enum number number, enum la
     batch.model = request->model;
     batch.longest = longest;
     batch.forward_only = request->forward_only;
+    batch.counts_pairs = request->model->source && !request->forward_only &&
+                         (request->job->move_counts || request->job->pair_probs);
+    choose_places(&batch);
     choose_sizes(&batch, number, layout);
 
     struct carver carver = {NULL, 0};

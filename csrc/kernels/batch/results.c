@@ -8,26 +8,31 @@ static struct rows probs_by_state(struct batch *batch)
     return (struct rows){batch->probs, batch->shape.n_states, batch->shape.n_vectors};
 }
 
-struct rows KERNEL(probs_by_column)(struct batch *batch, struct tile tile)
+/* Sums over the states that `groups` puts together, unless it is NULL. */
+static struct rows probs_by_group(struct batch *batch, struct tile tile, const int32_t *groups,
+                                  size_t n_groups)
 {
-    const hmmc_model *model = batch->model;
     struct rows from = probs_by_state(batch);
-    if (!model->columns) return from;
-    struct rows to = {batch->column_probs, model->n_columns,
-                      vectors_for(batch->mode.layout, model->n_columns)};
+    if (!groups) return from;
+    struct rows to = {batch->column_probs, n_groups, vectors_for(batch->mode.layout, n_groups)};
     for (size_t i = 0; i < tile.n_steps * to.stride; i++) to.values[i] = vzero();
-    /* Steps innermost: neighbouring states often share a column, and would wait for each other. */
+    /* Steps innermost: neighbouring states often share a group, and would wait for each other. */
     for (size_t i = 0; i < from.count; i++) {
-        size_t column = (size_t)model->columns[i];
+        size_t group = (size_t)groups[i];
         for (size_t t = 0; t < tile.n_steps; t++) {
             vec *source = from.values + t * from.stride, *target = to.values + t * to.stride;
             if (batch->mode.layout == STRETCHES)
-                target[column] += source[i];
+                target[group] += source[i];
             else
-                ((double *)target)[column] += ((double *)source)[i];
+                ((double *)target)[group] += ((double *)source)[i];
         }
     }
     return to;
+}
+
+struct rows KERNEL(probs_by_column)(struct batch *batch, struct tile tile)
+{
+    return probs_by_group(batch, tile, batch->model->columns, batch->model->n_columns);
 }
 
 static void write_rows(struct batch *batch, struct tile tile, struct rows rows)
@@ -78,7 +83,10 @@ void KERNEL(write_probs)(struct batch *batch, struct tile tile)
 {
     const hmmc_job *job = batch->request->job;
     if (!job->probs && !job->states) return;
-    struct rows rows = job->by_column ? KERNEL(probs_by_column)(batch, tile) : probs_by_state(batch);
+    struct rows rows =
+        job->by_column  ? KERNEL(probs_by_column)(batch, tile)
+        : job->by_owner ? probs_by_group(batch, tile, batch->model->owners, batch->model->n_owners)
+                        : probs_by_state(batch);
     if (job->probs) write_rows(batch, tile, rows);
     if (!job->states) return;
     WITH_LAYOUT(find_likeliest, SCALED, batch->mode.layout, 0, batch, tile, rows);

@@ -25,6 +25,10 @@ INLINE void find_peaks(const vec *scores, size_t n_steps, size_t n, struct scali
     for (size_t t = 0; t < n_steps; t++) {
         vec lowest = scores[t * n];
         for (size_t c = 1; c < n; c++) lowest = vmin(scores[t * n + c], lowest);
+        if (RARELY(vany(vequal(lowest, vsplat(-INFINITY))))) {
+            lowest = peaks[t];
+            for (size_t c = 0; c < n; c++) lowest = least_finite(scores[t * n + c], lowest);
+        }
         scaling->least = vmin(lowest - peaks[t], scaling->least);
     }
 }

@@ -14,8 +14,9 @@ INLINE vec predict_from(struct mode mode, struct stream *stream, const vec *beli
         move_wide(stream, belief);
         if (mode.fixed) copy_numbers(WIDE, shape, stream->predicted, predicted);
     } else {
+        vec level = varies(mode, stream) ? stream->table.level - SCALE : vsplat(-SCALE);
         for (size_t v = 0; v < shape.n_vectors; v++)
-            put(WIDE, shape, predicted, v, widen(predicted[v], vsplat(-SCALE)));
+            put(WIDE, shape, predicted, v, widen(predicted[v], level));
     }
     return total_of(with_number(mode, SCALED), shape, scaled).value * ldexp(1, -SCALE);
 }
@@ -44,7 +45,9 @@ INLINE hmmc_status step(struct mode mode, hmmc_filter *filter, const double *row
     const struct shape shape = shape_in(mode, stream->shape);
     vec score_registers[MAX_FIXED], *scores = mode.fixed ? score_registers : stream->spread;
     vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : stream->predicted;
-    if (RARELY(!score_states(stream, shape, row, scores))) return HMMC_BAD_OBSERVATION;
+    const double *observation = varies(mode, stream) ? row + filter->model->n_inputs : row;
+    if (RARELY(!score_states(stream, shape, observation, scores))) return HMMC_BAD_OBSERVATION;
+    if (varies(mode, stream) && KERNEL(drive)(filter, row)) return HMMC_BAD_INPUT;
 
     vec before = vsplat(1);
     num after;
@@ -109,15 +112,17 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
     const hmmc_model *model = stream->head.model;
     const struct shape shape = shape_in(mode, stream->shape);
     const size_t n = shape.n_states, size = 2 * n + RECORD_TAIL, dim = model->n_features;
-    const double *rows[LANES], *records[LANES];
+    const size_t n_inputs = mode.fixed ? 0 : model->n_inputs;
+    const double *inputs[LANES], *rows[LANES], *records[LANES];
     double *next[LANES];
     UNROLL_FOR (size_t l = 0; l < LANES; l++) {
         size_t k = first + smaller(l, count - 1);
-        rows[l] = bank->rows + k * dim;
+        inputs[l] = bank->rows + k * (n_inputs + dim);
+        rows[l] = inputs[l] + n_inputs;
         records[l] = bank->records + (bank->streams ? (size_t)bank->streams[k] : k) * size;
         next[l] = bank->next + k * size;
     }
-    if (dim == 1 && count == LANES)
+    if (n_inputs + dim == 1 && count == LANES)
         stream->observation[0] = vload(rows[0]);
     else
         interleave(rows, dim, 0, stream->observation);
@@ -131,8 +136,13 @@ INLINE hmmc_status step_lanes(struct mode mode, struct stream *stream, const str
                                              *tail = belief + 2 * n;
     const ptrdiff_t ahead = n <= MAX_FIXED ? (ptrdiff_t)(4 * LANES * size) : 0;
     interleave(records, size, bank->streams ? 0 : ahead, belief);
-    vec before = predict_from(mode, stream, belief, predicted);
     vmask fresh = vequal(tail[RECORD_STEPS], vzero());
+    if (varies(mode, stream)) {
+        interleave(inputs, n_inputs, 0, stream->table.inputs);
+        stream->table.ignored = vmask_bits(fresh);
+        if (!KERNEL(fill_table)(stream, SCALED)) return HMMC_BAD_INPUT;
+    }
+    vec before = predict_from(mode, stream, belief, predicted);
     if (RARELY(vany(fresh))) {
         before = vselect(fresh, vsplat(1), before);
         for (size_t i = 0; i < n; i++)
@@ -174,7 +184,7 @@ INLINE hmmc_status step_streams(struct mode mode, struct stream *stream, struct 
 hmmc_status KERNEL(step_bank)(hmmc_filter *filter, struct bank_step *bank)
 {
     struct stream *stream = stream_of(filter);
-    size_t n = stream->shape.n_states;
+    size_t n = stream->mode.fixed;
     unsigned float_mode = begin_flushing();
     hmmc_status status = n == 2   ? step_streams((struct mode){WIDE, STRETCHES, 2}, stream, bank)
                          : n == 3 ? step_streams((struct mode){WIDE, STRETCHES, 3}, stream, bank)

@@ -3,11 +3,12 @@
  *     posterior before = alpha * (A @ (posterior after / predicted))
  *
  * A link keeps one step's alpha and 1 / predicted: SCALED if its move was certified, else WIDE. It
- * is four padded planes of doubles, and then which kind it is. The posteriors are plain doubles,
- * since each step only shares them out, and so cannot magnify what underflow loses. */
+ * is four padded planes of doubles, the inputs of its move, and then which kind it is. The
+ * posteriors are plain doubles, since each step only shares them out, and so cannot magnify what
+ * underflow loses. */
 #include "stream.h"
 
-enum { ALPHA = 0, INVERSE = 2, KIND = 4 };
+enum { ALPHA = 0, INVERSE = 2, INPUTS = 4 };
 
 INLINE size_t link_plane(struct shape shape) { return round_up(shape.n_states, PANEL); }
 
@@ -31,15 +32,19 @@ INLINE void write_link(enum number number, struct shape shape, const vec *alpha,
                 vstore(link + (k * INVERSE + 1) * plane + v * LANES, parts[k].exponent);
         }
     }
-    link[KIND * plane] = number;
 }
 
 /* The link from the next row back to the belief's. */
 void KERNEL(link)(hmmc_filter *filter, double *link)
 {
     struct stream *stream = stream_of(filter);
-    if (move_scaled((struct mode){WIDE, STATES, 0}, stream, stream->belief, stream->scaled,
-                    stream->predicted)) {
+    size_t n_inputs = filter->model->n_inputs;
+    double *inputs = link + INPUTS * link_plane(stream->shape);
+    bool is_scaled = move_scaled((struct mode){WIDE, STATES, 0}, stream, stream->belief,
+                                 stream->scaled, stream->predicted);
+    for (size_t d = 0; d < n_inputs; d++) inputs[d] = filter->inputs[d];
+    inputs[n_inputs] = is_scaled ? SCALED : WIDE;
+    if (is_scaled) {
         write_link(SCALED, stream->shape, stream->scaled, stream->predicted, link);
     } else {
         move_wide(stream, stream->belief);
@@ -57,8 +62,14 @@ INLINE void step_back(struct mode mode, struct stream *stream, struct shape shap
         put(number, shape, ratio, v,
             times(number, from_double(number, posterior[v]),
                   read_link(number, shape, link, INVERSE, v)));
-    advance(mode, stream->advance[number], &stream->head.model->transitions.outgoing,
-            &stream->shape, ratio, beta, NULL);
+    if (varies(mode, stream)) {
+        KERNEL(fill_table_from)(stream, link + INPUTS * link_plane(shape), number);
+        struct move move = KERNEL(next_move)(stream, number);
+        move.model->source->form->backward(&move, ratio, beta);
+    } else {
+        advance(mode, stream->advance[number], &stream->head.model->transitions.outgoing,
+                &stream->shape, ratio, beta, NULL);
+    }
     for (size_t v = 0; v < shape.n_vectors; v++)
         posterior[v] = to_double(number, times(number, read_link(number, shape, link, ALPHA, v),
                                                get(number, shape, beta, v)));
@@ -68,7 +79,7 @@ INLINE void walk_back(struct mode mode, struct stream *stream, const double *lin
                       size_t newest, size_t count, bool keeps_all, double *probs)
 {
     const struct shape shape = shape_in(mode, stream->shape);
-    const size_t size = KIND * link_plane(shape) + 1;
+    const size_t size = hmmc_link_size(stream->head.model);
     vec registers[MAX_FIXED], *posterior = mode.fixed ? registers : stream->spread;
     if (mode.fixed) copy_numbers(SCALED, shape, stream->spread, posterior);
     for (; count; count--, newest = (newest ? newest : n_links) - 1) {

@@ -8,7 +8,19 @@
 #include "kernels/transitions/advance.h"
 #include "kernels/families/family.h"
 #include "kernels/recursions/observe.h"
+#include "kernels/transitions/form.h"
 #include "online.h"
+
+/* The next move's table of weights, if the transitions vary. */
+struct table {
+    vec *inputs, *by_lane, *scratch;
+    double *weights; /* as the form reads them */
+    double *ways;    /* room for the ways into one state */
+    vec level;
+    struct bounds bounds;
+    unsigned ignored; /* the lanes with no move */
+    bool are_logs;
+};
 
 struct stream {
     hmmc_filter head;
@@ -17,6 +29,8 @@ struct stream {
     advance_fn *advance[3]; /* by kind of number */
     double least_level;     /* from a state at this level or above, no move falls below FLOOR */
     bool may_scale;
+    bool finds_paths; /* the belief holds MAX_PLUS numbers */
+    struct table table;
 
     /* Numbers over states. All but the belief are scratch. */
     vec *belief, *scaled, *predicted, *alpha;
@@ -29,6 +43,12 @@ struct stream {
     /* Kept ready: put together anew and then copied whole, it would wait for the step before. */
     struct observed observed;
 };
+
+/* table.c. `fill_table` reads table.inputs, and returns false if they are bad. */
+bool KERNEL(fill_table)(struct stream *, enum number);
+bool KERNEL(fill_table_from)(struct stream *, const double *inputs, enum number);
+hmmc_status KERNEL(drive)(hmmc_filter *, const double *inputs);
+struct move KERNEL(next_move)(struct stream *, enum number);
 
 /* filter.c */
 void KERNEL(choose_step)(struct stream *);
@@ -54,6 +74,26 @@ INLINE struct stream *stream_of(hmmc_filter *filter) { return (struct stream *)f
 INLINE struct mode with_number(struct mode mode, enum number number)
 {
     return (struct mode){number, mode.layout, mode.fixed};
+}
+
+INLINE bool varies(struct mode mode, const struct stream *stream)
+{
+    return !mode.fixed && stream->head.model->source;
+}
+
+/* to = from @ the next move's matrix. */
+INLINE void move_forward(struct mode mode, struct stream *stream, const vec *from, vec *to)
+{
+    const hmmc_model *model = stream->head.model;
+    const struct transitions *all = &model->transitions;
+    if (varies(mode, stream)) {
+        struct move move = KERNEL(next_move)(stream, mode.number);
+        model->source->form->forward(&move, from, to);
+        return;
+    }
+    advance(mode, stream->advance[mode.number],
+            mode.number == MAX_PLUS ? &all->log_incoming : &all->incoming, &stream->shape, from, to,
+            NULL);
 }
 
 /* Scores stream->observation by column. */
@@ -101,12 +141,12 @@ INLINE bool score_states(struct stream *stream, struct shape shape, const double
 }
 
 /* Whether every state is either impossible or so high that nothing it leads to is below FLOOR. */
-INLINE bool is_level(const struct stream *stream, struct shape shape, const vec *belief)
+INLINE bool is_level(vec least_level, struct shape shape, const vec *belief)
 {
     vmask low = vmask_of(0);
     for (size_t v = 0; v < shape.n_vectors; v++) {
         vec level = belief[shape.plane + v];
-        low |= vless(level, vsplat(stream->least_level)) & vless(vsplat(-INFINITY), level);
+        low |= vless(level, least_level) & vless(vsplat(-INFINITY), level);
     }
     return !vany(low);
 }
@@ -118,19 +158,23 @@ INLINE bool move_scaled(struct mode mode, struct stream *stream, const vec *beli
     const struct shape shape = shape_in(mode, stream->shape);
     for (size_t v = 0; v < shape.n_vectors; v++)
         scaled[v] = vscale(belief[v], belief[shape.plane + v] + SCALE);
-    advance(with_number(mode, SCALED), stream->advance[SCALED],
-            &stream->head.model->transitions.incoming, &stream->shape, scaled, predicted, NULL);
+    move_forward(with_number(mode, SCALED), stream, scaled, predicted);
     vec least = least_predicted(mode, shape, predicted, vbits(vzero()), padding_of(shape),
                                 vsplat(INFINITY));
     if (RARELY(!stream->may_scale)) return false;
-    return !RARELY(vany(vless(least, vsplat(FLOOR)))) || is_level(stream, shape, belief);
+    vec least_level = vsplat(stream->least_level);
+    if (varies(mode, stream)) {
+        vec growth = stream->table.bounds.growth * stream->head.model->transitions.most_growth;
+        if (vany(vless(vsplat(MOST_SCALED_GROWTH), growth))) return false;
+        least_level -= stream->table.bounds.least_log * LOG2_E;
+    }
+    return !RARELY(vany(vless(least, vsplat(FLOOR)))) || is_level(least_level, shape, belief);
 }
 
 /* Leaves the move of `belief` in stream->predicted. */
 INLINE void move_wide(struct stream *stream, const vec *belief)
 {
-    stream->advance[WIDE](&stream->head.model->transitions.incoming, &stream->shape, belief,
-                          stream->predicted, NULL);
+    move_forward((struct mode){WIDE, stream->mode.layout, 0}, stream, belief, stream->predicted);
 }
 
 /* WIDE numbers as probabilities. False if they are all 0 in some lane. */

@@ -14,14 +14,13 @@ void KERNEL(open_paths)(hmmc_filter *filter)
     struct stream *stream = stream_of(filter);
     for (size_t v = 0; v < stream->shape.n_vectors; v++)
         stream->belief[v] = on_grid(vload(filter->model->log_start + v * LANES));
-    filter->is_prediction = true;
+    filter->is_prediction = stream->finds_paths = true;
 }
 
 static const vec *predicted_scores(struct stream *stream)
 {
     if (stream->head.is_prediction) return stream->belief;
-    stream->advance[MAX_PLUS](&stream->head.model->transitions.log_incoming, &stream->shape,
-                              stream->belief, stream->predicted, NULL);
+    move_forward(max_plus, stream, stream->belief, stream->predicted);
     return stream->predicted;
 }
 
@@ -49,6 +48,21 @@ INLINE void find_parents(enum structure structure, const struct stream *stream, 
     }
 }
 
+static void find_varying_parents(struct stream *stream, int32_t *parents)
+{
+    const struct move move = KERNEL(next_move)(stream, MAX_PLUS);
+    const struct form *form = move.model->source->form;
+    if (form->find_predecessors) {
+        form->find_predecessors(&move, stream->belief, parents);
+        return;
+    }
+    for (size_t j = 0; j < stream->shape.n_states; j++) {
+        struct ways ways = form->ways_into(&move, 0, j, stream->table.ways);
+        size_t way = best_way(ways, (const double *)stream->belief, 1);
+        parents[j] = ways.count ? (int32_t)source_of(ways, way) : 0;
+    }
+}
+
 bool KERNEL(extend_paths)(hmmc_filter *filter, const double *scores, int32_t *parents)
 {
     struct stream *stream = stream_of(filter);
@@ -56,7 +70,10 @@ bool KERNEL(extend_paths)(hmmc_filter *filter, const double *scores, int32_t *pa
     vec shift, top = observe_near_zero(max_plus, shape, predicted_scores(stream),
                                        (const vec *)scores, stream->alpha, &shift);
     if (vany(vequal(top, vsplat(-INFINITY)))) return false;
-    if (!filter->is_prediction) switch (filter->model->transitions.structure) {
+    if (!filter->is_prediction && filter->model->source)
+        find_varying_parents(stream, parents);
+    else if (!filter->is_prediction)
+        switch (filter->model->transitions.structure) {
         case DENSE: find_parents(DENSE, stream, parents); break;
         case BANDED: find_parents(BANDED, stream, parents); break;
         case SCATTERED: find_parents(SCATTERED, stream, parents);

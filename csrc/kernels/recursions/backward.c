@@ -45,7 +45,8 @@ INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile ti
     vec ratio_registers[2 * MAX_FIXED], *ratio = mode.fixed ? ratio_registers : batch->ratio;
     vec beta_registers[2 * MAX_FIXED], *beta = mode.fixed ? beta_registers : batch->beta;
     vec *posteriors = batch->probs,
-        *ratios = batch->request->counts && tile.core ? batch->ratios : NULL;
+        *ratios =
+            (batch->request->counts || batch->counts_pairs) && tile.core ? batch->ratios : NULL;
     const double *results[LANES];
     const bool is_large = batch->is_large;
     const bool has_results = find_results(mode.layout, batch, tile, results);
@@ -69,8 +70,10 @@ INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile ti
             soon.count = is_large ? soon.count : 0;
             if (has_results) soon.rows[soon.count++] = result.rows[0];
         }
-        advance(mode, batch->advance, &moves, &batch->shape, ratio, beta,
-                mode.fixed ? NULL : &soon);
+        if (!mode.fixed && batch->model->source)
+            batch->model->source->form->backward(move_at(batch, t), ratio, beta);
+        else
+            advance(mode, batch->advance, &moves, &batch->shape, ratio, beta, &soon);
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
         /* The counts need each ratio, so it is made where they will look for it. */
         if (!mode.fixed && ratios) ratio = t ? ratios + (t - 1) * row : batch->ratio;

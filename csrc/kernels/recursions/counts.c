@@ -179,8 +179,9 @@ void KERNEL(count_tile)(struct batch *batch, struct tile tile)
     vec weight = vselect(vmask_of(tile.core), batch->weight, vzero());
     struct product product = {batch->alphas + tile.slot * batch->row, batch->ratios, batch->row,
                               tile.n_steps, weight};
-    forms[mode.number][mode.layout][structure_in(mode.layout, batch->model->transitions.structure)](
-        batch, &product);
+    if (!batch->model->source)
+        forms[mode.number][mode.layout]
+             [structure_in(mode.layout, batch->model->transitions.structure)](batch, &product);
 
     add_posteriors(batch, tile.n_steps, weight, counts->occupancy);
     if (tile.first == 0)

@@ -6,7 +6,8 @@
  * SCALED numbers are certified as they go. Underflow makes an absolute error far below FLOOR, so
  * it is harmless as long as every predicted number stays above FLOOR. A predicted 0 is accepted
  * only if the emissions and weights are too large for anything to have underflowed. In a chain
- * that mixes, the largest predicted number now and then vouches for all the others. */
+ * that mixes, the largest predicted number now and then vouches for all the others. If the
+ * transitions vary, their source gives the bounds on the weights for each tile. */
 #include "kernels/batch/batch.h"
 #include "kernels/batch/fetching.h"
 
@@ -23,89 +24,164 @@ INLINE vec rescale(struct shape shape, vec top, vec *predicted, vec *exponent)
     return factor;
 }
 
-/* The least of `smallest` and the predicted levels of the states that are now near the top. */
+/* The least of `smallest` and minus the size of the predicted levels of the states that are now
+ * near the top. */
 INLINE vec least_origin(struct shape shape, const vec *predicted, const vec *alpha, vec smallest)
 {
-    for (size_t v = shape.plane; v < shape.plane + shape.n_vectors; v++)
-        smallest = vmin(vselect(vless(vsplat(BLURRED_LEVEL / 2), alpha[v]), predicted[v], vzero()),
-                        smallest);
+    for (size_t v = shape.plane; v < shape.plane + shape.n_vectors; v++) {
+        vmask matters = vless(vsplat(BLURRED_LEVEL / 2), alpha[v]);
+        smallest = vmin(vselect(matters, -vabs(predicted[v]), vzero()), smallest);
+    }
     return smallest;
 }
 
-/* Returns the smallest predicted number for SCALED, and the least origin for WIDE. */
-INLINE vec forward_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
+/* What stays the same through a tile's steps. */
+struct pass {
+    struct batch *batch;
+    struct tile tile;
+    struct moves moves;
+    vec *alphas, *shifts, *predictions; /* where the first step's are kept */
+    size_t stride, slot;
+};
+
+INLINE struct pass pass_over(struct mode mode, struct batch *batch, struct tile tile)
 {
-    const struct transitions *transitions = &batch->model->transitions;
-    const struct moves moves =
-        mode.number == MAX_PLUS ? transitions->log_incoming : transitions->incoming;
+    const struct transitions *all = &batch->model->transitions;
+    size_t stride = batch->keeps_alphas && !batch->backpointer_bits ? batch->row : 0;
+    vec *alphas = batch->alphas + tile.slot * stride;
+    batch->alpha = alphas + (tile.n_steps - 1) * stride;
+    return (struct pass){batch,
+                         tile,
+                         mode.number == MAX_PLUS ? all->log_incoming : all->incoming,
+                         alphas,
+                         batch->shifts + tile.slot,
+                         batch->predictions,
+                         stride,
+                         emission_slot(batch, tile)};
+}
+
+/* A small model works in `registers`, and any other where the step's forward vector is kept. */
+INLINE vec *room_for_alpha(struct mode mode, const struct pass *pass, size_t t, vec *registers)
+{
+    return mode.fixed ? registers : pass->alphas + t * pass->stride;
+}
+
+/* predicted = alpha @ the matrix of the move out of step t, for a model that is not small. */
+INLINE void move_any(struct mode mode, const struct pass *pass, size_t t, vec *alpha,
+                     vec *predicted)
+{
+    struct batch *batch = pass->batch;
+    struct soon soon = later_rows(mode, batch, pass->tile.slot + t);
+    clear_guards(mode.number, batch->shape, alpha);
+    if (batch->model->source)
+        batch->model->source->form->forward(move_at(batch, t), alpha, predicted);
+    else if (mode.number == MAX_PLUS && batch->backpointer_bits)
+        KERNEL(advance_with_bits)(batch, pass->tile, t, alpha, predicted);
+    else
+        batch->advance(&pass->moves, &batch->shape, alpha, predicted,
+                       pass->stride && batch->is_large ? &soon : NULL);
+}
+
+/* Returns a lower bound on the predicted numbers. Where `zero_passes` is 1, it skips zeros. */
+INLINE vec scaled_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
+{
+    const struct pass pass = pass_over(mode, batch, tile);
     const struct shape shape = shape_in(mode, batch->shape);
-    const bool keeps_bits = mode.number == MAX_PLUS && !mode.fixed && batch->backpointer_bits;
-    const size_t stride = batch->keeps_alphas && !keeps_bits ? batch->row : 0;
-    vec registers[2 * MAX_FIXED], *predicted = mode.fixed ? registers : batch->predicted;
-    vec alpha_registers[2 * MAX_FIXED], *stored = batch->alphas + tile.slot * stride - stride;
-    vec *shifts = batch->shifts + tile.slot, *predictions = batch->predictions;
-    const size_t slot = emission_slot(batch, tile);
-    vec exponent = batch->exponent, smallest = vsplat(INFINITY);
-    vec padding = padding_of(shape), vouched = smallest, died_at = batch->died_at;
-    const bool fetches = !mode.fixed && stride && batch->is_large;
-    const bool mixes = transitions->least_share > 0;
-    if (mode.fixed) copy_numbers(mode.number, shape, batch->predicted, predicted);
+    const double least_share = batch->model->transitions.least_share;
+    vec registers[2][MAX_FIXED], *predicted = mode.fixed ? registers[0] : batch->predicted;
+    vec exponent = batch->exponent, least = vsplat(INFINITY), least_top = least;
+    const vec padding = padding_of(shape);
+    if (mode.fixed) copy_numbers(SCALED, shape, batch->predicted, predicted);
 
     for (size_t t = 0; t < tile.n_steps; t++) {
-        const double *emissions = state_emissions(mode, batch, slot + t);
-        size_t step = tile.first + t;
-        stored += stride;
-        vec *alpha = mode.fixed ? alpha_registers : stored;
-        if (mode.number != MAX_PLUS && RARELY(predictions))
-            copy_numbers(mode.number, shape, predicted, predictions + t * batch->row);
-        if (mode.number == SCALED) {
-            if (step % RESCALE_EVERY == 0) {
-                vec top = largest_of(mode.layout, predicted, shape.n_vectors);
-                vouched = vmin(top, vouched);
-                shifts[t] = rescale(shape, top, predicted, &exponent);
-            }
-            observe(mode, shape, predicted, emissions, NULL, alpha);
-        } else {
-            vec shift, top = observe_near_zero(mode, shape, predicted, emissions, alpha, &shift);
-            vmask dead = vequal(top, vsplat(-INFINITY));
-            if (RARELY(vany(dead)))
-                died_at = vselect(dead, vmin(died_at, vsplat((double)step)), died_at);
-            if (mode.number == WIDE) exponent += shift;
-            if (mode.number == WIDE) smallest = least_origin(shape, predicted, alpha, smallest);
-            if (mode.number == WIDE) shifts[t] = shift;
-            if (mode.number == MAX_PLUS && mode.layout == STATES) shifts[t] = top;
+        vec *alpha = room_for_alpha(mode, &pass, t, registers[1]);
+        if (RARELY(pass.predictions))
+            copy_numbers(SCALED, shape, predicted, pass.predictions + t * batch->row);
+        if ((tile.first + t) % RESCALE_EVERY == 0) {
+            vec top = largest_of(mode.layout, predicted, shape.n_vectors);
+            least_top = vmin(top, least_top);
+            pass.shifts[t] = rescale(shape, top, predicted, &exponent);
         }
-        if (mode.fixed) copy_numbers(mode.number, shape, alpha, stored);
-        clear_guards(mode.number, shape, alpha);
-        struct soon soon = later_rows(mode, batch, tile.slot + t);
-        if (keeps_bits)
-            KERNEL(advance_with_bits)(batch, tile, t, alpha, predicted);
-        else
-            advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted,
-                    fetches ? &soon : NULL);
-        if (mode.number == SCALED && !mixes)
-            smallest = least_predicted(mode, shape, predicted, zero_passes, padding, smallest);
+        const double *emissions = state_emissions(mode, batch, pass.slot + t);
+        for (size_t v = 0; v < shape.n_vectors; v++)
+            alpha[v] = predicted[v] * vload(emissions + v * LANES);
+        if (mode.fixed) {
+            copy_numbers(SCALED, shape, alpha, pass.alphas + t * pass.stride);
+            advance_small(mode, &pass.moves, alpha, predicted);
+        } else {
+            move_any(mode, &pass, t, alpha, predicted);
+        }
+        if (least_share == 0)
+            least = least_predicted(mode, shape, predicted, zero_passes, padding, least);
     }
-    if (mode.number == SCALED && mixes)
-        smallest = vmin(largest_of(mode.layout, predicted, shape.n_vectors), vouched) *
-                   transitions->least_share;
-    batch->died_at = died_at;
-    if (mode.fixed) copy_numbers(mode.number, shape, predicted, batch->predicted);
+
+    if (mode.fixed) copy_numbers(SCALED, shape, predicted, batch->predicted);
     batch->exponent = exponent;
-    batch->alpha = stored;
-    return smallest;
+    if (least_share == 0) return least;
+    return vmin(largest_of(mode.layout, predicted, shape.n_vectors), least_top) * least_share;
+}
+
+/* The same in WIDE or MAX_PLUS numbers, which need no certificate. */
+INLINE void unbounded_steps(struct mode mode, struct batch *batch, struct tile tile)
+{
+    const enum number number = mode.number;
+    const struct pass pass = pass_over(mode, batch, tile);
+    const struct shape shape = shape_in(mode, batch->shape);
+    vec registers[2][2 * MAX_FIXED], *predicted = mode.fixed ? registers[0] : batch->predicted;
+    vec origin = vzero();
+    if (mode.fixed) copy_numbers(number, shape, batch->predicted, predicted);
+
+    for (size_t t = 0; t < tile.n_steps; t++) {
+        vec shift, *alpha = room_for_alpha(mode, &pass, t, registers[1]);
+        if (number == WIDE && RARELY(pass.predictions))
+            copy_numbers(WIDE, shape, predicted, pass.predictions + t * batch->row);
+        const double *emissions = state_emissions(mode, batch, pass.slot + t);
+        vec top = observe_near_zero(mode, shape, predicted, emissions, alpha, &shift);
+        vmask dead = vequal(top, vsplat(-INFINITY));
+        if (RARELY(vany(dead)))
+            batch->died_at = vmin(vselect(dead, vsplat((double)(tile.first + t)), batch->died_at),
+                                  batch->died_at);
+        if (number == WIDE) {
+            batch->exponent += pass.shifts[t] = shift;
+            origin = least_origin(shape, predicted, alpha, origin);
+        } else if (mode.layout == STATES) {
+            pass.shifts[t] = top;
+        }
+        if (!mode.fixed) {
+            move_any(mode, &pass, t, alpha, predicted);
+            continue;
+        }
+        copy_numbers(number, shape, alpha, pass.alphas + t * pass.stride);
+        advance(mode, NULL, &pass.moves, &shape, alpha, predicted, NULL);
+    }
+
+    if (mode.fixed) copy_numbers(number, shape, predicted, batch->predicted);
+    batch->blurred |= vmask_bits(vless(origin, vsplat(BLURRED_LEVEL))) & tile.core;
+}
+
+/* Adds the tile's tables to the scale and to the bound on the factors of a step. False if they
+ * could make the numbers outgrow their range. */
+static bool admit_tables(struct batch *batch, struct tile tile, vec *least)
+{
+    const struct tables *tables = &batch->tables;
+    batch->exponent += batch->move_level + (tables->level - tables->last_level);
+    batch->move_level = tables->last_level;
+    *least += tables->bounds.least_log;
+    vec growth = tables->bounds.growth * batch->model->transitions.most_growth;
+    return !(vmask_bits(vless(vsplat(MOST_SCALED_GROWTH), growth)) & tile.active);
 }
 
 static enum verdict forward_scaled(struct batch *batch, struct tile tile)
 {
     vec log_divisor, least;
     if (!KERNEL(emit_scaled)(batch, tile, &log_divisor, &least)) return BAD_OBSERVATION;
+    if (batch->model->source && !admit_tables(batch, tile, &least)) return UNCERTIFIED;
     add_to_sum(&batch->log_scale, log_divisor);
     vmask may_underflow =
         vless(least, vsplat(SAFE_LOG_FACTOR - batch->model->transitions.least_log_weight));
     if (tile.first == 0) may_underflow |= batch->fragile;
     ivec zero_passes = vbits(vselect(may_underflow, vzero(), vfrom_bits(vbits(vzero()) + 1)));
-    vec smallest = WITH_SIZE(forward_steps, SCALED, batch->mode, batch, tile, zero_passes);
+    vec smallest = WITH_SIZE(scaled_steps, SCALED, batch->mode, batch, tile, zero_passes);
     return vmask_bits(vless(smallest, vsplat(FLOOR))) & tile.active ? UNCERTIFIED : GOOD;
 }
 
@@ -115,10 +191,9 @@ enum verdict KERNEL(forward_tile)(struct batch *batch, struct tile tile)
     if (!KERNEL(emit_logs)(batch, tile)) return BAD_OBSERVATION;
     if (batch->is_packed) return KERNEL(forward_packed)(batch, tile) ? GOOD : UNCERTIFIED;
     if (batch->mode.number == WIDE) {
-        vec origin = WITH_WIDE(forward_steps, batch->mode, batch, tile, vbits(vzero()));
-        batch->blurred |= vmask_bits(vless(origin, vsplat(BLURRED_LEVEL))) & tile.core;
+        WITH_WIDE(unbounded_steps, batch->mode, batch, tile);
     } else {
-        WITH_SIZE(forward_steps, MAX_PLUS, batch->mode, batch, tile, vbits(vzero()));
+        WITH_SIZE(unbounded_steps, MAX_PLUS, batch->mode, batch, tile);
         KERNEL(note_last_states)(batch, tile.first + tile.n_steps);
     }
     return GOOD;

@@ -89,23 +89,29 @@ INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *a
     return state;
 }
 
-/* Running sums of alpha * weight over the states in `listed`, or else all. NULL weights are ones.
- */
+/* The weight of one way, or 1 if there are no weights, as a WIDE number. */
+INLINE num wide_weight(struct ways ways, size_t way)
+{
+    vec weight = vsplat(ways.weights ? ways.weights[way] : 1);
+    return ways.are_logs ? wide_exp(weight) : from_double(WIDE, weight);
+}
+
+/* Running sums of alpha * weight over some ways. */
 INLINE void add_up(struct mode mode, const struct batch *batch, const vec *alpha, size_t lane,
-                   const int32_t *listed, const double *weights, size_t count, double *sums)
+                   struct ways ways, double *sums)
 {
     const double *values = (const double *)alpha, *exponents = values + batch->shape.plane * LANES;
     vec top = vsplat(-DBL_MAX);
     double total = 0;
-    for (size_t k = 0; mode.number == WIDE && k < count; k++) {
-        size_t place = place_of(mode.layout, listed ? (size_t)listed[k] : k, lane);
-        top = vmax(exponents[place] + vexponent(vsplat(weights ? weights[k] : 1)), top);
+    for (size_t k = 0; mode.number == WIDE && k < ways.count; k++) {
+        size_t place = place_of(mode.layout, source_of(ways, k), lane);
+        top = vmax(exponents[place] + wide_weight(ways, k).exponent, top);
     }
-    for (size_t k = 0; k < count; k++) {
-        size_t place = place_of(mode.layout, listed ? (size_t)listed[k] : k, lane);
-        double weight = weights ? weights[k] : 1;
+    for (size_t k = 0; k < ways.count; k++) {
+        size_t place = place_of(mode.layout, source_of(ways, k), lane);
+        double weight = ways.weights ? ways.weights[k] : 1;
         if (mode.number == WIDE) {
-            num wide = from_double(WIDE, vsplat(weight));
+            num wide = wide_weight(ways, k);
             weight = vlane(vscale(wide.value, wide.exponent + exponents[place] - top), 0);
         }
         sums[k] = total += values[place] * weight;
@@ -122,27 +128,37 @@ INLINE size_t search(const double *sums, size_t count, double chance)
     return low;
 }
 
-/* The same for a sparse chain, a walker at a time. Draws of one stretch share its last step's sums.
+INLINE struct ways ways_into(struct batch *batch, size_t t, size_t lane, size_t state)
+{
+    const struct moves *in = &batch->model->transitions.incoming;
+    if (batch->model->source) return varying_ways(batch, t, lane, state);
+    size_t first = in->first[state];
+    return (struct ways){in->neighbours + first, in->weights + first, in->first[state + 1] - first,
+                         false};
+}
+
+/* Step t of any other chain, a walker at a time. Draws of one stretch share its last step's sums.
  */
-INLINE ivec draw_sparse(struct mode mode, const struct batch *batch, const vec *alpha,
-                        struct walkers walkers, vec chance, unsigned joining)
+INLINE ivec draw_by_ways(struct mode mode, struct batch *batch, const vec *alpha, size_t t,
+                         struct walkers walkers, vec chance, unsigned joining)
 {
     const hmmc_model *model = batch->model;
-    const struct moves *in = &model->transitions.incoming;
     double *sums = (double *)batch->scratch, *last_sums = sums + model->n_states;
     uint64_t states[LANES];
     memcpy(states, &walkers.state, sizeof states);
     for (size_t l = 0; l < walkers.count; l++) {
-        size_t first = in->first[states[l]], count = in->first[states[l] + 1] - first;
         if (RARELY(joining >> l & 1)) {
             const double *end = batch->closes >> l & 1 ? model->end : NULL;
             if (mode.layout == STRETCHES || walkers.first_draw + l == 0)
-                add_up(mode, batch, alpha, l, NULL, end, model->n_states, last_sums);
+                add_up(mode, batch, alpha, l, (struct ways){NULL, end, model->n_states, false},
+                       last_sums);
             states[l] = search(last_sums, model->n_states, vlane(chance, l));
-        } else if (count) {
-            add_up(mode, batch, alpha, l, in->neighbours + first, in->weights + first, count, sums);
-            states[l] = (uint64_t)in->neighbours[first + search(sums, count, vlane(chance, l))];
+            continue;
         }
+        struct ways ways = ways_into(batch, t, l, (size_t)states[l]);
+        if (!ways.count) continue;
+        add_up(mode, batch, alpha, l, ways, sums);
+        states[l] = source_of(ways, search(sums, ways.count, vlane(chance, l)));
     }
     memcpy(&walkers.state, states, sizeof states);
     return walkers.state;
@@ -186,7 +202,7 @@ INLINE struct walkers resume(enum layout layout, const struct batch *batch, stru
 INLINE void sample_steps(struct mode mode, struct batch *batch, struct tile tile)
 {
     const hmmc_job *job = batch->request->job;
-    const bool dense = batch->model->transitions.structure == DENSE;
+    const bool dense = batch->model->transitions.structure == DENSE && !batch->model->source;
     const unsigned ending = lanes_at(batch->end, tile.first + tile.n_steps);
     uint64_t path[RUN_STEPS * LANES];
     for (size_t draw = 0; draw < job->n_paths; draw += mode.layout == STATES ? LANES : 1) {
@@ -199,7 +215,7 @@ INLINE void sample_steps(struct mode mode, struct batch *batch, struct tile tile
                 vec chance = uniform(walkers.counter, t);
                 walkers.state = dense
                                     ? draw_dense(mode, batch, alpha, walkers.state, chance, joining)
-                                    : draw_sparse(mode, batch, alpha, walkers, chance, joining);
+                                    : draw_by_ways(mode, batch, alpha, t, walkers, chance, joining);
                 memcpy(path + (t - first) * LANES, &walkers.state, sizeof(ivec));
             }
             for (size_t l = 0; l < walkers.count; l++)
@@ -223,5 +239,6 @@ void KERNEL(sample_tile)(struct batch *batch, struct tile tile)
 size_t KERNEL(sampling_bytes)(const hmmc_model *model)
 {
     return round_up(model->n_states, PANEL) *
-           (model->transitions.structure == DENSE ? sizeof(vec) : 2 * sizeof(double));
+           (model->transitions.structure == DENSE && !model->source ? sizeof(vec)
+                                                                    : 2 * sizeof(double));
 }

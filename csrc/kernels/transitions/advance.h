@@ -107,21 +107,10 @@ typedef void advance_fn(const struct moves *, const struct shape *, const vec *f
 
 advance_fn *KERNEL(choose_advance)(enum structure, enum number, enum layout);
 
-/* `general` is what choose_advance gave; a fixed size is done in line instead. `soon` may be NULL,
- * and is for the general form only. */
-INLINE void advance(struct mode mode, advance_fn *general, const struct moves *moves,
-                    const struct shape *shape, const vec *from, vec *to, const struct soon *soon)
+/* A fixed size, in SCALED or MAX_PLUS numbers. */
+INLINE void advance_small(struct mode mode, const struct moves *moves, const vec *from, vec *to)
 {
-    if (!mode.fixed) {
-        general(moves, shape, from, to, soon);
-        return;
-    }
-    struct shape fixed = shape_in(mode, *shape);
-    if (mode.number == WIDE) {
-        UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++)
-            put(WIDE, fixed, to, v, gather_terms(mode, DENSE, moves, fixed, from, v));
-        return;
-    }
+    const struct shape fixed = shape_in(mode, (struct shape){0});
     /* With few vectors the chain of latency is what bounds a step, and two sums halve it. */
     const size_t ways = mode.fixed > 3 && fixed.n_vectors <= 4 ? 2 : 1;
     /* A plain addition is the quickest to finish; add_term gets more done. */
@@ -139,6 +128,24 @@ INLINE void advance(struct mode mode, advance_fn *general, const struct moves *m
         }
     UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++)
         to[v] = ways == 2 ? add_sums(mode.number, sums[0][v], sums[1][v]) : sums[0][v];
+}
+
+/* `general` is what choose_advance gave; a fixed size is done in line instead. `soon` may be NULL,
+ * and is for the general form only. */
+INLINE void advance(struct mode mode, advance_fn *general, const struct moves *moves,
+                    const struct shape *shape, const vec *from, vec *to, const struct soon *soon)
+{
+    if (!mode.fixed) {
+        general(moves, shape, from, to, soon);
+        return;
+    }
+    struct shape fixed = shape_in(mode, *shape);
+    if (mode.number == WIDE) {
+        UNROLL_FOR (size_t v = 0; v < fixed.n_vectors; v++)
+            put(WIDE, fixed, to, v, gather_terms(mode, DENSE, moves, fixed, from, v));
+        return;
+    }
+    advance_small(mode, moves, from, to);
 }
 
 /* STRETCHES reads the lists of moves, which are the same for BANDED and SCATTERED. */

@@ -108,7 +108,7 @@ static hmmc_status find_peaks(struct aligner *a)
     }
     if (a->job->has_blank) unused[a->blank] = 0;
     for (size_t t = 0; t < a->n_frames; t++) {
-        const double *row = read_rows(a->data, t, 1, unused + padded);
+        const double *row = KERNEL(read_rows)(a->data, t, 1, unused + padded);
         vec top = vsplat(-INFINITY);
         vmask good = vmask_of(ALL_LANES);
         for (size_t c = 0; c < n; c += LANES) {

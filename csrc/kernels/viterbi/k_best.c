@@ -16,14 +16,7 @@ struct path {
     bool forks_lower; /* to a lower state than its parent's */
 };
 
-/* The ways into one state, or into the end: the states in `listed`, or else all. */
-struct ways {
-    const int32_t *listed;
-    const double *moves;
-    size_t count;
-};
-
-/* The best of them, and the next one's loss. Paths through one state share it. */
+/* The best of the ways into a state, and the next one's loss. Paths through one state share it. */
 struct survey {
     size_t step;
     uint32_t way;
@@ -109,25 +102,16 @@ static struct path *admit(struct ranking ranking, size_t k, const struct path *f
     return &paths[p];
 }
 
-INLINE struct ways ways_into(const hmmc_model *model, size_t state)
+INLINE struct ways ways_into(struct batch *batch, size_t t, size_t state)
 {
-    const struct transitions *all = &model->transitions;
-    size_t n = model->n_states;
+    const struct transitions *all = &batch->model->transitions;
+    size_t n = batch->model->n_states;
+    if (batch->model->source) return varying_ways(batch, t, 0, state);
     if (all->structure == DENSE)
-        return (struct ways){NULL, all->log_into + state * round_up(n, PANEL), n};
+        return (struct ways){NULL, all->log_into + state * round_up(n, PANEL), n, true};
     size_t first = all->incoming.first[state];
     return (struct ways){all->incoming.neighbours + first, all->log_into + first,
-                         all->incoming.first[state + 1] - first};
-}
-
-INLINE uint32_t source_of(struct ways ways, size_t way)
-{
-    return ways.listed ? (uint32_t)ways.listed[way] : (uint32_t)way;
-}
-
-INLINE double score_of(struct ways ways, size_t way, const double *alpha)
-{
-    return alpha[source_of(ways, way)] + ((ways.moves[way] - GRID_MAGIC) + GRID_MAGIC);
+                         all->incoming.first[state + 1] - first, true};
 }
 
 static struct survey survey_of(struct ways ways, const double *alpha, size_t step)
@@ -135,7 +119,7 @@ static struct survey survey_of(struct ways ways, const double *alpha, size_t ste
     double top = -INFINITY, second = -INFINITY;
     uint32_t best = 0;
     for (uint32_t way = 0; way < ways.count; way++) {
-        double score = score_of(ways, way, alpha), lower = score < top ? score : top;
+        double score = score_of(ways, way, alpha, 1), lower = score < top ? score : top;
         second = lower > second ? lower : second;
         best = score > top ? way : best;
         top = score > top ? score : top;
@@ -152,36 +136,43 @@ INLINE void add_log(struct path *path, double term)
 INLINE void take(const struct batch *batch, struct ranking ranking, struct path *path,
                  struct ways ways, size_t way, const double *emissions, size_t row)
 {
-    const int32_t *columns = batch->model->columns;
-    uint64_t state = path->state = source_of(ways, way);
-    add_log(path, ways.moves[way]);
-    add_log(path, emissions[columns ? (size_t)columns[state] : state]);
+    const int32_t *places = batch->places;
+    uint64_t state = path->state = (uint32_t)source_of(ways, way);
+    add_log(path, ways.weights[way]);
+    add_log(path, emissions[places ? (size_t)places[state] : state]);
     store_states(batch->request->job,
                  (size_t)(path - ranking.paths) * batch->request->data->n_rows + row, 1, &state, 1);
 }
 
-static void step_back(const struct batch *batch, struct ranking ranking, size_t step, size_t slot)
+static void step_back(struct batch *batch, struct ranking ranking, struct tile tile, size_t t)
 {
+    const size_t step = tile.first + t, slot = tile.slot + t;
     const hmmc_model *model = batch->model;
     const double *alpha = (const double *)(batch->alphas + slot * batch->row);
-    const double *emissions = emissions_at(STATES, batch, model->n_columns, slot);
+    const double *emissions = emissions_at(STATES, batch, batch->n_places, slot);
     const size_t k = batch->request->job->n_paths, row = batch->pieces->begin + step;
     const bool is_last = row + 1 == batch->pieces->end;
     for (size_t p = 0, count = *ranking.count; p < count; p++) {
         struct path *path = &ranking.paths[p];
         if (path->fork == step) continue; /* it has just displaced another */
-        struct ways ways = is_last ? (struct ways){NULL, model->log_end, model->n_states}
-                                   : ways_into(model, path->state);
+        struct ways ways = is_last ? (struct ways){NULL, model->log_end, model->n_states, true}
+                                   : ways_into(batch, t, path->state);
         struct survey *survey = &ranking.surveys[path->state];
         if (survey->step != step) *survey = survey_of(ways, alpha, step);
         double most = *ranking.count < k ? DBL_MAX : ranking.paths[ranking.heap[0]].loss;
         for (size_t way = 0; path->loss + survey->gap <= most && way < ways.count; way++) {
-            double gap = survey->top - score_of(ways, way, alpha), loss = path->loss + gap;
+            double gap = survey->top - score_of(ways, way, alpha, 1), loss = path->loss + gap;
             if (way == survey->way || !(loss <= most)) continue;
             /* A gap that a huge loss absorbs must still rank the fork after its parent. */
             if (gap > 0 && loss == path->loss) loss = nextafter(loss, INFINITY);
-            struct path fork = {loss,        path->sum, path->error,          step,
-                                (uint32_t)p, 0,         source_of(ways, way), way < survey->way};
+            struct path fork = {loss,
+                                path->sum,
+                                path->error,
+                                step,
+                                (uint32_t)p,
+                                0,
+                                (uint32_t)source_of(ways, way),
+                                way < survey->way};
             struct path *kept = admit(ranking, k, &fork);
             if (kept) take(batch, ranking, kept, ways, way, emissions, row);
         }
@@ -243,8 +234,7 @@ void KERNEL(k_best_tile)(struct batch *batch, struct tile tile)
         ranking.paths[0] = (struct path){.fork = length};
         for (size_t i = 0; i < batch->model->n_states; i++) ranking.surveys[i].step = length;
     }
-    for (size_t t = tile.n_steps; t-- > 0;)
-        step_back(batch, ranking, tile.first + t, tile.slot + t);
+    for (size_t t = tile.n_steps; t-- > 0;) step_back(batch, ranking, tile, t);
     if (tile.first > 0) return;
     finish(batch, ranking);
     batch->pieces->log_prob = batch->request->job->path_log_probs[batch->pieces->sequence];

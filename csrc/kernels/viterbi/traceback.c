@@ -67,17 +67,9 @@ static double log_move(const hmmc_model *model, size_t from, size_t to)
     return -INFINITY;
 }
 
-/* The state of one stretch with the best score + move, the lowest among equals. */
-INLINE size_t choose(const vec *alpha, const double *moves, size_t n)
+INLINE bool traces_by_lane(const struct batch *batch)
 {
-    size_t chosen = 0;
-    double top = -INFINITY;
-    for (size_t i = 0; i < n; i++) {
-        double score = ((const double *)alpha)[i] + ((moves[i] - GRID_MAGIC) + GRID_MAGIC);
-        chosen = score > top ? i : chosen;
-        top = score > top ? score : top;
-    }
-    return chosen;
+    return batch->backpointer_bits || batch->model->source;
 }
 
 /* Call after each forward tile. trace_lanes finds its own last states. */
@@ -85,7 +77,7 @@ void KERNEL(note_last_states)(struct batch *batch, size_t step)
 {
     enum layout layout = batch->mode.layout;
     unsigned ending = lanes_at(batch->end, step);
-    if (!ending || (layout == STRETCHES && !batch->backpointer_bits && !batch->is_packed)) return;
+    if (!ending || (layout == STRETCHES && !traces_by_lane(batch) && !batch->is_packed)) return;
     struct best best = no_best();
     for (size_t v = 0; v < batch->shape.n_vectors; v++) {
         vec last = on_grid(shared_vector(layout, batch->model->log_end, v));
@@ -103,7 +95,7 @@ INLINE size_t dense_predecessor(struct mode mode, const struct moves *bounds, co
     /* Most steps stay, and this usually shows it without a search. */
     double stay = ((const double *)alpha)[next] + bounds->stay[next];
     if (stay > *(const double *)top + bounds->strongest_in[next]) return next;
-    if (mode.fixed) return choose(alpha, moves, n);
+    if (mode.fixed) return best_way((struct ways){NULL, moves, n, true}, (const double *)alpha, 1);
     struct best best = no_best();
     for (size_t v = 0; v < vectors_for(STATES, n); v++)
         offer(STATES, &best, v, alpha[v] + on_grid(vload(moves + v * LANES)));
@@ -141,7 +133,7 @@ static void add_emissions(struct batch *batch, struct tile tile, double scores[L
 {
     const hmmc_model *model = batch->model;
     const hmmc_data *data = batch->request->data;
-    bool is_given = model->n_factors == 1 && model->factors->family->is_identity;
+    bool is_given = batch->sole && batch->sole->family->is_identity;
     if (!is_given && !batch->keeps_emissions) KERNEL(emit_logs)(batch, tile);
     for (size_t l = 0, width = stretches_in(batch->mode.layout); l < batch->n_pieces; l++)
         for (size_t t = 0; tile.core >> l & 1 && t < tile.n_steps; t++) {
@@ -159,7 +151,25 @@ static void add_emissions(struct batch *batch, struct tile tile, double scores[L
         }
 }
 
-static vec trace_sparse(struct batch *batch, struct tile tile, unsigned joining)
+/* The predecessor at step t of `next`. Adds the log weight of that move to `score`. */
+INLINE size_t predecessor_of(struct batch *batch, struct tile tile, size_t t, size_t lane,
+                             size_t next, double *score)
+{
+    if (!batch->model->source) {
+        size_t state = KERNEL(predecessor_by_bits)(batch, tile.slot + t, lane, next);
+        *score += log_move(batch->model, state, next);
+        return state;
+    }
+    const double *alpha = (const double *)(batch->alphas + (tile.slot + t) * batch->row);
+    struct ways ways = varying_ways(batch, t, lane, next);
+    if (!ways.count) return 0; /* only on the path of an impossible sequence */
+    size_t way = best_way(ways, alpha + lane, stretches_in(batch->mode.layout));
+    *score += ways.weights[way];
+    return source_of(ways, way);
+}
+
+/* A sparse chain, or one whose transitions vary. */
+static vec trace_by_lane(struct batch *batch, struct tile tile, unsigned joining)
 {
     const hmmc_model *model = batch->model;
     size_t width = stretches_in(batch->mode.layout);
@@ -173,8 +183,7 @@ static vec trace_sparse(struct batch *batch, struct tile tile, unsigned joining)
                 states[l] = batch->last_states[l];
                 scores[l] += batch->closes >> l & 1 ? model->log_end[states[l]] : 0;
             } else if (tile.active >> l & 1) {
-                states[l] = KERNEL(predecessor_by_bits)(batch, tile.slot + t, l, next);
-                scores[l] += log_move(model, (size_t)states[l], next);
+                states[l] = predecessor_of(batch, tile, t, l, next, &scores[l]);
             }
             batch->path[t * width + l] = states[l];
         }
@@ -194,8 +203,8 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
         }
     joining &= ~batch->informed;
     vec score = batch->is_packed ? KERNEL(trace_packed)(batch, tile, joining)
-                : batch->backpointer_bits
-                    ? trace_sparse(batch, tile, joining)
+                : traces_by_lane(batch)
+                    ? trace_by_lane(batch, tile, joining)
                     : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
     if (tile.first > batch->first_core) return;
@@ -204,6 +213,17 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
     for (size_t l = 0; l < batch->n_pieces; l++)
         batch->pieces[l].log_prob =
             totals[l] + (batch->opens >> l & 1 ? model->log_start[batch->path[l]] : 0);
+}
+
+/* The log weight of the move out of step t of one stretch. */
+static double log_move_at(struct batch *batch, size_t t, size_t from, size_t to)
+{
+    if (!batch->model->source) return log_move(batch->model, from, to);
+    struct ways ways = varying_ways(batch, t, 0, to);
+    if (!ways.listed) return ways.weights[from];
+    for (size_t way = 0; way < ways.count; way++)
+        if (source_of(ways, way) == from) return ways.weights[way];
+    return -INFINITY;
 }
 
 /* One stretch, whose emissions are in the window. Each step pays for the move out of it. */
@@ -221,7 +241,7 @@ hmmc_status KERNEL(score_path_tile)(struct batch *batch, struct tile tile)
         size_t next = last ? 0 : given_state(job, row);
         if (next >= model->n_states) return HMMC_BAD_ARGUMENT;
         score += emission_of(mode, batch, tile.slot + t, state, 0) +
-                 (last ? model->log_end[state] : log_move(model, state, next));
+                 (last ? model->log_end[state] : log_move_at(batch, t, state, next));
         state = next;
     }
     add_to_sum(&batch->path_score, vsplat(score));

@@ -13,7 +13,7 @@ from hmmc._native.library cimport *
 
 cdef struct Buffers:
     # The buffers that one job holds. Cheaper than memoryviews, which matters to a 20-step call.
-    Py_buffer views[20]
+    Py_buffer views[24]
     int count
 
 

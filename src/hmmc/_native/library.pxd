@@ -7,7 +7,7 @@ cdef extern from "hmmc.h" nogil:
 
     enum:
         HMMC_MAX_STATES, HMMC_MAX_DENSE_STATES, HMMC_MAX_MOVES, HMMC_MAX_BEST_PATHS
-        HMMC_MAX_RATE_STATES
+        HMMC_MAX_RATE_STATES, HMMC_MAX_TABLE
     const double HMMC_MAX_WEIGHT
 
     ctypedef enum hmmc_status:

@@ -21,6 +21,7 @@ cdef extern from "online.h" nogil:
     ctypedef struct hmmc_filter
 
     struct stepper:
+        hmmc_status (*drive)(hmmc_filter *, const double *) noexcept
         void (*predict)(hmmc_filter *, double *) noexcept
         hmmc_status (*step_bank)(hmmc_filter *, bank_step *) noexcept
         void (*bank_probs)(hmmc_filter *, const double *, size_t, double *) noexcept
@@ -43,6 +44,7 @@ cdef extern from "online.h" nogil:
         size_t max_lag, width, first, count, n_decided
         int32_t last
         double *scores
+        double *inputs
         int32_t *decided
 
     size_t hmmc_stream_size(const hmmc_model *, layout)
