@@ -16,10 +16,14 @@ from hmmc.inference.pairs import Paired
 C_TYPES = {"float64": "double", "int64": "int64_t", "int32": "int32_t"}
 
 
-def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, name: str) -> str:
-    """Every identifier begins with `name`. `n_states` and `states` are the model's own."""
+def require_identifier(name: str) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"(?!(?i:hmmc))[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C identifier that does not begin with hmmc, not {name!r}")
+
+
+def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, name: str) -> str:
+    """Every identifier begins with `name`. `n_states` and `states` are the model's own."""
+    require_identifier(name)
     if isinstance(chain.emissions, ContextCategorical):
         raise TypeError("ContextCategorical encodes its contexts in NumPy, which C cannot run")
     factors = chain.emissions._factors(chain.n_columns)
@@ -46,8 +50,8 @@ def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, na
         '#include <math.h>\n#include <string.h>\n\n#include "hmmc.h"',
         sizes,
         *_labels(chain, states or range(n_states), name),
-        *(_numbers(f"{name}_{field}", array) for field, array in arrays.items()),
-        *(_numbers(f"{name}_factor_{k}", part.parameters) for k, part in enumerate(factors)),
+        *(c_array(f"{name}_{field}", array) for field, array in arrays.items()),
+        *(c_array(f"{name}_factor_{k}", part.parameters) for k, part in enumerate(factors)),
         _constructor(name, chain, arrays, factors),
         "#endif\n",
     ]
@@ -95,7 +99,7 @@ def _literal(item: Any) -> str:
     return f'"{"".join(letters)}"'
 
 
-def _numbers(identifier: str, array: Array) -> str:
+def c_array(identifier: str, array: Array) -> str:
     """Python's shortest decimals read back as the same doubles. C has no empty array."""
     items = np.ravel(array).tolist() or [0]
     text = ", ".join(map(repr, items)).replace("inf", "INFINITY").replace("nan", "NAN")
