@@ -57,7 +57,7 @@ class FilterBank(BankStream, Online):
         Returns each row's log probability, given its stream's past. If any row is refused, no
         stream changes, and the error's `sequence` is that row's stream.
         """
-        listed = None if streams is None else self._read_streams(streams)
+        listed = None if streams is None else read_streams(streams, self.n_streams)
         is_array = type(xs) is np.ndarray and xs.size and 0 < xs.ndim < 3 and xs.dtype.kind != "V"
         read = (Table(xs), None) if is_array and inputs is None else self._read_chunk(xs, inputs)
         table, inputs = read or (None, None)
@@ -79,20 +79,9 @@ class FilterBank(BankStream, Online):
 
     def reset(self, streams: ArrayLike | None = None) -> None:
         """Begins all streams anew, or those listed."""
-        listed = slice(None) if streams is None else self._read_streams(streams)
+        listed = slice(None) if streams is None else read_streams(streams, self.n_streams)
         with self._lock:
             self._records[listed] = self._fresh
-
-    def _read_streams(self, streams: ArrayLike) -> NDArray[np.int64]:
-        given = np.asarray(array_of(streams) if is_masked(streams) else streams)
-        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-            raise TypeError(
-                f"streams must be a list of whole numbers, not {given.dtype} of shape "
-                f"{given.shape}. For a mask, pass np.flatnonzero(mask)"
-            )
-        if given.size and not 0 <= given.min() <= given.max() < self.n_streams:
-            index_array("streams", given, self.n_streams)  # Raises, and says where.
-        return given.astype(np.int64)
 
     def _streams_in_call(self) -> tuple[Array, Array]:
         streams = np.arange(self.n_streams) if self._listed is None else self._listed
@@ -113,3 +102,15 @@ class FilterBank(BankStream, Online):
 
     def _resume(self, state: State) -> None:
         self._records[...] = state["records"]
+
+
+def read_streams(streams: ArrayLike, n_streams: int) -> NDArray[np.int64]:
+    given = np.asarray(array_of(streams) if is_masked(streams) else streams)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise TypeError(
+            f"streams must be a list of whole numbers, not {given.dtype} of shape "
+            f"{given.shape}. For a mask, pass np.flatnonzero(mask)"
+        )
+    if given.size and not 0 <= given.min() <= given.max() < n_streams:
+        index_array("streams", given, n_streams)  # Raises, and says where.
+    return given.astype(np.int64)
