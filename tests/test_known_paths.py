@@ -25,7 +25,7 @@ def test_a_fit_along_a_path_is_that_of_the_search(monkeypatch, family, is_sparse
     options["labels"] = None if "method" in how else states
     monkeypatch.setattr("hmmc.inference.known.BLOCK", 1)
     found = hmmc.fit(x, model, **options)
-    monkeypatch.setattr("hmmc.fitting.source.can_follow", lambda chain: False)
+    monkeypatch.setattr("hmmc.inference.chain.Chain._known_path", lambda chain, sequences: None)
     expected = hmmc.fit(x, model, **options)
     assert_close(found.history, expected.history)
     assert_close(found.model.start, expected.model.start)

@@ -16,6 +16,7 @@ import hmmc
 from hmmc import reference
 from hmmc.inference.chain import Chain
 from hmmc.models.base import Model
+from hmmc.transitions.joint import Joint
 
 STICKY = [[0.9, 0.1], [0.2, 0.8]]
 SENSOR = hmmc.HMM([0.5, 0.5], STICKY, hmmc.Gaussian([0, 3], [1, 2]))
@@ -171,7 +172,7 @@ class Doubled(Model):
         halves = np.kron(inner.transitions, [[0.7, 0.3], [0.7, 0.3]])
         big = hmmc.HMM(np.kron(inner.start, [0.7, 0.3]), halves, hmmc.LogScores())
         owners = np.repeat(np.arange(inner.n_states, dtype=np.int32), 2)
-        chain = Chain(big.start, big._moves, inner.emissions, None, owners)
+        chain = Chain(Joint(big.start, big._chain.moves, None, owners), inner.emissions)
         self._set(inner=inner, emissions=inner.emissions, states=None)
         self._set(n_states=inner.n_states, _chain=chain)
 

@@ -204,9 +204,10 @@ def test_unbounded_stays_that_are_impossible_or_too_rare():
     with pytest.raises(ValueError, match="stay in state 1 so short"):
         model.log_likelihood([0, 1, 0])
     short = model.replace(durations=hmmc.PoissonDurations([2, 2]))
-    for method in (short.log_likelihood, short.viterbi):
-        with pytest.raises(ValueError, match="100,000 steps or more"):
-            method(np.zeros(110_000))
+    with pytest.raises(ValueError, match="100,000 steps or more"):
+        short.log_likelihood(np.zeros(110_000))
+    expected = stats.poisson.logpmf([0, 0], [1, 999]).sum()
+    assert_allclose(model.viterbi([0, 1, 0]).log_prob, expected)
 
 
 def test_counts_of_moves():

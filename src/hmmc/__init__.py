@@ -26,22 +26,24 @@ from hmmc.emissions import (
     VonMises,
 )
 from hmmc.errors import ImpossibleSequenceError
-from hmmc.models import (
-    HSMM,
-    HigherOrderHMM,
-    MarkovChain,
-    Mixture,
-    NegativeBinomialDurations,
-    PoissonDurations,
-)
-from hmmc.models.hmm import HMM
+from hmmc.inference.forecasts import Forecast
+from hmmc.models import HMM, HSMM, HigherOrderHMM, MarkovChain, Mixture
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
-from hmmc.prediction import Forecast
 from hmmc.results import ExpectedCounts, Path, Segments
 from hmmc.saving import migration as _migration
 from hmmc.saving.reading import load
-from hmmc.transitions import banded, left_to_right
-from hmmc.transitions.logit import LogitTransitions
+from hmmc.transitions import (
+    JumpTransitions,
+    LogitTransitions,
+    NegativeBinomialDurations,
+    PoissonDurations,
+    RateTransitions,
+    ReorderedTransitions,
+    StepTransitions,
+    Transitions,
+    banded,
+    left_to_right,
+)
 
 # Fitting loads on first use, so that a program that filters starts fast.
 lazy from hmmc.fitting import (
@@ -80,6 +82,7 @@ __all__ = [
     "HigherOrderHMM",
     "ImpossibleSequenceError",
     "Independent",
+    "JumpTransitions",
     "LogNormal",
     "LogScores",
     "LogitTransitions",
@@ -93,11 +96,15 @@ __all__ = [
     "Path",
     "Poisson",
     "PoissonDurations",
+    "RateTransitions",
     "Regression",
+    "ReorderedTransitions",
     "Segments",
     "Selection",
+    "StepTransitions",
     "StepwiseEM",
     "StudentT",
+    "Transitions",
     "VonMises",
     "align",
     "banded",

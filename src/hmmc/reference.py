@@ -3,7 +3,8 @@
 Every function takes the model and the data as lists:
 
 - `start[i]`: the probability of beginning in state i
-- `transitions[i][j]`: the probability of moving from i to j
+- `transitions[i][j]`: the probability of moving from i to j. Or `transitions[t][i][j]`, a matrix
+  for the move into each step t; the first is not read
 - `log_scores[t][i]`: the log likelihood of observation t in state i; -inf is allowed
 - `end[i]`: an optional weight on finishing in state i
 
@@ -17,7 +18,7 @@ million nats behind and then comes back has lost no digits, and paths with the s
 import math
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 __all__ = [
     "ExpectedCounts",
@@ -32,6 +33,7 @@ __all__ = [
 
 type Vector = Sequence[float]
 type Matrix = Sequence[Vector]
+type Matrices = Matrix | Sequence[Matrix]
 
 _NAT = 2**80
 _LOWEST = -int(sys.float_info.max) * _NAT  # Anything lower reads as -inf.
@@ -48,7 +50,7 @@ class ExpectedCounts(NamedTuple):
 
 
 def log_likelihood(
-    start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None = None
+    start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None = None
 ) -> float:
     """Log P(all observations), summed over every path."""
     trellis = _Trellis(start, transitions, log_scores, end)
@@ -57,7 +59,7 @@ def log_likelihood(
 
 
 def predicted(
-    start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None = None
+    start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None = None
 ) -> list[list[float]]:
     """P(state at t | observations before t). Being causal, it ignores `end`."""
     prior, alpha = _forward(_Trellis(start, transitions, log_scores, end))
@@ -66,7 +68,7 @@ def predicted(
 
 
 def filter(
-    start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None = None
+    start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None = None
 ) -> list[list[float]]:
     """P(state at t | observations up to t). Being causal, it ignores `end`."""
     _, alpha = _forward(_Trellis(start, transitions, log_scores, end))
@@ -74,7 +76,7 @@ def filter(
 
 
 def posterior(
-    start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None = None
+    start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None = None
 ) -> list[list[float]]:
     """P(state at t | all observations)."""
     trellis = _Trellis(start, transitions, log_scores, end)
@@ -83,7 +85,7 @@ def posterior(
 
 
 def expected_counts(
-    start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None = None
+    start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None = None
 ) -> ExpectedCounts:
     """The expectation step of Baum-Welch."""
     trellis = _Trellis(start, transitions, log_scores, end)
@@ -94,7 +96,9 @@ def expected_counts(
 
     def expected_moves(i: int, j: int) -> float:
         return math.fsum(
-            _exp(alpha[t - 1][i] + trellis.moves[i][j] + trellis.scores[t][j] + beta[t][j] - total)
+            _exp(
+                alpha[t - 1][i] + trellis.moves[t][i][j] + trellis.scores[t][j] + beta[t][j] - total
+            )
             for t in range(1, len(alpha))
         )
 
@@ -107,7 +111,7 @@ def expected_counts(
 
 
 def viterbi(
-    start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None = None
+    start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None = None
 ) -> tuple[list[int], float]:
     """The likeliest path and its joint log probability with the observations.
 
@@ -116,8 +120,8 @@ def viterbi(
     trellis = _Trellis(start, transitions, log_scores, end)
     best = _add(trellis.start, trellis.scores[0])
     backpointers = []
-    for scores in trellis.scores[1:]:
-        arrivals = [_add(best, moves) for moves in trellis.moves_into]
+    for t, scores in enumerate(trellis.scores[1:], 1):
+        arrivals = [_add(best, moves) for moves in trellis.moves_into(t)]
         backpointers.append([ways.index(max(ways)) for ways in arrivals])
         best = _add([max(ways) for ways in arrivals], scores)
     best = _add(best, trellis.end)
@@ -131,7 +135,7 @@ def viterbi(
 
 def path_log_prob(
     start: Vector,
-    transitions: Matrix,
+    transitions: Matrices,
     log_scores: Matrix,
     path: Sequence[int],
     end: Vector | None = None,
@@ -145,7 +149,7 @@ def path_log_prob(
             raise ValueError(f"path[{t}] is {state}, not a state from 0 to {len(start) - 1}")
     return _to_float(
         trellis.start[path[0]]
-        + sum(trellis.moves[path[t - 1]][path[t]] for t in range(1, len(path)))
+        + sum(trellis.moves[t][path[t - 1]][path[t]] for t in range(1, len(path)))
         + sum(trellis.scores[t][path[t]] for t in range(len(path)))
         + trellis.end[path[-1]]
     )
@@ -155,27 +159,41 @@ class _Trellis:
     """The arguments, checked and turned into exact logarithms."""
 
     def __init__(
-        self, start: Vector, transitions: Matrix, log_scores: Matrix, end: Vector | None
+        self, start: Vector, transitions: Matrices, log_scores: Matrix, end: Vector | None
     ) -> None:
         n = len(start)
         if n == 0 or len(log_scores) == 0:
             raise ValueError("start and log_scores must not be empty")
-        if len(transitions) != n:
-            raise ValueError(f"transitions has {len(transitions)} rows, not {n}")
         self.states = range(n)
         self.start = _logs("start", start, n)
         self.end = [0] * n if end is None else _logs("end", end, n)
-        self.moves = [_logs(f"transitions[{i}]", row, n) for i, row in enumerate(transitions)]
-        self.moves_into = [[row[j] for row in self.moves] for j in self.states]
+        self.moves = _each_step(transitions, n, len(log_scores))
         self.scores = [_exact(f"log_scores[{t}]", row, n) for t, row in enumerate(log_scores)]
+
+    def moves_into(self, t: int) -> list[list[int]]:
+        """For each state, the moves that enter it at step t."""
+        return [[row[j] for row in self.moves[t]] for j in self.states]
+
+
+def _each_step(transitions: Any, n_states: int, n_steps: int) -> list[list[list[int]]]:
+    def matrix(name: str, rows: Matrix) -> list[list[int]]:
+        if len(rows) != n_states:
+            raise ValueError(f"{name} has {len(rows)} rows, not {n_states}")
+        return [_logs(f"{name}[{i}]", row, n_states) for i, row in enumerate(rows)]
+
+    if not (len(transitions) and len(transitions[0]) and hasattr(transitions[0][0], "__len__")):
+        return [matrix("transitions", transitions)] * n_steps
+    if len(transitions) != n_steps:
+        raise ValueError(f"transitions has {len(transitions)} matrices, not {n_steps}")
+    return [[], *(matrix(f"transitions[{t}]", transitions[t]) for t in range(1, n_steps))]
 
 
 def _forward(trellis: _Trellis) -> tuple[list[list[int]], list[list[int]]]:
     """Logs of P(state at t, observations before t) and of P(state at t, observations up to t)."""
     prior = [trellis.start]
     alpha = [_add(trellis.start, trellis.scores[0])]
-    for scores in trellis.scores[1:]:
-        prior.append([_log_dot(alpha[-1], moves) for moves in trellis.moves_into])
+    for t, scores in enumerate(trellis.scores[1:], 1):
+        prior.append([_log_dot(alpha[-1], moves) for moves in trellis.moves_into(t)])
         alpha.append(_add(prior[-1], scores))
     return prior, alpha
 
@@ -183,9 +201,9 @@ def _forward(trellis: _Trellis) -> tuple[list[list[int]], list[list[int]]]:
 def _backward(trellis: _Trellis) -> list[list[int]]:
     """Logs of P(observations after t | state at t)."""
     beta = [trellis.end]
-    for scores in reversed(trellis.scores[1:]):
-        future = _add(scores, beta[-1])
-        beta.append([_log_dot(moves, future) for moves in trellis.moves])
+    for t in reversed(range(1, len(trellis.scores))):
+        future = _add(trellis.scores[t], beta[-1])
+        beta.append([_log_dot(moves, future) for moves in trellis.moves[t]])
     return beta[::-1]
 
 

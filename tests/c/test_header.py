@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import assert_close
+from kinds import IN_PYTHON, KINDS
 from saved_models import ODD_TEXT, models
 
 import hmmc
@@ -80,7 +81,23 @@ def test_covariates_are_features_of_the_row(tmp_path):
     lines = run(tmp_path, "\n".join(", ".join(map(str, row)) for row in rows)).stdout.splitlines()
     cells = np.array([line.split(b"\t")[1:] for line in lines], float)
     assert_close(cells[:, 0].sum(), model.log_likelihood(y, inputs=u), 1e-12)
-    assert_close(cells[:, 1:].reshape(20, 2, 2).sum(axis=2), model.filter(y, inputs=u), 1e-12)
+    assert_close(cells[:, 1:], model.filter(y, inputs=u), 1e-12)
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name not in IN_PYTHON])
+def test_every_kind_of_transitions(name, tmp_path):
+    model, inputs = KINDS[name].model, KINDS[name].make_inputs(np.random.default_rng(0), 20)
+    x = model.sample(20, inputs=inputs, seed=0)[0]
+    model.save_c_header(tmp_path / "model.h")
+    build("cc -std=c11", EXAMPLE, tmp_path)
+    driving = np.empty((20, 0)) if inputs is None else inputs.reshape(20, -1)
+    if isinstance(getattr(model, "transitions", None), hmmc.RateTransitions):
+        driving = np.diff(driving, axis=0, prepend=0)
+    rows = np.column_stack([driving, x]).tolist()
+    lines = run(tmp_path, "\n".join(", ".join(map(str, row)) for row in rows)).stdout.splitlines()
+    cells = np.array([line.split(b"\t")[1:] for line in lines], float)
+    assert_close(cells[:, 0].sum(), model.log_likelihood(x, inputs=inputs), 1e-12)
+    assert_close(model._chain.folded(cells[:, 1:]), model.filter(x, inputs=inputs), 1e-12)
 
 
 @pytest.mark.parametrize("name", NOT_EXPORTED)

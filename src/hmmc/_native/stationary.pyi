@@ -3,11 +3,11 @@ from numpy.typing import NDArray
 
 type _Floats = NDArray[np.float64]
 
-def solve_balance(
+def solve_stationary(
     band: _Floats, stride: int, reach: int, exits: _Floats, entering: _Floats
 ) -> tuple[_Floats, NDArray[np.int64]]: ...
 
-class Equilibrium:
+class StationaryStart:
     def __init__(self, n: int, least: float) -> None: ...
     def write_shares(self, moves: _Floats, out: _Floats) -> None: ...
     def improve(self, old: _Floats, taken: _Floats, begun: _Floats, new: _Floats) -> None: ...

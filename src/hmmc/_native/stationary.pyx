@@ -1,4 +1,4 @@
-"""Solves a chain's balance equations by Grassmann, Taksar and Heyman's elimination. It never
+"""Solves a chain's stationary equations by Grassmann, Taksar and Heyman's elimination. It never
 subtracts, so rare moves stay exact."""
 
 cimport cython
@@ -21,7 +21,7 @@ cdef inline double shifted(double value, int64_t exponent) noexcept nogil:
 cdef void eliminate(Py_ssize_t n, double *band, Py_ssize_t stride, Py_ssize_t reach, double *exits,
                     double *entering, double *leaving, double *visits,
                     int64_t *levels) noexcept nogil:
-    """See `solve_balance`. Leaves in `band` and `leaving` the moves out of each state k, and into
+    """See `solve_stationary`. Leaves in `band` and `leaving` the moves out of each state k, and into
     it, once all higher states are gone; those out of it are divided by `leaving[k]`."""
     cdef Py_ssize_t i, j, k, low
     cdef double total, move
@@ -54,7 +54,7 @@ cdef void eliminate(Py_ssize_t n, double *band, Py_ssize_t stride, Py_ssize_t re
         levels[k] = top + power - divisor_power
 
 
-def solve_balance(double[::1] band, Py_ssize_t stride, Py_ssize_t reach, double[::1] exits,
+def solve_stationary(double[::1] band, Py_ssize_t stride, Py_ssize_t reach, double[::1] exits,
                   double[::1] entering):
     """The visits to each state, as mantissas and exponents. Overwrites its arguments.
 
@@ -77,7 +77,7 @@ def solve_balance(double[::1] band, Py_ssize_t stride, Py_ssize_t reach, double[
 # A dense, irreducible chain that starts in its stationary distribution, and its M-step.
 
 @cython.final
-cdef class Equilibrium:
+cdef class StationaryStart:
     """Workspace for chains of `n` states. No probability that it gives is below `least`."""
 
     cdef Py_ssize_t n

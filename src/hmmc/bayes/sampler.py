@@ -8,17 +8,17 @@ import numpy as np
 lazy from scipy.optimize import linear_sum_assignment
 lazy from xarray import Dataset
 
-from hmmc.arrays import Array, Floats, whole_number
+from hmmc.arrays import Array, Floats, read_only, whole_number
 from hmmc.bayes.conditionals import Events, Symbols, Vectors, draw_shares, read_shares
 from hmmc.data import Sequences, read_sequences
 from hmmc.emissions import Categorical, Emissions, Gaussian, Poisson
 from hmmc.fitting import fit
 from hmmc.fitting.source import InMemory
 from hmmc.inference.alternatives import draw_paths
-from hmmc.inference.chain import Chain
 from hmmc.models.base import Model
 from hmmc.models.hmm import HMM
 from hmmc.transitions import Moves
+from hmmc.transitions.matrix import Matrix
 
 CONDITIONALS = {Categorical: Symbols, Poisson: Events, Gaussian: Vectors}
 PARTS = ("start", "transitions", "emissions")
@@ -45,7 +45,8 @@ class Draws:
         parts = {k.removeprefix("emissions."): v[chain, draw] for k, v in self.posterior.items()}
         own: Any = self.fitted.emissions
         hidden = {name: parts.pop(name) for name in PARTS[:2]}
-        moves = self.fitted._moves
+        moves = self.fitted._chain.moves
+        assert moves is not None
         hidden["transitions"] = moves.matrix(hidden["transitions"][moves.pairs()])
         return self.fitted.replace(**hidden, emissions=own.replace(**parts))
 
@@ -115,8 +116,8 @@ class Sweeps:
         path = np.argsort(order)[path]
         start = draw_shares(self.start, path[bounds[:-1]], rng)
         moves = draw_shares(self.moves, np.delete(path[:-1] * n + path[1:], bounds[1:-1] - 1), rng)
-        chain = Chain(start, Moves(n, moves.ravel()), emissions._reordered(order), self.end)
-        return HMM._of(chain, None, True), path
+        transitions = Matrix(Moves(n, read_only(moves).ravel()))
+        return model._with(start, transitions, emissions._reordered(order)), path
 
     def _matching(self, path: Array) -> Array:
         """The order of states, within their kinds, in which a path agrees best with the pivot."""
@@ -172,16 +173,18 @@ def gibbs(
     if not isinstance(priors, Mapping) or not priors.keys() <= set(PARTS):
         raise ValueError(f"priors must be a dict with any of the keys {PARTS}, not {priors!r}")
     if isinstance(model, Model) and not (
-        isinstance(model, HMM) and model.normalized and not model._logit
+        isinstance(model, HMM) and model.normalized and model._chain.table is None
     ):
-        raise TypeError("gibbs takes a plain HMM: no variant, LogitTransitions or normalized=False")
+        raise TypeError(
+            "gibbs takes a plain HMM: no variant, kind of Transitions or normalized=False"
+        )
     family = model.emissions if isinstance(model, HMM) else model
     if type(family) not in CONDITIONALS or getattr(family, "unknown", None) == "rare":
         raise TypeError("gibbs takes Poisson, Gaussian or Categorical (without rare symbols)")
     whole_number("n_states", getattr(model, "n_states", None) or n_states, 1, MOST_STATES)
     sequences, rng = read_sequences(x, family, lengths, groups), np.random.default_rng(seed)
     fitted = fit(sequences, model, n_states, seed=rng, threads=threads).model
-    first = fitted.replace(transitions=fitted._moves.square(fitted._moves.weights))
+    first = fitted.replace(transitions=fitted._chain.moves.square(fitted._chain.moves.weights))
     like = _values(first)
     if shape[0] * shape[1] * sum(value.size for value in like.values()) > MOST_NUMBERS:
         raise ValueError(f"the draws would hold over {MOST_NUMBERS:,} numbers: ask for fewer")

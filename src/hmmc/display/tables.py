@@ -23,7 +23,7 @@ def cells_of(model: Any, part: str, values: Any) -> list[list[str]]:
         rows = values.tocsr()[:MOST_SHOWN, : MOST_SHOWN + 1].toarray()
     else:
         rows = values.reshape(len(values), -1)[:MOST_SHOWN, : MOST_SHOWN + 1]
-    if part == "transitions" and len(values.shape) == 2:
+    if part in ("transitions", "transitions.rates", "transitions.intercepts") and values.ndim == 2:
         heads = names
     elif len(values.shape) == 2 and (symbols := _symbols(model.emissions, part)):
         heads = list(map(shortened, symbols[:MOST_SHOWN]))

@@ -32,7 +32,6 @@ from hmmc.fitting import fit
 from hmmc.fitting.candidate import PREFIX
 from hmmc.fitting.climb import Pace
 from hmmc.fitting.conjugate import Shares
-from hmmc.fitting.markov import PARTS
 from hmmc.models.hmm import HMM
 
 # Each estimator's latest model, and the bytes that it was built from. Comparing those takes a
@@ -264,7 +263,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
             if letter not in self.init_params and name in vars(self)
         }
         model = self._first_model(sequences, given, rng)
-        parts = dict(zip(CHAIN, PARTS, strict=True))
+        parts = dict(zip(CHAIN, ("start", "transitions"), strict=True))
         parts |= {k: PREFIX + self._part(k) for k in self._attributes if k not in CHAIN}
         fixed = [part for letter, part in parts.items() if letter not in self.params]
         shares = share_priors(self, "start", "startprob_prior", model.start)

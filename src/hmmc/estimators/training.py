@@ -1,11 +1,12 @@
 """Puts an estimator's request to the EM loop: some parameters given, some held, and priors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from hmmc.arrays import Floats
+from hmmc.counts import Counts
 from hmmc.data import Sequences
 from hmmc.emissions import Emissions, GaussianMixture
 from hmmc.emissions.base import Setting
@@ -13,11 +14,9 @@ from hmmc.fitting.candidate import PREFIX, Candidate, read_rules
 from hmmc.fitting.climb import Climb, Pace
 from hmmc.fitting.conjugate import Normals, Rates, Shares
 from hmmc.fitting.fitting import TRIAL_ROWS
-from hmmc.fitting.markov import PARTS, Frame, MarkovCandidate
 from hmmc.fitting.race import Field, race
 from hmmc.fitting.source import InMemory
 from hmmc.fitting.starts import MOST_SEARCHED, Starts
-from hmmc.inference.chain import Counts
 from hmmc.models.hmm import HMM
 
 MOST_STARTS = 8
@@ -32,16 +31,10 @@ class Priors(NamedTuple):
     run: int = 1  # How many neighbouring Gaussians share a covariance.
 
 
-class ModeCandidate(MarkovCandidate):
+class ModeCandidate(Candidate):
     """Climbs to the mode of the posterior."""
 
-    __slots__ = ("priors",)
     priors: Priors
-
-    def replaced(self, emissions: Emissions, parts: Mapping[str, Floats]) -> Self:
-        new = super().replaced(emissions, parts)
-        new.priors = self.priors
-        return new
 
     def log_prior(self) -> float:
         shares, rates, normals, _ = self.priors
@@ -52,6 +45,9 @@ class ModeCandidate(MarkovCandidate):
         if normals:
             total += normals.log_density(getattr(own, "_components", own))
         return total
+
+    def updates(self, counts: Counts) -> Iterator[Self]:
+        yield self.updated(counts)
 
     def updated(self, counts: Counts) -> Self:
         new = self.replaced(self._emissions_after(counts), self.chain_updated(counts))
@@ -104,8 +100,8 @@ class Training:
         self.sample = self.source.sample(max(TRIAL_ROWS, 200 * n))
         self.rows = self.sample.floats(slice(None))
         floors = emissions._floors(self.rows, any(name.endswith("variances") for name in given))
-        rules = read_rules(PARTS, emissions, fixed, None, Setting(floors=floors))
-        self.origin = ModeCandidate(model.start, model._moves, emissions, Frame(), rules)
+        rules = read_rules(("start", "transitions"), emissions, fixed, None, Setting(floors=floors))
+        self.origin = ModeCandidate(model, rules)
         self.origin.priors = priors
 
     def from_given(self, pace: Pace) -> Climb:
@@ -116,7 +112,9 @@ class Training:
         """The finished climb of the best of several starts, each with the given parts."""
         origin, n = self.origin, self.source.n_labels
         kept = {name: value for name, value in origin.values().items() if name in self.given}
-        starts = Starts(origin, self.sample, self.rows, not origin.moves.weights.all(), rng)
+        starts = Starts(
+            origin, self.sample, self.rows, not origin.values()["transitions"].all(), rng
+        )
 
         def tied(start: Candidate) -> dict[str, Floats]:
             """A mixture's own starts know nothing of ties within a state."""

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hmmc.constraints import Simplex
+from hmmc.counts import Counts
 from hmmc.fitting.candidate import Candidate
 from hmmc.fitting.coordinates import Coordinates
 from hmmc.fitting.source import Source
-from hmmc.inference.chain import Counts
 
 ROUNDING = 1e-13  # Of an objective, relative to its size and the number of steps.
 SMALL, GROWTH = 1e-3, 1.05  # A small probability that grows so fast has far to go.

@@ -1,22 +1,18 @@
 """Where the E-step's counts come from."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import Any
+from copy import copy
 
 import numpy as np
 
 from hmmc._native import engine
 from hmmc.arrays import Array, Floats, float_array, require, require_shape, state_type
-from hmmc.data import Encoded, Sequences, Table
+from hmmc.counts import Counts
+from hmmc.data import Encoded, Sequences
 from hmmc.data.table import floats_of
-from hmmc.emissions import Emissions
 from hmmc.fitting.candidate import Candidate
-from hmmc.fitting.labels import Labelled, digit_tables, known_path, with_labels
-from hmmc.inference.chain import Chain, Counts
-from hmmc.inference.known import can_follow, count_along
-from hmmc.models.higher_order import HistoryChain
-from hmmc.transitions import Moves
+from hmmc.inference.chain import some_rows
+from hmmc.inference.labels import Labels, labelled
 
 WINDOW = 256  # Consecutive rows in a sample.
 
@@ -47,7 +43,7 @@ class Source(ABC):
 
 
 class InMemory(Source):
-    """Encoded sequences, with a weight for each and a label (or NaN) for each step if given."""
+    """Encoded sequences, with a weight for each and labels if given."""
 
     def __init__(
         self,
@@ -55,7 +51,7 @@ class InMemory(Source):
         encoded: Encoded,
         threads: int | None,
         weights: Floats | None = None,
-        labels: Floats | None = None,
+        labels: Labels | None = None,
         n_labels: int = 0,
     ) -> None:
         self.sequences, self.encoded, self.threads = sequences, encoded, threads
@@ -70,12 +66,6 @@ class InMemory(Source):
             self.shares = weights / self.unit
         self.is_marginal = labels is None and self.is_smooth
         self.is_flat, self.is_weighted = encoded[0].ndim == 1, weights is not None
-        self.path = known_path(labels, n_labels)
-
-    @cached_property
-    def joined(self) -> Encoded:
-        """The observations, with the labels as further features."""
-        return self.encoded if self.labels is None else self._joined(self.labels)
 
     def floats(self, rows: Array | slice) -> Floats:
         """Some rows, as (T, D)."""
@@ -85,26 +75,12 @@ class InMemory(Source):
     def spaced_rows(self, most: int) -> Floats:
         return self.floats(slice(None, None, 1 + self.n_rows // most))
 
-    def with_rows(self, rows: Floats) -> InMemory:
-        """A copy with other values in its rows."""
-        data = self.sequences, (rows, None), self.threads
-        other = type(self)(*data, self.weights, self.labels, self.n_labels)
-        other.is_flat = self.is_flat
+    def with_move_inputs(self, rows: Array) -> InMemory:
+        """A copy with other inputs for the transitions."""
+        other = copy(self)
+        other.sequences = copy(self.sequences)
+        other.sequences.move_inputs = rows
         return other
-
-    def extremes(self, width: int) -> Floats:
-        """(2, width): the least and the greatest of the first columns, ignoring NaN."""
-        columns = self.encoded[0][:, :width]
-        return np.array([np.fmin.reduce(columns), np.fmax.reduce(columns)])
-
-    def _joined(self, labels: Array) -> Encoded:
-        return with_labels(self.encoded, labels, self.n_labels)
-
-    def _chain(self, candidate: Candidate, is_labelled: bool) -> Chain:
-        emissions: Emissions = candidate.emissions
-        if is_labelled:
-            emissions = Labelled(emissions, self.n_labels, self.is_flat)
-        return candidate.chain(emissions)
 
     def _total(self, log_probs: Floats | float) -> float:
         if self.weights is not None:
@@ -112,67 +88,30 @@ class InMemory(Source):
             return float(self.weights[counted] @ np.atleast_1d(log_probs)[counted])
         return log_probs if isinstance(log_probs, float) else float(np.add.reduce(log_probs))
 
-    def _count(self, candidate: Candidate, data: Encoded) -> Counts:
-        is_labelled, learns = data is not self.encoded, candidate.rules.learns_emissions
-        chain = self._chain(candidate, is_labelled)
-        job = self.sequences, data, self.threads, self.shares, learns
-        counts = self._count_known(chain, job) or chain.count(*job)
-        if is_labelled and learns and chain.has_kernel:
-            del counts.statistics[-len(digit_tables(self.n_labels)) :]
-        return self._scaled(counts)
-
-    def _count_along(self, candidate: Candidate, path: Array) -> Counts:
-        chain, learns = self._chain(candidate, False), candidate.rules.learns_emissions
-        job = self.sequences, self.encoded, self.threads, self.shares, learns
-        counts = count_along(chain, path, *job) if can_follow(chain) else None
-        if counts is not None:
-            return self._scaled(counts)
-        return self._count(candidate, self.joined if path is self.path else self._joined(path))
-
-    def _scaled(self, counts: Counts) -> Counts:
-        if self.unit != 1:
-            for part in (counts.start, counts.moves, counts.occupancy, *counts.statistics):
-                part *= self.unit
-        return counts
-
-    def _count_known(self, chain: Chain, job: tuple[Any, ...]) -> Counts | None:
-        """With every label known, histories need no search. None if that does not apply."""
-        if not isinstance(chain, HistoryChain) or self.labels is None:
-            return None
-        if np.isnan(self.labels).any():
-            return None
-        n, path = chain.n_own, self.labels.astype(np.int64)
-        first_order = Chain(np.ones(n), Moves(n, np.ones(n * n)), chain.emissions).count(*job)
-        counts = chain.count_along(path, self.sequences, first_order, self.shares)
-        return counts if np.isfinite(counts.log_likelihoods).all() else None
+    def _count(self, candidate: Candidate, labels: Labels | None) -> Counts:
+        counts = candidate.count(self.sequences, self.encoded, self.threads, self.shares, labels)
+        return counts if self.unit == 1 else counts.times(self.unit)
 
     def count(self, candidate: Candidate) -> tuple[float, Counts]:
-        if self.path is None:
-            counts = self._count(candidate, self.joined)
-        else:
-            counts = self._count_along(candidate, self.path)
+        counts = self._count(candidate, self.labels)
         return self._total(counts.log_likelihoods), counts
 
     def _run(
-        self, algorithm: int, candidate: Candidate, data: Encoded, states: Array | None = None
+        self, algorithm: int, candidate: Candidate, labels: Labels | None, path: Array | None = None
     ) -> float:
-        chain = self._chain(candidate, data is not self.encoded)
-        return self._total(chain.run(algorithm, self.sequences, data, self.threads, None, states))
+        data = labelled(self.sequences, labels), self.encoded, self.threads
+        return self._total(candidate.chain().run(algorithm, *data, None, path))
 
     def score(self, candidate: Candidate) -> float:
-        if self.path is not None and can_follow(self._chain(candidate, False)):
-            return self._run(engine.SCORE_PATH, candidate, self.encoded, self.path)
-        return self._run(engine.SCORE, candidate, self.joined)
+        return self._run(engine.SCORE, candidate, self.labels)
 
     def log_likelihood(self, candidate: Candidate) -> float:
-        return self._run(engine.SCORE, candidate, self.encoded)
+        return self._run(engine.SCORE, candidate, None)
 
     def posterior(self, candidate: Candidate) -> Floats:
         """A row for each step, and a column for each of the emissions' states."""
-        chain = self._chain(candidate, False)
-        probs = np.empty(
-            (len(self.encoded[0]), chain.n_columns if chain.columns is not None else chain.n_own)
-        )
+        chain = candidate.chain()
+        probs = np.empty((self.n_rows, chain.n_columns))
         chain.run(engine.SMOOTH, self.sequences, self.encoded, self.threads, probs, None, True)
         return probs
 
@@ -207,14 +146,11 @@ class InMemory(Source):
         numbers = np.searchsorted(ends, places, side="right") - 1
         rows = places - ends[numbers] + bounds[kept[numbers]]
         present, lengths = np.unique(kept[numbers], return_counts=True)
-        sequences = Sequences(Table(self.encoded[0][rows]))
-        sequences.lengths = lengths.astype(np.int64)
         part = type(self)(
-            sequences,
-            (self.encoded[0][rows], self.encoded[1]),
+            *some_rows(self.sequences, self.encoded, rows, lengths),
             self.threads,
             None if weights is None else weights[present],
-            None if self.labels is None else self.labels[rows],
+            None if self.labels is None else self.labels.rows(rows),
             self.n_labels,
         )
         part.is_flat = self.is_flat
@@ -228,11 +164,11 @@ class BestPaths(InMemory):
 
     def _decode(self, candidate: Candidate) -> tuple[float, Array]:
         path = np.empty(len(self.encoded[0]), state_type(self.n_labels))
-        return self._run(engine.VITERBI, candidate, self.joined, path), path
+        return self._run(engine.VITERBI, candidate, self.labels, path), path
 
     def count(self, candidate: Candidate) -> tuple[float, Counts]:
         log_prob, path = self._decode(candidate)
-        return log_prob, self._count_along(candidate, path)
+        return log_prob, self._count(candidate, Labels(path, self.n_labels))
 
     def score(self, candidate: Candidate) -> float:
         return self._decode(candidate)[0]

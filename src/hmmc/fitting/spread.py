@@ -11,13 +11,14 @@ from zlib import crc32
 import numpy as np
 
 from hmmc.arrays import Array, Floats
+from hmmc.counts import Counts
 from hmmc.data import Sequences, Table
+from hmmc.data.names import Names
 from hmmc.fitting.binding import Binding
 from hmmc.fitting.candidate import Candidate
-from hmmc.fitting.labels import Names, read_labels
 from hmmc.fitting.source import InMemory, Source, spread_windows
 from hmmc.fitting.survey import Reading, Survey
-from hmmc.inference.chain import Counts
+from hmmc.inference.labels import Labels, read_labels
 
 
 class Part:
@@ -28,7 +29,9 @@ class Part:
 
     def _arrays(self) -> list[Array]:
         source = self.source
-        arrays = source.encoded[0], source.sequences.bounds, source.weights, source.labels
+        sequences, labels = source.sequences, source.labels
+        arrays = [source.encoded[0], sequences.bounds, source.weights, sequences.move_inputs]
+        arrays += [] if labels is None else [labels.codes, labels.sets]
         return [array for array in arrays if array is not None]
 
     @cached_property
@@ -60,10 +63,8 @@ class Recipe(NamedTuple):
         sequences, labels, weights = read
         if labels is not None:
             labels = read_labels(labels, sequences, self.n_states, self.names, False)[0]
-        (encoded, is_flat), threads = self.binding.encode(sequences), self.binding.threads
-        source = self.kind(sequences, encoded, threads, weights, labels, self.n_states)
-        source.is_flat = is_flat
-        return Part(source)
+        encoded, threads = self.binding.encode(sequences), self.binding.threads
+        return Part(self.kind(sequences, encoded, threads, weights, labels, self.n_states))
 
 
 class Spread(Source):
@@ -113,9 +114,6 @@ class Spread(Source):
         step = partial(_spaced, self._offsets("n_rows")[0], 1 + self.n_rows // most)
         return np.concatenate(self._total(step))
 
-    def extremes(self, width: int) -> Floats:
-        return self._total(partial(_called, methodcaller("extremes", width)), _join_extremes)
-
     def sample(self, size: int) -> InMemory:
         """The very rows that `InMemory.sample` takes."""
         offsets, n_counted = self._offsets("n_counted")
@@ -125,6 +123,8 @@ class Spread(Source):
         lengths = [np.diff(piece.sequences.bounds) for piece in pieces]
         sequences = Sequences(Table(rows))
         sequences.lengths = np.concatenate(lengths)
+        if pieces[0].sequences.move_inputs is not None:
+            sequences.move_inputs = np.concatenate([own.sequences.move_inputs for own in pieces])
         weights = [
             np.ones(len(own)) if piece.weights is None else piece.weights
             for piece, own in zip(pieces, lengths, strict=True)
@@ -135,7 +135,7 @@ class Spread(Source):
             (rows, None),
             self.recipe.binding.threads,
             np.concatenate(weights) if self.is_weighted else None,
-            np.concatenate(labels) if labels else None,
+            Labels.joined(labels) if labels else None,
             self.recipe.n_states,
         )
         sample.is_flat = self.is_flat
@@ -159,10 +159,6 @@ def _checked(binding: Binding, number: int, source: InMemory) -> bool:
 
 def _called[T](method: Callable[[InMemory], T], number: int, source: InMemory) -> T:
     return method(source)
-
-
-def _join_extremes(a: Floats, b: Floats) -> Floats:
-    return np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])])
 
 
 def _counted(candidate: Candidate, number: int, source: InMemory) -> tuple[float, Counts]:

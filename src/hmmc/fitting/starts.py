@@ -37,7 +37,8 @@ class Starts:
             is_ordered,
         )
         points = origin.emissions._points(rows)
-        self.partitions = Partitions(points, self.bounds, self.n_states, sample.labels, rng)
+        labels = None if sample.labels is None else sample.labels.as_floats()
+        self.partitions = Partitions(points, self.bounds, self.n_states, labels, rng)
 
     def field(self, size: int | None, most: int = 32) -> Field:
         """`size` starts that all race; by default up to `most`, or fewer if they agree."""
@@ -48,7 +49,7 @@ class Starts:
 
     def _default_size(self) -> int:
         labels = self.sample.labels
-        if self.n_states == 1 or (labels is not None and not np.isnan(labels).any()):
+        if self.n_states == 1 or (labels is not None and labels.path is not None):
             return 1
         if self.n_states > MOST_SEARCHED:
             return 4 if self.n_states <= 512 else 1

@@ -14,21 +14,17 @@ import numpy as np
 from hmmc._native import engine
 from hmmc.arrays import Floats, real_number, whole_number
 from hmmc.constraints import Angle, Shared, wrapped
-from hmmc.data import BadRowError, Encoded, Sequences, Table, read_sequences
-from hmmc.data.inputs import Context, read_inputs, refuse_unused
+from hmmc.counts import Counts
+from hmmc.data import BadRowError, Encoded, Sequences, Table
+from hmmc.data.inputs import Context
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Family, Setting
 from hmmc.emissions.regression import lagged_values
 from hmmc.fitting.candidate import Candidate, read_rules
-from hmmc.fitting.markov import Frame, MarkovCandidate
 from hmmc.fitting.source import InMemory
-from hmmc.fitting.variants import candidate_of
-from hmmc.fitting.variation import Variation, require_fixed_weights
-from hmmc.inference.chain import Chain, Counts
-from hmmc.inference.pairs import PairChain
-from hmmc.models.ages import AgeChain
-from hmmc.models.hmm import HMM
-from hmmc.models.variant import Variant
+from hmmc.fitting.structure import Structure
+from hmmc.inference.forecasting import last_beliefs
+from hmmc.models.base import Model
 
 GROWTH = 0.6  # By default the memory is this power of the number of batches.
 INERTIA = 10.0  # The weight, in steps, with which a state's emissions hold to their last values.
@@ -58,10 +54,11 @@ class StepwiseEM:
     """
 
     _past: Floats | None = None  # The stream's last rows of the features that have lags.
+    _clock: Floats | None = None  # Of its last step, for transitions that read one.
 
     def __init__(
         self,
-        model: HMM | Variant,
+        model: Model,
         *,
         memory: float | None = None,
         batch_size: int = 256,
@@ -69,14 +66,9 @@ class StepwiseEM:
         pseudocount: Any = None,
         threads: int | None = None,
     ) -> None:
-        if not isinstance(model, HMM | Variant):
+        if not isinstance(model, Model):
             kind = type(model).__name__
             raise TypeError(f"StepwiseEM starts from a model, such as a first fit, not {kind}")
-        if isinstance(model._chain, PairChain):
-            raise TypeError(
-                "StepwiseEM takes no LogitTransitions, whose sums hold only for the parameters "
-                "that they were gathered under. Use fit, with Batches"
-            )
         if memory is not None and real_number("memory", memory, 1e100) < 1:
             raise ValueError(f"memory must be at least 1 step, not {memory}")
         self._first, self._memory, self._threads = model, memory, threads
@@ -84,19 +76,16 @@ class StepwiseEM:
         self._requests = fixed, pseudocount
         candidate = self._candidate(model.emissions, Setting())
         self._requests = list(candidate.rules.fixed), dict(candidate.rules.pseudocounts)
+        candidate.one_visit()  # Refuses transitions that cannot learn stepwise.
         self._learned = _Learned(candidate)
         self._waiting: list[Floats] = []
         self._n_waiting = 0
 
     def _candidate(self, emissions: Emissions, setting: Setting) -> Candidate:
-        model = self._first
-        parts = Variation(model, None, None, None, "free").parts
-        rules = read_rules(parts, emissions, *self._requests, setting)
-        require_fixed_weights(model, rules.fixed)
-        if isinstance(model, Variant):
-            return candidate_of(model, rules).replaced(emissions, {})
-        frame = Frame(model.states, model.end, model.normalized)
-        return MarkovCandidate(model.start, model._moves, emissions, frame, rules)
+        structure = Structure(self._first)
+        rules = read_rules(structure.parts, emissions, *self._requests, setting)
+        structure._check(rules.fixed)
+        return Candidate(self._first._with(emissions=emissions), rules)
 
     @property
     def model(self) -> Any:
@@ -127,21 +116,29 @@ class StepwiseEM:
             raise ValueError("a chunk continues one sequence: pass many sequences to learn")
         chain.run(engine.SCORE, source.sequences, source.encoded, self._threads)
         self._take(source)
+        if chain.table is not None and chain.table._reads_earlier:
+            self._clock = chain.table._clock(source.sequences.inputs)[-1]
         if lags := chain.emissions.lags:
             values = lagged_values(chain.emissions, source.sequences.table)
             known = values if self._past is None else np.vstack([self._past, values])
             self._past = known[-lags:].copy()
 
     def _read_on(self, chunk: Any, inputs: Any) -> tuple[Sequences, Encoded]:
-        """A chunk, whose first lags are the stream's last values."""
-        family = self._first.emissions
-        if self._past is None:
-            return self._first._read(chunk, None, None, inputs)
-        sequences, lags = read_sequences(chunk, family), family.lags
-        refuse_unused(inputs, family.n_inputs > 0)
-        table, past = sequences.table, self._past
-        found = None if inputs is None else read_inputs(inputs, len(table), sequences)
+        """A chunk, whose first move and first lags follow the stream's last steps."""
+        family, chain = self._first.emissions, self._first._chain
+        sequences, lags = self._first._sequences(chunk, None, None, inputs), family.lags
+        table, found, past, kind = sequences.table, sequences.inputs, self._past, chain.table
         try:
+            if kind is not None and kind._reads_inputs:
+                is_new = self._learned.belief is None and not self._n_waiting
+                earlier = None
+                if self._clock is not None:
+                    earlier = np.vstack([self._clock, kind._clock(found)[:-1]])
+                rows = kind._move_inputs(found, np.arange(len(table)) >= is_new, earlier)
+                chain.require_moves(rows, is_new)
+                sequences.move_inputs = rows
+            if past is None:
+                return sequences, chain.encode(sequences)
             unknown = np.full((lags - len(past), past.shape[1]), np.nan)
             values = np.vstack([unknown, past, lagged_values(family, table)[:-1]])
             windows = np.lib.stride_tricks.sliding_window_view(values, lags, axis=0)[..., ::-1]
@@ -152,6 +149,8 @@ class StepwiseEM:
 
     def _take(self, source: InMemory) -> None:
         rows, size, learned = source.floats(slice(None)), self._batch_size, self._learned
+        if source.sequences.move_inputs is not None:  # They wait beside the observations.
+            rows = np.hstack([rows, source.sequences.move_inputs])
         if self._n_waiting + len(rows) < size:
             self._waiting.append(rows.copy())
             self._n_waiting += len(rows)
@@ -167,19 +166,25 @@ class StepwiseEM:
         is_led = learned.belief is not None
         if is_led:
             rows = np.concatenate([np.full_like(rows[:1], np.nan), rows])
-        values = rows[:, 0] if chunk.is_flat else rows
+        width = chunk.encoded[0][0].size
+        values = rows[:, 0] if chunk.is_flat else rows[:, :width]
         source = InMemory(Sequences(Table(values)), (values, None), self._threads)
+        source.sequences.move_inputs = rows[:, width:]
         learned = self._prepared(learned, source, chunk.sequences.table)
         now = learned.candidate
-        own, data = now.chain(now.emissions), (source.sequences, source.encoded)
-        start = own.start if learned.belief is None else learned.belief
-        chain = Chain(start, own.moves, now.emissions, None, own.owners)
-        counts = chain.count(*data, self._threads, None, now.rules.learns_emissions)
-        beliefs = np.empty((len(rows), len(start)))
-        log_prob = chain.run(engine.FILTER, *data, self._threads, beliefs)
+        chain, data = now.chain().continued_from(learned.belief), (source.sequences, source.encoded)
+        counts = chain.count(
+            *data,
+            self._threads,
+            None,
+            now.rules.learns_emissions,
+            None,
+            now.learning.free if now.learns_table else None,
+        )
+        log_prob, start = float(counts.log_likelihoods[0]), chain.start
         if is_led:
             counts = counts._replace(start=0 * start, occupancy=counts.occupancy - counts.start)
-        learned = learned._replace(belief=beliefs[-1].copy())
+        learned = learned._replace(belief=last_beliefs(chain, *data, self._threads))
         return self._updated(learned, source, log_prob, counts, is_led)
 
     def _prepared(self, learned: _Learned, source: InMemory, table: Table) -> _Learned:
@@ -214,12 +219,7 @@ class StepwiseEM:
 
     def _chain_updated(self, now: Candidate, counts: Counts) -> Mapping[str, Floats]:
         """The first model counts as one visit to each state, so no move is forgotten for good."""
-        chain = self._first._chain
-        moves = chain.moves.weights
-        if isinstance(chain, AgeChain):
-            lasting = np.append(np.ones(chain.n_own), chain.hazards.goes_on.cumprod(axis=1).T)
-            moves = moves * lasting[chain.moves.pairs()[0]]
-        visit = Counts(chain.start, moves, chain.start, [], counts.log_likelihoods)
+        visit = now.holding(self._first).one_visit()
         return now.chain_updated(counts._replace(statistics=[]).plus(visit))
 
 

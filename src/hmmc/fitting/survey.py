@@ -9,12 +9,14 @@ import numpy as np
 from hmmc.arrays import Floats
 from hmmc.data import BadRowError, Sequences, Table, read_sequences
 from hmmc.data.columns import is_frame
-from hmmc.data.inputs import Inputs, read_inputs
+from hmmc.data.inputs import Inputs
+from hmmc.data.names import Names
+from hmmc.data.reading import names_columns
 from hmmc.data.table import join_tables
 from hmmc.emissions import Emissions
 from hmmc.fitting.batches import Batch, Pieces
-from hmmc.fitting.labels import Names, known_labels, split_labels, states_of
 from hmmc.fitting.source import read_weights
+from hmmc.inference.labels import known_labels, states_of
 
 
 class Size(NamedTuple):
@@ -33,7 +35,7 @@ class Findings(NamedTuple):
     labels: dict[Hashable, None] | None
     is_weighted: bool
     group_ids: set[Hashable]
-    inputs: Inputs | None  # One row of them.
+    inputs: Inputs | None  # A digest of them.
 
 
 class Reading(NamedTuple):
@@ -53,33 +55,14 @@ class Reading(NamedTuple):
             return None
         if self.labels is not None and batch.labels is None and not is_frame(batch.x):
             raise TypeError(f"labels={self.labels!r} names a column, but x is not a DataFrame")
-        x, labels = split_labels(batch.x, self.labels if batch.labels is None else batch.labels)
-        groups = self.groups if batch.groups is None else batch.groups
-        x, inputs = split_inputs(
-            x, self.inputs if batch.inputs is None else batch.inputs, self.family
+        groups, inputs, labels = (
+            getattr(self if getattr(batch, name) is None else batch, name)
+            for name in ("groups", "inputs", "labels")
         )
-        sequences = read_sequences(x, self.family, batch.lengths, groups)
-        if inputs is not None:
-            sequences.inputs = read_inputs(inputs, len(sequences.table), sequences)
-        return sequences, labels, read_weights(batch.weights, sequences)
-
-
-def names_columns(inputs: Any) -> bool:
-    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
-    return bool(listed) and all(isinstance(name, str) for name in listed)
-
-
-def split_inputs(x: Any, inputs: Any, family: Emissions) -> tuple[Any, Any]:
-    """Takes the inputs out of a table, if they are named as its columns."""
-    if not names_columns(inputs):
-        return x, inputs
-    names = [inputs] if isinstance(inputs, str) else list(inputs)
-    if not is_frame(x):
-        raise TypeError(f"inputs={inputs!r} names columns, but x is not a DataFrame")
-    if absent := [name for name in names if name not in x.columns]:
-        raise ValueError(f"inputs names {absent[0]!r}, but the columns are {list(x.columns)}")
-    rest = [name for name in x.columns if name not in names]
-    return x if family.column_names else x[rest], x[names]
+        sequences = read_sequences(
+            batch.x, self.family, batch.lengths, groups, inputs=inputs, labels=labels
+        )
+        return sequences, sequences.labels, read_weights(batch.weights, sequences)
 
 
 class Survey:
@@ -137,7 +120,7 @@ def _examined(reading: Reading, number: int, item: Any) -> Findings | None:
         None if labels is None else dict.fromkeys(known_labels(labels, sequences)),
         weights is not None,
         set(() if ids is None else ids.tolist()),
-        inputs and Inputs(inputs.table.rows(np.zeros(1, np.int64)), inputs.names),
+        inputs and inputs.digest(),
     )
 
 
@@ -176,5 +159,6 @@ def _joined(family: Emissions, first: Findings, second: Findings) -> Findings:
     return first._replace(
         digest=both.rows(family._telling_rows(both)),
         labels=None if first.labels is None else first.labels | (second.labels or {}),
+        inputs=first.inputs.joined(second.inputs) if first.inputs and second.inputs else None,
         is_weighted=first.is_weighted or second.is_weighted,
     )

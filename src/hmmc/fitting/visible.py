@@ -7,9 +7,10 @@ from hmmc.arrays import whole_number
 from hmmc.data import BadRowError, read_sequences
 from hmmc.emissions import Categorical
 from hmmc.fitting.fitting import fit
+from hmmc.fitting.masks import even_chain
 from hmmc.fitting.result import FitResult
-from hmmc.fitting.structure import even_chain
 from hmmc.models.visible import MOST_VISIBLE, MarkovChain
+from hmmc.transitions import Transitions
 
 
 def fit_chain(
@@ -23,11 +24,14 @@ def fit_chain(
         transitions: As for `fit`; so too `options`, such as `lengths` and `pseudocount`.
     """
     family = Categorical(symbols=states)
-    sequences = read_sequences(x, family, options.get("lengths"), options.get("groups"))
+    lengths, groups, inputs = map(options.get, ("lengths", "groups", "inputs"))
+    sequences = read_sequences(x, family, lengths, groups, inputs=inputs)
     try:
         family = family._bound(sequences.table)
     except BadRowError as error:
         raise sequences.refusal(error) from None
     n = whole_number("the number of states", family.probs.shape[1], 1, MOST_VISIBLE)
+    if isinstance(transitions, Transitions):
+        options["transitions"], transitions = transitions, None
     start, moves = even_chain(transitions, n)
     return fit(x, MarkovChain(start, moves.matrix(moves.weights), states=family.symbols), **options)

@@ -1,1 +1,1 @@
-"""What the kernels run: a chain joined to its emissions, and the chains that stand for others."""
+"""Runs the algorithms on a chain: its transitions joined to its emissions, with any labels."""

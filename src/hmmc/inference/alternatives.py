@@ -23,11 +23,13 @@ def draw_paths(
     return states
 
 
-def draw_unobserved(chain: Chain, length: int, seed: Any) -> Array:
+def draw_unobserved(chain: Chain, length: int, move_inputs: Array | None, seed: Any) -> Array:
     """One path given no data, from a chain whose states all read one column of log scores."""
     nothing = np.broadcast_to(0.0, length)
+    sequences = Sequences(Table(nothing))
+    sequences.move_inputs = move_inputs
     try:
-        return draw_paths(chain, Sequences(Table(nothing)), (nothing, None), None, 1, seed)[0]
+        return draw_paths(chain, sequences, (nothing, None), None, 1, seed)[0]
     except ImpossibleSequenceError as error:
         message = f"the model has no path of {length:,} step(s) with a weight above 0"
         raise ImpossibleSequenceError(0, error.step, message) from None

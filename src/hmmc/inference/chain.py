@@ -1,63 +1,49 @@
 """A hidden chain joined to its emissions: the one thing that the kernels run.
 
-Every kind of model lowers itself to a `Chain`. Its states may outnumber the emissions' own, in
-which case `columns` says which of those each one emits from.
+Its joint states may outnumber the model's own, whose numbers are then their `owners`. Several of
+those may share a row of the emissions, which `columns` gives for each joint state. Beside the
+observations it reads `sequences.move_inputs`, if its transitions need any, and `sequences.known`.
+
+What NumPy computes, the scores of a family or the matrices of a kind, reaches the kernels a chunk
+at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hmmc._native import engine
-from hmmc.arrays import Array, Floats
-from hmmc.data import BadRowError, Encoded, Sequences
+from hmmc.arrays import Array, Floats, state_type
+from hmmc.constraints import Constraint
+from hmmc.counts import NOTHING, Counts
+from hmmc.data import BadRowError, Encoded, Sequences, Table
 from hmmc.data.inputs import context_of
-from hmmc.data.table import floats_of
+from hmmc.data.table import as_rows, floats_of
 from hmmc.emissions import Emissions, LogScores
-from hmmc.errors import BadObservationError
-from hmmc.inference.chunks import Chunks
-from hmmc.transitions import Moves
+from hmmc.errors import BadInputError, BadObservationError
+from hmmc.inference.chunks import Chunk, Chunks
+from hmmc.inference.known import count_along, sum_along
+from hmmc.inference.labels import Labels, labelled
+from hmmc.transitions import Moves, Transitions
+from hmmc.transitions.joint import Joint
 
-# For a family in NumPy: about how many scores the kernels get at a time, and it is asked for.
+# For a part in NumPy: about how many numbers the kernels get at a time, and a family is asked for.
 CHUNK_SCORES, BLOCK_SCORES = 2**21, 2**16
+# What probabilities are given for: joint states, the model's own, or the emissions' rows.
+JOINT, OWNERS, COLUMNS = "joint", "by_owner", "by_column"
 
-
-class Counts(NamedTuple):
-    """Expected counts over a chain's own states and moves. All of them add across data."""
-
-    start: Floats
-    moves: Floats
-    occupancy: Floats
-    statistics: list[Floats]  # One array for each of the emissions' factors.
-    log_likelihoods: Floats  # One for each sequence.
-
-    def plus(self, other: Counts, keep: float = 1.0) -> Counts:
-        """`keep` times these counts, and all of `other`'s, whose `log_likelihoods` it takes."""
-        return Counts(
-            keep * self.start + other.start,
-            keep * self.moves + other.moves,
-            keep * self.occupancy + other.occupancy,
-            [keep * a + b for a, b in zip(self.statistics, other.statistics, strict=True)],
-            other.log_likelihoods,
-        )
+type Free = Mapping[str, Constraint]  # The parameters of the transitions that are being learned.
 
 
 class Chain:
-    def __init__(
-        self,
-        start: Floats,
-        moves: Moves,
-        emissions: Emissions,
-        end: Floats | None = None,
-        columns: NDArray[np.int32] | None = None,
-    ) -> None:
-        self.start, self.moves, self.emissions, self.end = start, moves, emissions, end
-        self.n_states = moves.n_states
-        self.owners = columns  # The model's own state for each of ours, unless they are the same.
-        self.n_own = self.n_states if columns is None else int(columns.max()) + 1
+    def __init__(self, joint: Joint, emissions: Emissions) -> None:
+        self.joint, self.emissions = joint, emissions
+        self.start, self.end, self.moves = joint.start, joint.end, joint.moves
+        self.n_states, self.n_own, self.owners = joint.n_states, joint.n_own, joint.owners
+        columns = self.owners
         if isinstance(emissions, LogScores) and emissions.columns is not None:
             columns = emissions.columns if columns is None else emissions.columns[columns]
         self.columns = columns
@@ -65,21 +51,47 @@ class Chain:
         factors = emissions._factors(self.n_columns)
         self.has_kernel = factors is not None
         self.n_features = sum(factor.n_features for factor in factors or ())
+        table, moves = joint.table, joint.moves
+        self.table: Transitions | None = None if table is None else table.kind
+        self.source = table and table.kind._source(table.shape, table.normalized)
+        self.drivers = None if table is None else table.drivers
+        self.is_direct = self.has_kernel and not (table and table.kind._is_evaluated)
+        weights, row_starts, targets = (None, None, None) if moves is None else moves[1:4]
         self.native = engine.NativeChain(
-            start,
-            moves.weights,
-            moves.row_starts,
-            moves.targets,
-            end,
+            self.start,
+            weights,
+            row_starts,
+            targets,
+            self.end,
             columns,
             self.n_columns,
             factors or LogScores()._factors(self.n_columns),
+            source=self.source,
+            drivers=self.drivers,
+            owners=self.owners,
         )
+
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether its transitions or its emissions use `inputs=`."""
+        return self.emissions.n_inputs > 0 or (self.table is not None and self.table._reads_inputs)
+
+    @property
+    def reads_plainly(self) -> bool:
+        """Whether the kernels take the `columns` of its table's inputs just as they are."""
+        table = self.joint.table
+        if table is None or table.kind._is_evaluated or table.kind._reads_earlier:
+            return False
+        return not (table.never_stays and table.kind._gives_tables)
 
     @property
     def decoder(self) -> Chain:
         """The chain to find best paths on: it has one path for each of the model's own."""
-        return self
+        return self if self.joint.decoder is self.joint else self._twin
+
+    @cached_property
+    def _twin(self) -> Chain:
+        return Chain(self.joint.decoder, self.emissions)
 
     def for_forecast(
         self, sequences: Sequences, encoded: Encoded, threads: int | None, horizon: int
@@ -91,9 +103,32 @@ class Chain:
         """Itself, unless its states depend on the data. `who` needs them not to."""
         return self
 
+    def continued_from(self, belief: Floats | None) -> Chain:
+        """For a stream: it starts in a belief over the joint states, if any, and does not end."""
+        start = self.start if belief is None else belief
+        return Chain(Joint(start, self.moves, None, self.owners, self.joint.table), self.emissions)
+
     def folded(self, probs: Floats) -> Floats:
-        """Sums the last axis from the chain's states to the model's own."""
-        return probs
+        """Sums the last axis from the joint states to the model's own."""
+        return self.joint.folded(probs)
+
+    def for_kernel(self, rows: Array) -> Array:
+        """What the kernels read as inputs, for rows of `move_inputs`."""
+        return self.joint.for_kernel(rows)
+
+    def problem_with_inputs(self, row: Array) -> str:
+        return self.joint.problem_with(row)
+
+    def require_moves(self, rows: Array, n_unread: int) -> None:
+        """Raises `BadRowError` for the first of these `move_inputs` that the kernels refuse."""
+        blind = Chain(self.continued_from(None).joint, unobserved(self.n_own))
+        sequences = Sequences(Table(np.broadcast_to(0.0, len(rows) + 1 - n_unread)))
+        sequences.move_inputs = rows if n_unread else np.vstack([rows[:1], rows])
+        try:
+            blind.run(engine.SCORE, sequences, (sequences.table.numbers(), None), 1)
+        except BadObservationError as error:
+            row = error.step - 1 + n_unread
+            raise BadRowError(row, self.problem_with_inputs(rows[row : row + 1])) from None
 
     def encode(self, sequences: Sequences) -> Encoded:
         table = sequences.table
@@ -108,6 +143,22 @@ class Chain:
             table.require_features(self.n_features)
         return encoded
 
+    def _beside(self, sequences: Sequences, rows: slice, goes_on: bool = False) -> dict[str, Any]:
+        """The kernels' arguments for the inputs and the labels of some rows."""
+        found: dict[str, Any] = {}
+        if self.table is not None and self.table._reads_inputs:
+            found["inputs"] = self.for_kernel(_move_inputs(sequences, rows, goes_on))
+        if (known := sequences.known) is not None:
+            found |= {"labels": known.codes[rows], "label_sets": known.sets}
+        return found
+
+    def _known_path(self, sequences: Sequences) -> Array | None:
+        """The one path of joint states that the labels allow, if they allow only one."""
+        path = None if sequences.known is None else sequences.known.path
+        if path is None or not self.is_direct or self.joint.decoder is not self.joint:
+            return None
+        return self.joint.lifted(path, sequences.bounds)
+
     def run(
         self,
         algorithm: int,
@@ -118,58 +169,64 @@ class Chain:
         states: Array | None = None,
         by_column: bool = False,
     ) -> Any:
-        """Fills `probs` and `states`. Returns the log probability, or an array for many."""
-        lengths = sequences.lengths
-        log_probs = None if lengths is None else np.empty(len(lengths))
+        """Fills `probs` and `states`, which are in the model's own states, or `probs` by column.
+
+        Returns the log probability, or an array with one for each of many sequences.
+        """
+        job = sequences, encoded, threads
+        if algorithm == engine.SCORE_PATH:
+            assert states is not None
+            if not self.is_direct:  # A mask gives the same, and can be run in chunks.
+                return self._run(
+                    engine.SCORE, labelled(sequences, Labels(states, self.n_own)), *job[1:]
+                )
+            return self.decoder._run(
+                algorithm, *job, None, self.joint.lifted(states, sequences.bounds)
+            )
+        if algorithm == engine.SCORE and (path := self._known_path(sequences)) is not None:
+            return self._run(engine.SCORE_PATH, labelled(sequences, None), *job[1:], None, path)
+        if algorithm != engine.VITERBI or self.owners is None:
+            return self._run(algorithm, *job, probs, states, by_column)
+        assert states is not None
+        path = np.empty(len(states), state_type(self.n_states))
+        log_prob = self.decoder._run(algorithm, *job, None, path)
+        states[:] = self.owners.astype(states.dtype)[path]
+        return log_prob
+
+    def _run(
+        self,
+        algorithm: int,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        probs: Array | None = None,
+        states: Array | None = None,
+        by_column: bool = False,
+    ) -> Any:
+        """Paths are in joint states, but for the likeliest states of a posterior."""
+        lengths, by_owner = sequences.lengths, self.owners is not None and not by_column
         try:
-            if self.has_kernel:
-                values, byte_values = encoded
-                log_prob = self.native.run(
-                    algorithm,
-                    values,
-                    byte_values,
-                    lengths,
-                    threads,
-                    log_probs,
-                    probs,
-                    states,
-                    by_column,
-                )
+            if self.is_direct:
+                log_probs = None if lengths is None else np.empty(len(lengths))
+                job = algorithm, *encoded, lengths, threads, log_probs, probs, states, by_column
+                if self.table is None and sequences.known is None and not by_owner:
+                    log_prob = self.native.run(*job)  # Kept short, for tiny calls.
+                else:
+                    beside = self._beside(sequences, slice(None))
+                    log_prob = self.native.run(*job, by_owner=by_owner, **beside)
                 return log_prob if lengths is None else log_probs
-            if algorithm == engine.SCORE_PATH:
-                assert states is not None
-                scores = self._scores_along(states, encoded[0]), None
-                return self._with_one_column.run(
-                    algorithm, sequences, scores, threads, None, states
-                )
             log_probs = np.zeros(len(sequences.bounds) - 1)
             chunks = self.chunks(algorithm, sequences, encoded, threads)
             for chunk in chunks.in_any_order():
                 shares = np.empty_like(log_probs[chunk.sequences])
                 outputs = _rows_of(chunk.rows, probs=probs, states=states)
-                chunks.run(chunk, log_probs=shares, by_column=by_column, **outputs)
+                chunks.run(
+                    chunk, log_probs=shares, by_column=by_column, by_owner=by_owner, **outputs
+                )
                 log_probs[chunk.sequences] += shares
             return float(log_probs[0]) if lengths is None else log_probs
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
-
-    @cached_property
-    def _with_one_column(self) -> Chain:
-        return Chain(self.start, self.moves, LogScores(np.zeros(self.n_states)), self.end)
-
-    def _scores_along(self, path: Array, values: Array) -> Floats:
-        """Each row's log density in its state, from a family that has no kernel."""
-        scores, size = np.empty(len(path)), self._chunk_size
-        for first in range(0, len(path), size):
-            rows = slice(first, first + size)
-            columns = path[rows] if self.columns is None else self.columns[path[rows]]
-            found = self.score_in_numpy(values[rows], first)
-            scores[rows] = found[np.arange(len(found)), columns]
-        return scores
-
-    @property
-    def _chunk_size(self) -> int:
-        return max(CHUNK_SCORES // self.n_columns, 64)
 
     def run_whole(
         self,
@@ -177,15 +234,21 @@ class Chain:
         sequences: Sequences,
         encoded: Encoded,
         threads: int | None,
+        states: Array,
         **job: Any,
     ) -> None:
-        """For the algorithms that take no chunks: a family in NumPy is scored all at once."""
+        """Fills `states` with several paths. These algorithms take no chunks."""
+        chain = self.decoder if algorithm == engine.BEST_PATHS else self
+        paths = states if self.owners is None else np.zeros(states.shape, state_type(self.n_states))
         try:
             if not self.has_kernel:
                 encoded = self.score_in_numpy(encoded[0]), None
-            self.native.run(algorithm, *encoded, sequences.lengths, threads, **job)
+            job |= self._beside(sequences, slice(None))
+            chain.native.run(algorithm, *encoded, sequences.lengths, threads, states=paths, **job)
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
+        if self.owners is not None:
+            states[...] = self.owners.astype(states.dtype)[paths]
 
     def count(
         self,
@@ -194,31 +257,69 @@ class Chain:
         threads: int | None,
         weights: Floats | None = None,
         statistics: bool = False,
+        labels: Labels | None = None,
+        free: Free | None = None,
     ) -> Counts:
-        """The E-step. `weights` are for each sequence, in [0, 1]."""
-        sizes = self.native.statistics_sizes if statistics and self.has_kernel else ()
-        flat = np.empty(sum(sizes))
-        parts = np.empty(self.n_states), np.empty(self.native.n_moves), np.empty(self.n_states)
-        log_probs = np.zeros(1 if sequences.lengths is None else len(sequences.lengths))
+        """The E-step. `weights` are for each sequence, in [0, 1].
+
+        It gathers the emissions' `statistics` if asked, and the transitions' if any are `free`.
+        Where the labels leave one path, it counts along that with no recursion.
+        """
+        if labels is not None:
+            sequences = labelled(sequences, labels)
+        job = sequences, encoded, threads, weights, statistics
+        if self.table is None and (path := self._known_path(sequences)) is not None:
+            bare = labelled(sequences, None), encoded, threads
+            log_probs = np.atleast_1d(self._run(engine.SCORE_PATH, *bare, None, path))
+            if np.isfinite(log_probs).all():  # If not, the recursion says where.
+                counts = count_along(self.joint, path, sequences.bounds, weights, log_probs)
+                if statistics:
+                    counts.statistics.extend(self._statistics_along(sequences, encoded, weights))
+                return counts
         try:
-            if not self.has_kernel:
-                return self._count_in_chunks(sequences, encoded, threads, weights, statistics)
-            self.native.run(
-                engine.SMOOTH,
-                *encoded,
-                sequences.lengths,
-                threads,
-                log_probs,
-                counts=(*parts, flat if sizes else None),
-                weights=weights,
-            )
+            return (self._count_at_once if self.is_direct else self._count_in_chunks)(*job, free)
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
-        by_factor, first = [], 0
+
+    def _statistics_along(
+        self, sequences: Sequences, encoded: Encoded, weights: Floats | None
+    ) -> list[Floats]:
+        if not sum(self.native.statistics_sizes):
+            return [NOTHING] * len(self.native.statistics_sizes)
+        return sum_along(self.native, sequences.known.path, sequences.bounds, encoded, weights)
+
+    def _room_for_counts(
+        self, statistics: bool, free: Free | None
+    ) -> tuple[Counts, dict[str, Any]]:
+        """Counts that the kernels will fill, and the arguments that ask them to."""
+        native, n = self.native, self.n_states
+        sizes = native.statistics_sizes if statistics and self.has_kernel else ()
+        flat, parts = np.empty(sum(sizes)), (np.empty(n), np.empty(native.n_moves), np.empty(n))
+        outputs: dict[str, Any] = {"counts": (*parts, flat if sizes else None)}
+        by_factor, first, sums = [], 0, NOTHING
         for size in sizes:
             by_factor.append(flat[first : first + size])
             first += size
-        return Counts(*parts, by_factor, log_probs)
+        if free and native.n_transition_statistics:
+            sums = outputs["transition_statistics"] = np.empty(native.n_transition_statistics)
+        return Counts(*parts, by_factor, NOTHING, sums), outputs
+
+    def _count_at_once(
+        self,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        weights: Floats | None,
+        statistics: bool,
+        free: Free | None,
+    ) -> Counts:
+        (counts, outputs), lengths = self._room_for_counts(statistics, free), sequences.lengths
+        log_probs = np.zeros(1 if lengths is None else len(lengths))
+        outputs |= self._beside(sequences, slice(None))
+        self.native.run(
+            engine.SMOOTH, *encoded, lengths, threads, log_probs, weights=weights, **outputs
+        )
+        return Counts(*counts[:4], log_probs, counts.move_statistics)
 
     def _count_in_chunks(
         self,
@@ -227,36 +328,41 @@ class Chain:
         threads: int | None,
         weights: Floats | None,
         statistics: bool,
+        free: Free | None,
     ) -> Counts:
-        totals = np.zeros(self.n_states), np.zeros(self.native.n_moves), np.zeros(self.n_states)
-        log_probs = np.zeros(len(sequences.bounds) - 1)
-        gathered: Any = 0.0
+        total, log_probs, table = None, np.zeros(len(sequences.bounds) - 1), self.joint.table
         chunks = self.chunks(engine.SMOOTH, sequences, encoded, threads)
         for chunk in chunks.in_any_order():
-            parts = [np.empty_like(total) for total in totals]
+            counts, outputs = self._room_for_counts(statistics, free)
             shares = np.empty_like(log_probs[chunk.sequences])
-            n_rows = chunk.rows.stop - chunk.rows.start
-            probs = np.empty((n_rows, self.n_columns)) if statistics else None
             own = None if weights is None else weights[chunk.sequences]
-            chunks.run(
-                chunk,
-                log_probs=shares,
-                probs=probs,
-                by_column=True,
-                counts=(*parts, None),
-                weights=own,
-            )
+            if statistics and not self.has_kernel:
+                outputs |= {"probs": np.empty((chunk.n_rows, self.n_columns)), "by_column": True}
+            if free and table is not None and table.kind._is_evaluated:
+                outputs["pair_probs"] = np.empty((chunk.n_rows + chunk.goes_on, *table.shape))
+            chunks.run(chunk, log_probs=shares, weights=own, **outputs)
             log_probs[chunk.sequences] += shares
-            for total, part in zip(totals, parts, strict=True):
-                total += part
-            if probs is not None:
-                if own is not None:
-                    probs *= own.repeat(n_rows if chunk.lengths is None else chunk.lengths)[:, None]
-                x = floats_of(encoded, chunk.rows)
-                seen = observed_rows(x)
-                shown = (x.copy(), probs) if seen.all() else (x[seen], probs[seen])
-                gathered = gathered + np.asarray(self.emissions.statistics(*shown))
-        return Counts(*totals, [gathered] if statistics else [], log_probs)
+            if "probs" in outputs:
+                counts.statistics.append(self._sum_in_numpy(encoded, chunk, outputs["probs"], own))
+            if table is not None and "pair_probs" in outputs:
+                rows = _move_inputs(sequences, chunk.rows, chunk.goes_on)
+                sums = table.kind._statistics(rows, outputs["pair_probs"], free)
+                counts = counts._replace(move_statistics=sums)
+            total = counts if total is None else total.plus(counts)
+        assert total is not None
+        return total._replace(log_likelihoods=log_probs)
+
+    def _sum_in_numpy(
+        self, encoded: Encoded, chunk: Chunk, probs: Floats, weights: Floats | None
+    ) -> Floats:
+        if weights is not None:
+            probs *= weights.repeat(chunk.n_rows if chunk.lengths is None else chunk.lengths)[
+                :, None
+            ]
+        x = floats_of(encoded, chunk.rows)
+        seen = observed_rows(x)
+        shown = (x.copy(), probs) if seen.all() else (x[seen], probs[seen])
+        return np.asarray(self.emissions.statistics(*shown), np.float64)
 
     def chunks(
         self,
@@ -266,31 +372,49 @@ class Chain:
         threads: int | None,
         size: int | None = None,
     ) -> Chunks:
-        def read(rows: slice) -> Encoded:
-            if self.has_kernel:
-                return encoded[0][rows], encoded[1]
-            return self.score_in_numpy(encoded[0][rows], rows.start), None
+        def read(rows: slice, goes_on: bool) -> dict[str, Any]:
+            values, byte_values = encoded[0][rows], encoded[1]
+            if not self.has_kernel:
+                values, byte_values = self.score_in_numpy(values, rows.start), None
+            beside = self._beside(sequences, rows, goes_on)
+            return {"values": values, "byte_values": byte_values, **beside}
 
-        size = size or self._chunk_size
-        return Chunks(self.native, algorithm, read, sequences.bounds, size, threads)
+        is_evaluated = self.table is not None and self.table._is_evaluated
+        width = max(self.n_columns, is_evaluated * self.native.n_weights)
+        usual = max(CHUNK_SCORES // width, 8 if is_evaluated else 64)
+        return Chunks(self.native, algorithm, read, sequences.bounds, size or usual, threads)
 
-    def posterior_chunks(
-        self, sequences: Sequences, threads: int | None, size: int, by_column: bool
-    ) -> Iterator[Floats]:
-        chunks = self.chunks(engine.SMOOTH, sequences, self.encode(sequences), threads, size)
-        return self._posteriors_of(chunks, sequences, by_column)
-
-    def _posteriors_of(
-        self, chunks: Chunks, sequences: Sequences, by_column: bool
-    ) -> Iterator[Floats]:
-        width = self.n_columns if by_column else self.n_states
+    def in_chunks(
+        self,
+        algorithm: int,
+        sequences: Sequences,
+        encoded: Encoded,
+        threads: int | None,
+        of: str,
+        size: int | None = None,
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Some rows and their probabilities, `of` the `JOINT` states, `OWNERS` or `COLUMNS`."""
+        width = {JOINT: self.n_states, OWNERS: self.n_own, COLUMNS: self.n_columns}[of]
+        if of == JOINT and size is None and self.owners is not None:
+            size = 1 + CHUNK_SCORES // max(width, self.native.n_weights)
+        chunks = self.chunks(algorithm, sequences, encoded, threads, size)
+        is_summed = of == COLUMNS or (of == OWNERS and self.owners is not None)
         try:
             for chunk in chunks:
-                probs = np.empty((chunk.rows.stop - chunk.rows.start, width))
-                chunks.run(chunk, probs=probs, by_column=by_column)
-                yield probs
+                probs = np.empty((chunk.n_rows, width))
+                chunks.run(chunk, probs=probs, **({of: True} if is_summed else {}))
+                yield chunk.rows, probs
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
+
+    def scores_of(self, encoded: Encoded, rows: slice) -> Floats:
+        """The log density of some rows, which are known to be valid, in the model's own states."""
+        if self.has_kernel:
+            x = as_rows((encoded[0][rows], encoded[1]))
+            engine.run_densities(self.native, x, scores := np.empty((len(x), self.n_columns)))
+        else:
+            scores = self.score_in_numpy(encoded[0][rows])
+        return scores if self.columns is None else scores[:, self.columns[: self.n_own]]
 
     def score_in_numpy(self, values: Array, first_row: int = 0) -> Floats:
         """(T, C) log densities from a family that has no kernel."""
@@ -319,10 +443,44 @@ class Chain:
     def _refusal(self, error: Exception, sequences: Sequences) -> BadObservationError:
         if isinstance(error, BadObservationError):
             row = int(sequences.bounds[error.sequence]) + error.step
-            problem = self.emissions._problem_with(sequences.table.rows(slice(row, row + 1)))
+            if isinstance(error, BadInputError):
+                problem = self.problem_with_inputs(sequences.move_inputs[row : row + 1])
+            else:
+                problem = self.emissions._problem_with(sequences.table.rows(slice(row, row + 1)))
             error = BadRowError(row, problem)
         assert isinstance(error, BadRowError)
         return sequences.refusal(error)
+
+
+def chain_without_moves(emissions: Emissions, n_states: int) -> Chain:
+    """For encoding and scoring with a family alone. Every state starts with weight 1, and stays."""
+    n = n_states
+    staying = Moves(n, np.ones(n), np.arange(n + 1), np.arange(n, dtype=np.int32))
+    return Chain(Joint(np.ones(n), staying), emissions)
+
+
+def unobserved(n_states: int) -> Emissions:
+    """Emissions that read one column of log scores, which are 0 where nothing is seen."""
+    return LogScores(np.zeros(n_states))
+
+
+def some_rows(
+    sequences: Sequences, encoded: Encoded, rows: Array, lengths: Array
+) -> tuple[Sequences, Encoded]:
+    """Those rows, with their inputs and labels, as sequences of these lengths."""
+    values = encoded[0][rows]
+    part = Sequences(Table(values))
+    part.lengths = lengths.astype(np.int64)
+    if sequences.move_inputs is not None:
+        part.move_inputs = sequences.move_inputs[rows]
+    if sequences.known is not None:
+        part.known = sequences.known.rows(rows)
+    return part, (values, encoded[1])
+
+
+def _move_inputs(sequences: Sequences, rows: slice, goes_on: bool) -> Array:
+    """Those of some rows, and of the next if the sequence `goes_on`."""
+    return np.asarray(sequences.move_inputs[slice(rows.start, rows.stop + 1) if goes_on else rows])
 
 
 def _rows_of(rows: slice, **outputs: Array | None) -> dict[str, Array]:

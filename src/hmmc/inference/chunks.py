@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc._native import engine
-from hmmc.data import Encoded
 from hmmc.errors import BadObservationError, ImpossibleSequenceError
 
 
@@ -21,15 +20,27 @@ class Chunk(NamedTuple):
     first_step: int
     links: dict[str, Any]
 
+    @property
+    def n_rows(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether its sequence does, so that it also holds the move into the next chunk."""
+        return "exit" in self.links
+
 
 class Chunks:
-    """Iterating gives the chunks in order, each ready for `run`."""
+    """Iterating gives the chunks in order, each ready for `run`.
+
+    `read(rows, goes_on)` gives the kernels' arguments that hold those rows of the data.
+    """
 
     def __init__(
         self,
         native: engine.NativeChain,
         algorithm: int,
-        read: Callable[[slice], Encoded],
+        read: Callable[[slice, bool], dict[str, Any]],
         bounds: NDArray[np.int64],
         size: int,
         threads: int | None,
@@ -38,10 +49,10 @@ class Chunks:
         self.bounds, self.size, self.threads = bounds, min(size, int(bounds[-1])), threads
 
     def run(self, chunk: Chunk, **outputs: Any) -> float:
-        encoded = self.read(chunk.rows)
+        data = self.read(chunk.rows, chunk.goes_on) | chunk.links | outputs
         try:
             return self.native.run(
-                self.algorithm, *encoded, chunk.lengths, self.threads, **(chunk.links | outputs)
+                self.algorithm, lengths=chunk.lengths, threads=self.threads, **data
             )
         except (BadObservationError, ImpossibleSequenceError) as error:
             place = chunk.sequences.start + error.sequence, chunk.first_step + error.step
@@ -77,7 +88,7 @@ class Chunks:
             before.links["exit"] = after.links["entry"] = np.zeros(2 * self.native.n_states)
         if self.algorithm not in (engine.SMOOTH, engine.VITERBI):
             return parts
-        # Beliefs go forward, then hindsight comes back. After that each part stands alone.
+        # Beliefs go forward, then backward messages come back. After that each part stands alone.
         for before, _ in seams:
             self.run(before)
         for before, after in reversed(seams):

@@ -7,11 +7,11 @@ import numpy as np
 lazy from scipy.optimize import linear_sum_assignment
 
 from hmmc._native import engine
-from hmmc.arrays import Array, index_array
-from hmmc.data import BadRowError, Sequences, read_sequences
-from hmmc.data.inputs import Inputs, read_inputs
+from hmmc.arrays import Array, Floats, index_array
+from hmmc.data import BadRowError, Sequences, Table, read_sequences
+from hmmc.data.inputs import read_inputs
 from hmmc.emissions import Emissions
-from hmmc.inference.chain import Chain
+from hmmc.inference.chain import chain_without_moves
 
 MOST_MATCHED = 1024
 DRAWS = 2**15  # Over all states ...
@@ -33,21 +33,22 @@ def read_order(order: Iterable[Any], n_states: int, names: tuple[Hashable, ...] 
     return places
 
 
-def matching_order(own: Chain, other: Chain, inputs: Any) -> Array:
+def matching_order(
+    own: Emissions, other: Emissions, apart: Floats, columns: Array | None, inputs: Any
+) -> Array:
     """For each state of `other`, the state of `own` that pairs with it in the closest matching.
 
     Closeness is the likelihood of seeded draws from the other's states, so it suits any families
-    that observe the same things. The chance of staying settles ties.
+    that observe the same things. `columns` has the other's feature for each of our own, if their
+    orders differ. `apart`, (the other's states, our own), settles ties.
     """
-    n = own.n_states
-    if other.n_states != n:
-        raise ValueError(f"this model has {n} states, but the other has {other.n_states}")
-    if n > MOST_MATCHED:
-        raise ValueError(f"aligned_to takes at most {MOST_MATCHED:,} states")
+    n = len(apart)
     each = max(DRAWS // n // STAY, 1) * STAY
     states = np.tile(np.arange(n).repeat(STAY), each // STAY)
-    chain = Chain(np.ones(n), own.moves, own.emissions)
-    sequences = _draws(other.emissions, states, own.emissions, inputs)
+    chain = chain_without_moves(own, n)
+    sequences = _draws(other, states, own, inputs)
+    if columns is not None:
+        sequences.table = Table([sequences.table.stored(column) for column in columns])
     encoded = chain.encode(sequences)
     # Each encoded row is then a sequence of one step, scored in one state at a time.
     sequences.lengths = np.ones(len(states), np.int64)
@@ -55,7 +56,7 @@ def matching_order(own: Chain, other: Chain, inputs: Any) -> Array:
     scores = np.array([chain.run(engine.SCORE_PATH, sequences, encoded, 1, None, p) for p in paths])
     scores = np.maximum(scores, scores[np.isfinite(scores)].min(initial=0) - 10)
     costs = -scores.reshape(n, -1, n, STAY).mean(axis=(1, 3)).T
-    costs += 1e-6 * np.abs(other.moves.diagonal()[:, None] - own.moves.diagonal())
+    costs += 1e-6 * apart
     return linear_sum_assignment(costs)[1]
 
 
@@ -71,14 +72,9 @@ def _draws(family: Emissions, states: Array, reader: Emissions, inputs: Any) -> 
                 "aligned_to needs inputs=: typical rows of the Regression's covariates"
             )
         found = read_inputs(inputs, len(inputs))
-        found = found._replace(table=found.table.rows(rng.integers(len(inputs), size=size)))
+        found = found.rows(rng.integers(len(inputs), size=size))
     try:
-        draws = [
-            family._sample_in(
-                states[run], rng, found and Inputs(found.table.rows(run), found.names)
-            )
-            for run in runs
-        ]
+        draws = [family._sample_in(states[run], rng, found and found.rows(run)) for run in runs]
     except BadRowError as error:
         raise ValueError(f"aligned_to cannot draw an observation: {error.problem}") from None
     sequences = read_sequences(np.concatenate(draws), reader, list(map(len, draws)))

@@ -1,82 +1,75 @@
-"""The inference methods, shared by every kind of model that lowers itself to a chain."""
+"""The inference methods, which every kind of model has."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from hmmc._native import engine
 from hmmc.arrays import Array, Floats, state_type, whole_number
 from hmmc.data import Encoded, Sequences, read_sequences
+from hmmc.data.columns import is_frame
 from hmmc.data.inputs import refuse_unused
-from hmmc.display.notebook import model_html
-from hmmc.emissions import Emissions
+from hmmc.data.names import names_of
+from hmmc.emissions import LogScores
 from hmmc.inference.alternatives import draw_paths, rank_paths
-from hmmc.inference.chain import Chain
-from hmmc.inference.ordering import matching_order
-from hmmc.prediction.forecasts import Forecast, forecast_from, last_beliefs, residuals
-from hmmc.prediction.outlook import forecast_after
-from hmmc.results import Path
-from hmmc.saving.files import FilePath, write_atomically
-from hmmc.saving.header import header_of
-from hmmc.saving.writing import save
-from hmmc.value import Value
+from hmmc.inference.chain import OWNERS
+from hmmc.inference.forecasting import forecast_sequences, residuals
+from hmmc.inference.forecasts import Forecast
+from hmmc.inference.labels import read_labels
+from hmmc.models.parts import Parts
+from hmmc.results import ExpectedCounts, Path
 
 
-class Model(Value):
+class Model(Parts):
     """Every method takes one sequence or many: see `x`, `lengths` and `groups` in the manual.
 
-    `threads` limits the threads that a large call uses; results are the same for any number.
+    `inputs` has a row of covariates for each step. `labels` has each step's state, a set of states,
+    or None where it is unknown; the results are then given those too. `threads` limits the threads
+    that a large call uses; results are the same for any number.
     """
 
-    emissions: Emissions
-    states: tuple[Hashable, ...] | None
-    feature_names: tuple[Hashable, ...] | None = None
-    n_states: int
-    _chain: Chain
-
-    def _sequences(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> Sequences:
+    def _sequences(
+        self,
+        x: Any,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        labels: Any = None,
+    ) -> Sequences:
+        """The observations as they are given, with nothing encoded yet."""
         if inputs is not None:
-            refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
-        names = self.feature_names
-        return read_sequences(x, self.emissions, lengths, groups, features=names, inputs=inputs)
+            refuse_unused(inputs, self._chain.reads_inputs)
+        names = self.feature_names or (self.states and self._states_among(x))
+        return read_sequences(
+            x, self.emissions, lengths, groups, features=names or None, inputs=inputs, labels=labels
+        )
 
-    def _read(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> tuple[Sequences, Encoded]:
-        sequences = self._sequences(x, lengths, groups, inputs)
-        return sequences, self._chain.encode(sequences)
+    def _states_among(self, x: Any) -> Any:
+        """The states' names, if `x` is a table of log scores with a column for each."""
+        if not isinstance(self.emissions, LogScores) or self.emissions.columns is not None:
+            return None
+        first = x[0] if isinstance(x, list | tuple) and x else x
+        return (
+            self.states
+            if is_frame(first) and set(names_of(first)) >= set(self.states or ())
+            else None
+        )
 
-    def _repr_html_(self) -> str:
-        return model_html(self)
+    def _read(
+        self, x: Any, lengths: Any, groups: Any, inputs: Any, labels: Any = None
+    ) -> tuple[Sequences, Encoded]:
+        chain, sequences = self._chain, self._sequences(x, lengths, groups, inputs, labels)
+        if chain.table is not None:
+            sequences.move_inputs = chain.table._read(sequences)
+        if labels is not None:
+            known = read_labels(sequences.labels, sequences, self.n_states, self.states, False)
+            sequences.known = known[0]
+        return sequences, chain.encode(sequences)
 
     def _path(self, states: Array, log_prob: Any, sequences: Sequences, encoded: Encoded) -> Path:
-        observed = self._chain.emissions._observed(encoded[0]), encoded[1]
+        observed = self.emissions._observed(encoded[0]), encoded[1]
         return Path(states, log_prob, self.states, sequences, observed)
-
-    def reorder(self, order: Iterable[Any]) -> Self:
-        """The same model, with its state `order[i]` (a number or a name) as state i."""
-        raise NotImplementedError
-
-    def _for_matching(self) -> Chain:
-        """The emissions, on a chain of the model's own states."""
-        raise NotImplementedError
-
-    def aligned_to(self, other: Model, *, inputs: Any = None) -> Self:
-        """This model, reordered so that each state's emissions are most like `other`'s.
-
-        Emissions that read covariates are compared at typical rows of them, given as `inputs`.
-        """
-        if not isinstance(other, Model):
-            raise TypeError(f"aligned_to takes a model, not {type(other).__name__}")
-        return self.reorder(matching_order(self._for_matching(), other._for_matching(), inputs))
-
-    def save(self, path: FilePath) -> None:
-        """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
-        save(self, path)
-
-    def save_c_header(self, path: FilePath, name: str = "model") -> None:
-        """Writes C constants, and a function `<name>_new` that builds the model through hmmc.h."""
-        chain = self._chain.for_streams("save_c_header")
-        write_atomically(path, header_of(chain, self.n_states, self.states, name))
 
     def log_likelihood(
         self,
@@ -85,10 +78,14 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Any:
-        """log P(x), or an array with one for each sequence. -inf if a sequence is impossible."""
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        """log P(x), or an array with one for each sequence. -inf if a sequence is impossible.
+
+        With `labels` it is log P(x, labels), so a label for every step scores a path.
+        """
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         return self._chain.run(engine.SCORE, sequences, encoded, threads)
 
     def predicted(
@@ -98,10 +95,11 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Any:
         """(T, N): P(state at t), given the observations before t."""
-        return self._probs(engine.PREDICT, *self._read(x, lengths, groups, inputs), threads)
+        return self._probs(engine.PREDICT, *self._read(x, lengths, groups, inputs, labels), threads)
 
     def filter(
         self,
@@ -110,10 +108,11 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Any:
         """(T, N): P(state at t), given the observations up to t."""
-        return self._probs(engine.FILTER, *self._read(x, lengths, groups, inputs), threads)
+        return self._probs(engine.FILTER, *self._read(x, lengths, groups, inputs, labels), threads)
 
     def posterior(
         self,
@@ -122,6 +121,7 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
         out: Array | None = None,
     ) -> Any:
@@ -130,7 +130,7 @@ class Model(Value):
         `out` is a C-ordered (T, N) array of float64 or float32 to write into, such as a memory
         map. If the observations are refused, it is left as it was.
         """
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         if out is None:
             return self._probs(engine.SMOOTH, sequences, encoded, threads)
         _check_out(out, (len(encoded[0]), self.n_states), encoded[0])
@@ -150,15 +150,15 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Iterator[Floats]:
         """The rows of `posterior` in order, as arrays of at most `size` rows."""
-        sequences = self._sequences(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         if sequences.order is not None:
             raise ValueError("posterior_chunks needs each group's rows together: sort by group")
-        return self._chain.posterior_chunks(
-            sequences, threads, whole_number("size", size, 1), False
-        )
+        job = engine.SMOOTH, sequences, encoded, threads, OWNERS, whole_number("size", size, 1)
+        return (probs for _, probs in self._chain.in_chunks(*job))
 
     def _probs(
         self, algorithm: int, sequences: Sequences, encoded: Encoded, threads: int | None
@@ -174,10 +174,11 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Path:
         """The likeliest path. Ties go to the lowest final state, then the lowest predecessor."""
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         states = np.empty(len(encoded[0]), state_type(self.n_states))
         log_prob = self._chain.run(engine.VITERBI, sequences, encoded, threads, None, states)
         return self._path(states, log_prob, sequences, encoded)
@@ -189,14 +190,36 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Path:
         """Each step's likeliest state. Together they may be impossible, with `log_prob` -inf."""
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         states = np.empty(len(encoded[0]), state_type(self.n_states))
         self._chain.run(engine.SMOOTH, sequences, encoded, threads, None, states)
         log_prob = self._chain.run(engine.SCORE_PATH, sequences, encoded, threads, None, states)
         return self._path(states, log_prob, sequences, encoded)
+
+    def expected_counts(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        labels: Any = None,
+        threads: int | None = None,
+    ) -> ExpectedCounts:
+        """The expected number of starts in, moves between and steps in the states, given `x`.
+
+        The counts of moves have the form of a constant `transitions`.
+        """
+        part = self._transitions._for_counts_of_pairs()
+        chain = self._chain if part is self._transitions else self._with(transitions=part)._chain
+        counts = chain.count(*self._read(x, lengths, groups, inputs, labels), threads)
+        start, occupancy = chain.folded(counts.start), chain.folded(counts.occupancy)
+        total = float(counts.log_likelihoods.sum())
+        return ExpectedCounts(start, part._counted(counts), occupancy, total)
 
     def best_paths(
         self,
@@ -206,6 +229,7 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> list[Path]:
         """The `k` likeliest paths, best first, or all if there are fewer. Ties go as in `viterbi`.
@@ -213,7 +237,7 @@ class Model(Value):
         For many sequences, each `Path` holds every sequence's path of that rank. A sequence that
         has run out of paths has `log_prob` -inf there, and states of -1.
         """
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         states, log_probs = rank_paths(self._chain, sequences, encoded, threads, k)
         scores = log_probs[:, 0].tolist() if sequences.lengths is None else log_probs
         return [
@@ -230,13 +254,14 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Any:
         """(n, T): independent draws from P(states | x); a list of such for a list of sequences.
 
         `seed` may be a NumPy `Generator`, which each call advances.
         """
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         steps = sequences.per_step(draw_paths(self._chain, sequences, encoded, threads, n, seed).T)
         return [own.T for own in steps] if sequences.is_list else steps.T
 
@@ -248,6 +273,7 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         future_inputs: Any = None,
         threads: int | None = None,
     ) -> Forecast:
@@ -256,13 +282,8 @@ class Model(Value):
         `future_inputs` has the covariates of those steps, for a model that uses any. Many
         sequences share one table of them, or have a list with a table for each.
         """
-        sequences, encoded = self._read(x, lengths, groups, inputs)
-        chain = self._chain.for_forecast(sequences, encoded, threads, horizon)
-        beliefs = last_beliefs(chain, sequences, encoded, threads)
-        if chain.emissions.is_conditional:
-            return forecast_after(chain, sequences, beliefs, horizon, future_inputs)
-        refuse_unused(future_inputs, False)
-        return forecast_from(chain, beliefs, horizon, filtered=True)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
+        return forecast_sequences(self._chain, sequences, encoded, threads, horizon, future_inputs)
 
     def residuals(
         self,
@@ -271,6 +292,7 @@ class Model(Value):
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
+        labels: Any = None,
         threads: int | None = None,
     ) -> Any:
         """One-step-ahead normal pseudo-residuals, in the shape of `x`; NaN where it is missing.
@@ -278,7 +300,7 @@ class Model(Value):
         Each is the normal quantile of P(X < x) + P(X = x) / 2 for its feature, given the earlier
         steps. If the model is right, those of a continuous feature are standard normal.
         """
-        sequences, encoded = self._read(x, lengths, groups, inputs)
+        sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         scores = residuals(self._chain, sequences, encoded, threads)
         names = self.emissions.column_names or sequences.features
         return sequences.indexed(

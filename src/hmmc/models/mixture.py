@@ -3,28 +3,29 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from hmmc.arrays import Array, Floats, probability_rows, whole_number
+from hmmc.arrays import Floats, probability_rows, whole_number
+from hmmc.data.names import by_state
 from hmmc.emissions import Emissions
-from hmmc.inference.chain import Chain
-from hmmc.models.variant import Variant
-from hmmc.transitions import Moves
+from hmmc.models.arguments import read_names
+from hmmc.models.base import Model
+from hmmc.transitions.matrix import Memoryless
 
 MOST_COMPONENTS = 4096
 
 
-class Mixture(Variant):
+class Mixture(Model):
     """Every step draws its state afresh, as the first step of an HMM does. The methods are `HMM`'s.
 
     Args:
         weights: (N,): the probability of each state.
         emissions: Any family.
         states: A name for each state.
+        feature_names: As for `HMM`.
     """
 
-    weights: Floats
+    _transitions: Memoryless
 
     def __init__(
         self,
@@ -34,16 +35,20 @@ class Mixture(Variant):
         states: Iterable[Any] | None = None,
         feature_names: Iterable[Any] | None = None,
     ) -> None:
-        self._set(weights=probability_rows("weights", weights, 1))
-        n = whole_number("the number of weights", len(self.weights), 1, MOST_COMPONENTS)
-        self._set_parts(n, emissions, states, feature_names)
+        names = read_names(states, weights)
+        shares = probability_rows("weights", by_state("weights", weights, names), 1)
+        whole_number("the number of weights", len(shares), 1, MOST_COMPONENTS)
+        self._set_parts(shares, Memoryless(shares), emissions, names, feature_names)
+
+    @property
+    def weights(self) -> Floats:
+        """(N,): the probability of each state."""
+        return self._transitions.weights
+
+    @property
+    def start(self) -> Floats:
+        """The weights."""
+        return self.weights
 
     def _arguments(self) -> dict[str, Any]:
         return self._given("weights", "emissions")
-
-    def _lowered(self, emissions: Emissions) -> Chain:
-        n = self.n_states
-        return Chain(self.weights, Moves(n, np.tile(self.weights, n)), emissions)
-
-    def _permuted(self, order: Array) -> dict[str, Any]:
-        return {"weights": self.weights[order]}

@@ -14,12 +14,11 @@ from hmmc.data.names import by_state
 from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import count_lagged
-from hmmc.inference.pairs import PairChain
+from hmmc.inference.forecasting import forecast_after
+from hmmc.inference.forecasts import Forecast
 from hmmc.models.base import Model
 from hmmc.online.base import OBSERVATIONS, Online
 from hmmc.online.pickles import State
-from hmmc.prediction.forecasts import Forecast, forecast_from
-from hmmc.prediction.outlook import conditional_forecast
 
 
 class OnlineFilter(FilterStream, Online):
@@ -102,18 +101,16 @@ class OnlineFilter(FilterStream, Online):
         """The states and observations of the next `horizon` steps."""
         self._check_inputs(future_inputs)
         chain = self._chain
-        if isinstance(chain, PairChain):
+        if chain.table is not None:
             belief, filtered = self.probs, not self._save()["is_prediction"]
         else:
             mantissas, exponents = self._prediction().reshape(2, -1)
             levels = exponents - max(exponents.max(), -np.finfo(float).max)
             with np.errstate(under="ignore"):
                 belief, filtered = mantissas * np.exp2(levels), False
-        if not chain.emissions.is_conditional:
-            return forecast_from(chain, belief, horizon)
         past = np.full((chain.emissions.lags, count_lagged(self._model.emissions)), np.nan)
         past = self._recent_rows().get(OBSERVATIONS, [past])[0]
-        return conditional_forecast(chain, belief, past, horizon, future_inputs, filtered)
+        return forecast_after(chain, belief, horizon, future_inputs, filtered=filtered, past=past)
 
     def with_model(self, model: Model) -> OnlineFilter:
         """A filter that goes on from this one's belief and counts, under a model with the same
@@ -131,7 +128,7 @@ class OnlineFilter(FilterStream, Online):
                 f"the new model needs the same states as the old one: it has {model.n_states} "
                 f"({theirs.n_states} in its chain), not {self._model.n_states} ({ours.n_states})"
             )
-        order = _joint_order(ours, _order_of(model, self._model))
+        order = ours.joint.renumbered(_order_of(model, self._model))
         state = self.__getstate__()
         if OBSERVATIONS in state["recent"] or ours.emissions.lags or theirs.emissions.lags:
             _require_same_past(self._model, model)
@@ -155,16 +152,6 @@ def _order_of(new: Model, old: Model) -> Array:
     if any(place not in (None, own) for own, place in enumerate(order)):
         raise ValueError(f"the new model has the states {new.states}, but the old has {old.states}")
     return np.arange(new.n_states)
-
-
-def _joint_order(chain: Any, order: Array) -> Array:
-    n = len(order)
-    depth = 2 if isinstance(chain, PairChain) else getattr(chain, "order", None)
-    if not isinstance(depth, int):
-        return np.arange(chain.n_states).reshape(-1, n)[:, order].ravel()
-    lengths = [2] if isinstance(chain, PairChain) else range(1, depth + 1)
-    parts = [np.arange(n**k).reshape((n,) * k)[np.ix_(*[order] * k)].ravel() for k in lengths]
-    return np.concatenate([part + sum(map(len, parts[:k])) for k, part in enumerate(parts)])
 
 
 def _require_same_past(old: Model, new: Model) -> None:

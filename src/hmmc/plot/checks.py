@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
 from hmmc.arrays import Array, Floats, one_of, whole_number
-from hmmc.data import read_sequences
 from hmmc.fitting import FitResult
 from hmmc.models.base import Model
 from hmmc.plot import style
@@ -62,7 +61,7 @@ def residuals(
     style.require_model(model)
     one_of("kind", kind, ("qq", "acf", "acf-squared"))
     lags = whole_number("lags", lags, 1, MOST_LAGS)
-    chosen = pick(model, x, read_sequences(x, model.emissions, lengths, groups), feature, groups)
+    chosen = pick(model, x, model._sequences(x, lengths, groups, inputs), feature)
     each = model.residuals(x, lengths=lengths, groups=groups, inputs=inputs)
     scores = chosen.in_step(each)[:, chosen.column]
     if np.isfinite(scores).sum() < 2:

@@ -13,7 +13,6 @@ from matplotlib.collections import LineCollection
 
 from hmmc.arrays import Array, Floats, whole_number
 from hmmc.constraints import wrapped
-from hmmc.data import read_sequences
 from hmmc.emissions import ContextCategorical, Multinomial, VonMises
 from hmmc.emissions.base import Family
 from hmmc.emissions.marginals import Marginals
@@ -58,7 +57,7 @@ def emissions(
     style.require_model(model)
     bins = None if bins is None else whole_number("bins", bins, 1, MOST_BINS)
     posterior = model.posterior(x, lengths=lengths, groups=groups, inputs=inputs)
-    chosen = pick(model, x, read_sequences(x, model.emissions, lengths, groups), feature, groups)
+    chosen = pick(model, x, model._sequences(x, lengths, groups), feature)
     family = chosen.family
     if isinstance(family, ContextCategorical) or family.is_conditional:
         name = type(family).__name__

@@ -53,7 +53,7 @@ class Feature(NamedTuple):
         return (rows if order is None else rows[order]).reshape(len(rows), -1)
 
 
-def pick(model: Model, x: Any, sequences: Sequences, feature: Any, groups: Any = None) -> Feature:
+def pick(model: Model, x: Any, sequences: Sequences, feature: Any) -> Feature:
     """`feature` is a column's name, or else its position among those that the model reads."""
     n_features = sequences.table.n_features
     names = list(model.emissions.column_names or sequences.features or ())

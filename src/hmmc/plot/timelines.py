@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from hmmc.arrays import Array, Floats, index_array, one_of, require_shape
-from hmmc.data import read_sequences
 from hmmc.data.columns import array_of
 from hmmc.models.base import Model
 from hmmc.plot import style
@@ -41,7 +40,7 @@ def states(
         time: A number, date or duration for each step. By default a pandas index, if it rises.
     """
     style.require_model(model)
-    sequences = read_sequences(x, model.emissions)
+    sequences = model._sequences(x)
     clock = Clock(sequences, time)
     if path is None:
         path = model.viterbi(x, inputs=inputs)
@@ -119,7 +118,7 @@ def posteriors(
     """
     style.require_model(model)
     one_of("kind", kind, ("posterior", "filter", "predicted"))
-    clock = Clock(read_sequences(x, model.emissions), time)
+    clock = Clock(model._sequences(x), time)
     probs = np.asarray(getattr(model, kind)(x, inputs=inputs))
     bounds = clock.cells()
     pooled = np.add.reduceat(probs, bounds[:-1]) / np.diff(bounds)[:, None]

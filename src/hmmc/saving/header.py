@@ -11,7 +11,6 @@ from hmmc.arrays import Array
 from hmmc.emissions import Categorical, ContextCategorical
 from hmmc.emissions.base import Factor
 from hmmc.inference.chain import Chain
-from hmmc.inference.pairs import Paired
 
 C_TYPES = {"float64": "double", "int64": "int64_t", "int32": "int32_t"}
 
@@ -32,18 +31,19 @@ def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, na
             f"{type(chain.emissions).__name__} is scored in NumPy, which C cannot run. Export the "
             "model with hmmc.LogScores() as its emissions, and compute the scores in C"
         )
-    fields = {
-        "start": chain.start,
-        "end": chain.end,
-        "transitions": chain.moves.weights,
-        "row_starts": chain.moves.row_starts,
-        "targets": chain.moves.targets,
-        "columns": chain.columns,
-    }
+    if chain.table is not None and chain.table._gives_tables and not chain.reads_plainly:
+        raise TypeError(
+            f"{type(chain.table).__name__} computes its matrices in Python, which C cannot "
+            "run. Export an HMM with hmmc.StepTransitions(), and compute the matrices in C"
+        )
+    fields = {"start": chain.start, "end": chain.end, "columns": chain.columns}
+    if (moves := chain.moves) is not None:
+        fields |= {"transitions": moves.weights, "row_starts": moves.row_starts}
+        fields |= {"targets": moves.targets, "drivers": chain.drivers, "owners": chain.owners}
     arrays = {field: array for field, array in fields.items() if array is not None}
     macro = name.upper()
     sizes = f"#define {macro}_N_STATES {chain.n_states}\n"
-    sizes += f"#define {macro}_N_FEATURES {chain.n_features}"
+    sizes += f"#define {macro}_N_FEATURES {chain.native.n_inputs + chain.n_features}"
     blocks = [
         f"/* A model exported by hmmc. Build it with {name}_new. */\n"
         f"#ifndef {macro}_HMMC_H\n#define {macro}_HMMC_H",
@@ -52,6 +52,7 @@ def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, na
         *_labels(chain, states or range(n_states), name),
         *(c_array(f"{name}_{field}", array) for field, array in arrays.items()),
         *(c_array(f"{name}_factor_{k}", part.parameters) for k, part in enumerate(factors)),
+        *([c_array(f"{name}_source", chain.source[3])] if chain.source else []),
         _constructor(name, chain, arrays, factors),
         "#endif\n",
     ]
@@ -62,19 +63,23 @@ def _labels(chain: Chain, states: Sequence[Hashable], name: str) -> Iterator[str
     """Functions rather than arrays, which compilers report if they go unused."""
     owners = range(chain.n_states) if chain.owners is None else chain.owners.tolist()
     yield _texts(f"{name}_state_name", [states[owner] for owner in owners])
-    family, names = chain.emissions, []
-    if isinstance(family, Paired):
-        names = _input_names(family.logit, "transitions'")
-        family = family.inner
-    for part, span in family._parts(1 if family.is_conditional else chain.n_features - len(names)):
+    family, names = chain.emissions, _names_of_move_inputs(chain)
+    for part, span in family._parts(1 if family.is_conditional else chain.n_features):
         if isinstance(part, Categorical) and part.symbols is not None:
-            suffix = "" if part is chain.emissions else f"_of_feature_{len(names)}"
+            suffix = "" if part is family and not names else f"_of_feature_{len(names)}"
             yield _texts(f"{name}_symbol{suffix}", part.symbols)
         own = (family.column_names or [f"x[{k}]" for k in range(span.stop)])[span]
         names += [*own, *(f"{own[0]} at lag {lag + 1}" for lag in range(part.lags))]
         names += _input_names(part, f"{own[0]}'s")
-    if family.column_names is not None or chain.emissions.is_conditional:
+    if family.column_names is not None or family.is_conditional or chain.native.n_inputs:
         yield _texts(f"{name}_feature_name", names)
+
+
+def _names_of_move_inputs(chain: Chain) -> list[Any]:
+    kind, count = chain.table, chain.native.n_inputs
+    if kind is not None and kind._reads_earlier:
+        return ["time since the last row"]
+    return [f"transitions' input {own}" for own in (kind and kind.columns) or range(count)]
 
 
 def _input_names(reader: Any, whose: str) -> list[Any]:
@@ -107,6 +112,14 @@ def c_array(identifier: str, array: Array) -> str:
     return f"static const {C_TYPES[array.dtype.name]} {identifier}[] = {{\n{lines}\n}};"
 
 
+def _source(name: str, chain: Chain) -> Iterator[str]:
+    if chain.source:
+        kind, n_inputs, (height, width), parameters = chain.source
+        yield "static const hmmc_transition_source source = {"
+        yield f'    "{kind}", {n_inputs}, {height}, {width}, {len(parameters)}, {name}_source}};'
+        yield "spec.source = &source;"
+
+
 def _constructor(name: str, chain: Chain, fields: Iterable[str], factors: list[Factor]) -> str:
     listed = [
         f'    {{"{family}", {n_features}, {parameters.shape[1]}, {name}_factor_{k}}},'
@@ -123,6 +136,8 @@ def _constructor(name: str, chain: Chain, fields: Iterable[str], factors: list[F
         *(f"spec.{field} = {name}_{field};" for field in fields),
         f"spec.n_factors = {len(factors)};",
         "spec.factors = factors;",
+        *([f"spec.n_owners = {chain.n_own};"] if chain.owners is not None else []),
+        *_source(name, chain),
         "return hmmc_model_new(&spec, model);",
     ]
     return (

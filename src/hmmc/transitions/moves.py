@@ -10,6 +10,7 @@ lazy from scipy.sparse import csr_array
 
 from hmmc._native.engine import MAX_DENSE_STATES, MAX_MOVES, MAX_STATES, MAX_WEIGHT
 from hmmc.arrays import Array, Floats, float_array, read_only, require_unit_sums
+from hmmc.data.names import Names, by_state
 
 
 class Moves(NamedTuple):
@@ -65,6 +66,11 @@ class Moves(NamedTuple):
 def is_sparse(matrix: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return bool(sparse and sparse.issparse(matrix))
+
+
+def in_order(matrix: Any, states: Names) -> Any:
+    """A DataFrame, or a dict of dicts, in the order of `states`. Some sparse matrices are dicts."""
+    return matrix if is_sparse(matrix) else by_state("transitions", matrix, states)
 
 
 def read_moves(matrix: Any, normalized: bool, name: str = "transitions") -> Moves:

@@ -12,7 +12,7 @@ lazy from scipy.sparse import csr_array, diags, identity
 lazy from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 lazy from scipy.sparse.linalg import gcrotmk, splu
 
-from hmmc._native.stationary import solve_balance
+from hmmc._native.stationary import solve_stationary
 from hmmc.arrays import Array, Floats
 from hmmc.transitions.moves import Moves
 
@@ -53,7 +53,9 @@ def long_run_shares(start: Floats, moves: Moves) -> Floats:
 def by_elimination(chain: Floats) -> Floats:
     """The shares of a dense, irreducible chain. Overwrites it."""
     n = len(chain)
-    visits = solve_balance(np.ascontiguousarray(chain).ravel(), n, n, np.zeros(n), np.eye(1, n)[0])
+    visits = solve_stationary(
+        np.ascontiguousarray(chain).ravel(), n, n, np.zeros(n), np.eye(1, n)[0]
+    )
     if abs(visits[1]).max() < 400:  # The usual case, and a fit's inner loop.
         shares = np.ldexp(visits[0], visits[1].astype(np.int32))
         return shares / shares.sum()
@@ -84,7 +86,7 @@ class _Band:
     def visits(self, exits: Floats, entering: Floats) -> tuple[Floats, Array]:
         band, rank, order = np.zeros(self.n * (self.stride + 1)), self.rank, self.order
         band[rank[self.moves.row] * self.stride + rank[self.moves.col]] = self.moves.data
-        found = solve_balance(band, self.stride, self.reach, exits[order], entering[order])
+        found = solve_stationary(band, self.stride, self.reach, exits[order], entering[order])
         return found[0][rank], found[1][rank]
 
 

@@ -199,6 +199,11 @@ class DurationFamily(Durations):
         goes_on[:, -1] = np.exp(ratios.max(axis=1))
         return ByAge(ends, goes_on)
 
+    def _log_lengths(self, n: int) -> tuple[Floats, Array]:
+        """(N, n): the log probability of each length. And whether those are concave, or convex."""
+        first, ratios = self._log_terms(self._values, np.arange(n - 1.0))
+        return np.hstack([first, ratios]).cumsum(axis=1), ratios[:, 0] >= ratios[:, -1]
+
     def _ages_for(self, share: float, states: Array) -> int:
         """An age that at most this share of any of these states' stays reach, or MOST_AGES + 1."""
         values, n = self._values[states], 32

@@ -3,14 +3,14 @@
 import numpy as np
 lazy from scipy.sparse.csgraph import connected_components
 
-from hmmc._native.stationary import Equilibrium
+from hmmc._native.stationary import StationaryStart
 from hmmc.arrays import Floats
 from hmmc.constraints import LEAST
-from hmmc.transitions import Moves
+from hmmc.transitions.moves import Moves
 from hmmc.transitions.stationary import MOST_ELIMINATED
 
 
-def require_equilibrium(moves: Moves) -> None:
+def require_irreducible(moves: Moves) -> None:
     if moves.n_states > MOST_ELIMINATED:
         raise ValueError(f'start="stationary" takes at most {MOST_ELIMINATED:,} states')
     allowed = moves.square(moves.weights) > 0
@@ -18,15 +18,15 @@ def require_equilibrium(moves: Moves) -> None:
         raise ValueError('start="stationary" needs every state to be reachable from every other')
 
 
-def equilibrium(moves: Moves) -> Floats:
+def stationary_start(moves: Moves) -> Floats:
     shares = np.empty(moves.n_states)
-    Equilibrium(moves.n_states, LEAST).write_shares(moves.square(moves.weights).ravel(), shares)
+    StationaryStart(moves.n_states, LEAST).write_shares(moves.square(moves.weights).ravel(), shares)
     return shares
 
 
-def balanced_moves(moves: Moves, move_counts: Floats, start_counts: Floats) -> Floats:
-    """Weights A that raise sum(move_counts log A) + sum(start_counts log equilibrium(A))."""
+def improved_moves(moves: Moves, move_counts: Floats, start_counts: Floats) -> Floats:
+    """Weights A that raise sum(move_counts log A) + sum(start_counts log stationary(A))."""
     old, counts = moves.square(moves.weights).ravel(), moves.square(move_counts).ravel()
     new = np.empty(len(old))
-    Equilibrium(moves.n_states, LEAST).improve(old, counts, start_counts, new)
+    StationaryStart(moves.n_states, LEAST).improve(old, counts, start_counts, new)
     return new if moves.row_starts is None else new.reshape(moves.n_states, -1)[moves.pairs()]

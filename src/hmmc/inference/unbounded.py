@@ -11,19 +11,17 @@ import numpy as np
 
 from hmmc._native import engine
 from hmmc.arrays import Array, Floats, whole_number
-from hmmc.data import Encoded, Sequences, Table
+from hmmc.counts import Counts
+from hmmc.data import Encoded, Sequences
 from hmmc.emissions import Emissions
 from hmmc.errors import ImpossibleSequenceError
-from hmmc.inference.chain import Chain, Counts
-from hmmc.inference.chunks import Chunks
-from hmmc.inference.expanded import MOST_STATES
-from hmmc.models.ages import AgeChain, absorbing_states, split_moves
-from hmmc.models.durations import MOST_AGES, RAREST, DurationFamily
-from hmmc.transitions import Moves
+from hmmc.inference.chain import JOINT, Chain, Free, some_rows
+from hmmc.inference.labels import Labels
+from hmmc.inference.long_stays import LongStays
+from hmmc.transitions.durations import RAREST
+from hmmc.transitions.semi_markov import Ages, UnboundedAges, split_moves
 
 NEGLIGIBLE = 1e-14  # A probability, or an expected count.
-UNUSUAL = 1e-18  # The first chain to try holds all but this share of stays.
-CHUNK_PROBS = 2**18
 APPROXIMATE = "Give the durations exact_to=, which approximates such stays"
 
 
@@ -44,34 +42,19 @@ class Stays(NamedTuple):
         return cls(path[firsts], stops - firsts, sequences - 1, stops < bounds[sequences])
 
 
-class GrowingCounts(Counts):
-    """Older ages come later in every array, so counts with fewer of them are padded to add."""
-
-    def plus(self, other: Counts, keep: float = 1.0) -> Counts:
-        return GrowingCounts(*Counts.plus(_padded(self, other), _padded(other, self), keep))
-
-
-def _padded(counts: Counts, like: Counts) -> Counts:
-    pairs = zip(counts[:3], like[:3], strict=True)
-    start, moves, occupancy = (np.pad(a, (0, max(len(b) - len(a), 0))) for a, b in pairs)
-    return counts._replace(start=start, moves=moves, occupancy=occupancy)
+class AgeChain(Chain):
+    joint: Ages
 
 
 class UnboundedChain(AgeChain):
     """Itself the first chain to try. Its counts have as many ages as were needed."""
 
-    def __init__(
-        self,
-        start: Floats,
-        changes: Moves,
-        family: DurationFamily,
-        emissions: Emissions,
-        end: Floats | None,
-    ) -> None:
-        self.family, self.most = family, min(MOST_AGES, MOST_STATES // len(start) - 1)
-        ample = family._ages_for(UNUSUAL, ~absorbing_states(changes))
-        self.usual, self.is_ample = min(ample, self.most), ample <= self.most
-        super().__init__(start, changes, family._bounding(self.usual), emissions, end)
+    joint: UnboundedAges
+
+    def __init__(self, joint: UnboundedAges, emissions: Emissions) -> None:
+        super().__init__(joint, emissions)
+        self.family, self.most, self.usual = joint.family, joint.most, joint.n_ages
+        self.is_left = joint.is_left
         self.built: dict[int, AgeChain] = {}
 
     def refuse_long_stays(self) -> NoReturn:
@@ -84,8 +67,10 @@ class UnboundedChain(AgeChain):
         if n_ages > self.most:
             self.refuse_long_stays()
         if (chain := self.built.get(n_ages)) is None:
-            hazards = self.hazards if n_ages == self.usual else self.family._bounding(n_ages)
-            chain = AgeChain(self.first, self.changes, hazards, self.emissions, self.last)
+            joint: Ages = self.joint
+            if n_ages != self.usual:
+                joint = Ages(joint.changes, self.family._bounding(n_ages))
+            chain = AgeChain(joint, self.emissions)
             self.built = dict([*self.built.items(), (n_ages, chain)][-4:])
         return chain
 
@@ -98,13 +83,13 @@ class UnboundedChain(AgeChain):
             n_ages = min(2 * n_ages, enough, self.most) if n_ages < self.most else n_ages + 1
 
     def _holds(self, chain: AgeChain, counts: Counts) -> bool:
-        ends, goes_on = split_moves(self.changes, counts)[1]
+        ends, goes_on = split_moves(self.joint.changes.moves, counts)[1]
         if (ends + goes_on)[self.is_left, -1].sum() > NEGLIGIBLE:
             older, arrivals = goes_on[self.is_left][:, [-1, -2]].sum(axis=0)
             if older > self.most * arrivals:
                 self.refuse_long_stays()
             return False
-        floored = (ends * (chain.hazards.ends == RAREST)).sum(axis=1)
+        floored = (ends * (chain.joint.hazards.ends == RAREST)).sum(axis=1)
         if floored.sum() > NEGLIGIBLE:
             raise _too_short(int(floored.argmax()))
         return True
@@ -114,15 +99,15 @@ class UnboundedChain(AgeChain):
         return longest if longest < self.most else self.refuse_long_stays()
 
     def _holds_path(self, chain: AgeChain, stays: Stays) -> bool:
-        if self._longest(stays) >= len(chain.next_age):
+        if self._longest(stays) >= chain.joint.n_ages:
             return False
         if (is_floored := _floored(chain, stays)).any():
             raise _too_short(int(stays.states[is_floored.argmax()]))
         return True
 
     def _is_beyond_doubt(self, chain: AgeChain, sequences: Sequences) -> bool:
-        is_reached = np.diff(sequences.bounds).max() >= len(chain.next_age)
-        return not (is_reached or (chain.hazards.ends == RAREST).any())
+        is_reached = np.diff(sequences.bounds).max() >= chain.joint.n_ages
+        return not (is_reached or (chain.joint.hazards.ends == RAREST).any())
 
     def _covering(
         self, algorithm: int, sequences: Sequences, encoded: Encoded, threads: int | None
@@ -132,9 +117,7 @@ class UnboundedChain(AgeChain):
         for chain in self._ladder(sequences):
             if self._is_beyond_doubt(chain, sequences):
                 break
-            tried = chain
-            if is_causal and self.last is not None:
-                tried = AgeChain(self.first, self.changes, chain.hazards, self.emissions, None)
+            tried = chain.continued_from(None) if is_causal and self.end is not None else chain
             try:
                 counts = tried.count(*job)
             except ImpossibleSequenceError:
@@ -151,20 +134,15 @@ class UnboundedChain(AgeChain):
         return chain
 
     def _is_ever_oldest(self, chain: AgeChain, job: tuple[Sequences, Encoded, int | None]) -> bool:
-        chunks = chain.chunks(engine.FILTER, *job, 1 + CHUNK_PROBS // chain.n_states)
-        for chunk in chunks:
-            probs = np.empty((chunk.rows.stop - chunk.rows.start, chain.n_states))
-            chunks.run(chunk, probs=probs)
-            if (probs[:, -self.n_own :] @ self.is_left).max() > NEGLIGIBLE:
-                return True
-        return False
+        found = chain.in_chunks(engine.FILTER, *job, JOINT)
+        return any((own[:, -self.n_own :] @ self.is_left).max() > NEGLIGIBLE for _, own in found)
 
     def for_forecast(
         self, sequences: Sequences, encoded: Encoded, threads: int | None, horizon: int
     ) -> Chain:
         chain = self._covering(engine.FILTER, sequences, encoded, threads)
         ahead = min(whole_number("horizon", horizon, 1), self.usual)
-        return self.with_ages(min(len(chain.next_age), int(sequences.bounds[-1]) + 1) + ahead)
+        return self.with_ages(min(chain.joint.n_ages, int(sequences.bounds[-1]) + 1) + ahead)
 
     def for_streams(self, who: str) -> Chain:
         raise ValueError(
@@ -179,10 +157,12 @@ class UnboundedChain(AgeChain):
         threads: int | None,
         weights: Floats | None = None,
         statistics: bool = False,
+        labels: Labels | None = None,
+        free: Free | None = None,
     ) -> Counts:
-        job = sequences, encoded, threads, weights, statistics
+        job = sequences, encoded, threads, weights, statistics, labels, free
         tries = ((chain, chain.count(*job)) for chain in self._ladder(sequences))
-        return GrowingCounts(*next(own for chain, own in tries if self._holds(chain, own)))
+        return next(own for chain, own in tries if self._holds(chain, own))
 
     def run(
         self,
@@ -201,17 +181,39 @@ class UnboundedChain(AgeChain):
             return self._scored(job, states)
         for chain in self._ladder(sequences):
             log_prob = chain.run(*job, None, states)
-            if self._holds_path(chain, Stays.of(states, sequences.bounds)):
+            stays = Stays.of(states, sequences.bounds)
+            is_open = self.is_left[stays.states] & (stays.lengths >= chain.joint.n_ages)
+            is_open |= _floored(chain, stays)
+            if is_open.any() and self.joint.is_exact:
+                log_probs, which = np.atleast_1d(log_prob), np.unique(stays.sequences[is_open])
+                log_probs[which] = self._decoded_by_stays(sequences, encoded, which, states)
+                return float(log_probs[0]) if sequences.lengths is None else log_probs
+            if self._holds_path(chain, stays):
                 return log_prob
+
+    def _decoded_by_stays(
+        self, sequences: Sequences, encoded: Encoded, which: Array, path: Array
+    ) -> list[float]:
+        """Decodes those sequences again, and returns their log probabilities."""
+        bounds, inputs = sequences.bounds, sequences.move_inputs
+        decoder, found = LongStays(self.joint, int(np.diff(bounds)[which].max())), []
+        for rows in map(slice, bounds[which], bounds[which + 1], strict=True):
+            scores = self.scores_of(encoded, rows)
+            if sequences.known is not None:
+                scores[~sequences.known.rows(rows).allowed()] = -np.inf
+            found.append(
+                decoder.decode(scores, None if inputs is None else inputs[rows], path[rows])
+            )
+        return found
 
     def _scored(self, job: tuple[int, Sequences, Encoded, int | None], path: Array) -> Any:
         sequences = job[1]
         stays = Stays.of(path, sequences.bounds)
         longest = self._longest(stays)
-        chain = next(own for own in self._ladder(sequences) if len(own.next_age) > longest)
+        chain = next(own for own in self._ladder(sequences) if own.joint.n_ages > longest)
         log_probs = chain.run(*job, None, path)
         if (rare := _floored(chain, stays)).any():
-            logs = self.family._log_hazards(self.family._values, len(chain.next_age)).ends
+            logs = self.family._log_hazards(self.family._values, chain.joint.n_ages).ends
             short = logs[stays.states[rare], stays.lengths[rare] - 1] - np.log(RAREST)
             sums = np.bincount(stays.sequences[rare], short, np.size(log_probs))
             log_probs += float(sums[0]) if sequences.lengths is None else sums
@@ -223,50 +225,43 @@ class UnboundedChain(AgeChain):
         sequences: Sequences,
         encoded: Encoded,
         threads: int | None,
+        states: Array,
         **job: Any,
     ) -> None:
         data, bounds = (algorithm, sequences, encoded, threads), sequences.bounds
         if algorithm != engine.BEST_PATHS:
-            return self._covering(*data).run_whole(*data, **job)
+            return self._covering(*data).run_whole(*data, states, **job)
         for chain in self._ladder(sequences):
-            chain.run_whole(*data, **job)
-            ranks = zip(job["states"], job["path_log_probs"] > -np.inf, strict=True)
+            chain.run_whole(*data, states, **job)
+            ranks = zip(states, job["path_log_probs"] > -np.inf, strict=True)
             found = ((Stays.of(path, bounds), is_real) for path, is_real in ranks)
             real = (Stays(*(own[is_real[s.sequences]] for own in s)) for s, is_real in found)
             if all(self._holds_path(chain, stays) for stays in real):
                 return None
 
-    def chunks(
+    def in_chunks(
         self,
         algorithm: int,
         sequences: Sequences,
         encoded: Encoded,
         threads: int | None,
+        of: str,
         size: int | None = None,
-    ) -> Chunks:
-        """Only for results by column, whose width does not depend on the ages."""
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Not of the joint states, whose number depends on the data."""
         job = algorithm, sequences, encoded, threads
-        return self._covering(*job).chunks(*job, size)
-
-    def posterior_chunks(
-        self, sequences: Sequences, threads: int | None, size: int, by_column: bool
-    ) -> Iterator[Floats]:
-        chain = self._covering(engine.SMOOTH, sequences, self.encode(sequences), threads)
-        return chain.posterior_chunks(sequences, threads, size, by_column)
+        return self._covering(*job).in_chunks(*job, of, size)
 
 
 def _only(is_kept: Array, sequences: Sequences, encoded: Encoded) -> tuple[Sequences, Encoded]:
     lengths = np.diff(sequences.bounds)
-    values = encoded[0][is_kept.repeat(lengths)]
-    kept = Sequences(Table(values))
-    kept.lengths = lengths[is_kept]
-    return kept, (values, encoded[1])
+    return some_rows(sequences, encoded, is_kept.repeat(lengths), lengths[is_kept])
 
 
 def _floored(chain: AgeChain, stays: Stays) -> Array:
     """Which stays end at an age whose true hazard is less than the chain's."""
-    ages = np.minimum(stays.lengths, len(chain.next_age)) - 1
-    return np.asarray(stays.has_ended & (chain.hazards.ends[stays.states, ages] == RAREST))
+    ages = np.minimum(stays.lengths, chain.joint.n_ages) - 1
+    return np.asarray(stays.has_ended & (chain.joint.hazards.ends[stays.states, ages] == RAREST))
 
 
 def _too_short(state: int) -> ValueError:
