@@ -6,14 +6,14 @@ every update waits for it.
 """
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.ref cimport PyObject
-from libc.math cimport NAN, nextafter
+from libc.math cimport NAN, isfinite, nextafter
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -33,24 +33,41 @@ cdef object numpy_integer = numpy.integer, numpy_floating = numpy.floating
 cdef object FLOAT64 = numpy.dtype(float)
 cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
 
-REFUSED_AS_IMPOSSIBLE = HMMC_IMPOSSIBLE
+REFUSED_AS_IMPOSSIBLE, REFUSED_FOR_INPUTS = HMMC_IMPOSSIBLE, HMMC_BAD_INPUT
 BELIEF = ("belief", "is_prediction", "n_steps", "log_likelihood", "rounding")
+
+
+cdef int read_array(x, int most_axes, size_t count, double *to) except -1:
+    """Returns whether it was a vector of `count` doubles, or a matrix of them in C order."""
+    cdef Py_buffer view
+    cdef size_t k
+    PyObject_GetBuffer(x, &view, PyBUF_STRIDES)  # With a format it takes twice as long.
+    cdef bint fits = (1 <= view.ndim <= most_axes and <size_t>view.len == count * sizeof(double)
+                      and x.dtype is FLOAT64
+                      and (view.ndim == 1 or PyBuffer_IsContiguous(&view, b"C")))
+    cdef Py_ssize_t stride = view.strides[0] if view.ndim == 1 else sizeof(double)
+    for k in range(count if fits else 0):
+        memcpy(&to[k], <char *>view.buf + <Py_ssize_t>k * stride, sizeof(double))
+    PyBuffer_Release(&view)
+    return fits
 
 
 @cython.binding(False)
 @cython.auto_pickle(False)
 cdef class Stream:
-    """A subclass supplies `_encode(x, inputs)` for any row that `read` cannot take itself, and
-    `_refusal(status, x)`, which returns the error for a step that failed."""
+    """A subclass supplies `_encode(x, inputs)` for any row that is not read here, and
+    `_refusal(status, x, inputs)`, which returns the error for a step that failed."""
 
     cdef NativeChain chain
     cdef void *memory
     cdef hmmc_filter *c
-    cdef double *row
-    cdef size_t n_features, n_own  # The model's own states, which `owners` maps the chain's to.
+    cdef double *row  # The inputs of the move into a step, and then its features.
+    cdef double *features
+    cdef size_t n_inputs, n_features, row_size
+    cdef size_t n_own  # The model's own states, which `owners` maps the chain's to.
     cdef const int32_t[::1] owners
-    cdef bint has_owners, takes_a_number, takes_numbers
-    cdef tuple lookups, names
+    cdef bint has_owners, takes_a_number, takes_numbers, takes_inputs
+    cdef tuple lookups, names, input_names
     cdef double[::1] start  # The probabilities that are reported before any step.
     cdef readonly object _lock
     cdef public bint _is_held
@@ -76,15 +93,24 @@ cdef class Stream:
             require_fit(<size_t>owners[i] < n_own)
         require_fit(all([part is None or <size_t>len(part) == chain.n_features for part in (lookups, names)]))
         self.chain, self.n_features, self.n_own = chain, chain.n_features, n_own
+        self.n_inputs, self.row_size = chain.n_inputs, chain.n_inputs + chain.n_features
         self.owners, self.has_owners = owners, owners is not None
         self.memory = PyMem_Malloc(hmmc_stream_size(chain.model, lanes))
-        self.row = <double *>PyMem_Calloc(self.n_features, sizeof(double))
+        self.row = <double *>PyMem_Calloc(self.row_size, sizeof(double))
         if not self.memory or not self.row:
             raise MemoryError
+        self.features = self.row + self.n_inputs
         self.c = hmmc_stream_in(self.memory, chain.model, lanes)
         self.lookups, self.names = lookups, names
         self.takes_numbers = lookups is not None and lookups.count(None) == len(lookups)
-        self.takes_a_number = self.takes_numbers and self.n_features == 1
+        self.takes_a_number = self.takes_numbers and self.n_features == 1 and not self.n_inputs
+
+    @cython.critical_section
+    def _read_inputs_plainly(self, tuple names):
+        """Says that the kernels take a step's inputs as they are. `names` are their keys in a dict."""
+        self.require_model()
+        require_fit(names is None or <size_t>len(names) == self.n_inputs)
+        self.takes_inputs, self.input_names = self.n_inputs > 0, names
 
     cdef inline int require_model(self) except -1:
         if not self.c:
@@ -96,7 +122,7 @@ cdef class Stream:
         cdef int overflow = 0
         cdef PyObject *code
         if item is None:
-            self.row[d] = NAN
+            self.features[d] = NAN
             return True
         if not (PyFloat_Check(item) or PyLong_Check(item) or isinstance(item, str)):
             if isinstance(item, numpy_integer):
@@ -109,26 +135,15 @@ cdef class Stream:
         if lookup is not None:
             code = PyDict_GetItemWithError(<dict?>lookup, item)
             if code:
-                self.row[d] = <object>code
+                self.features[d] = <object>code
             return code != NULL
         if isinstance(item, str):
             return False
         if PyFloat_Check(item):
-            self.row[d] = PyFloat_AS_DOUBLE(item)
+            self.features[d] = PyFloat_AS_DOUBLE(item)
         else:
-            self.row[d] = <double>PyLong_AsLongLongAndOverflow(item, &overflow)
+            self.features[d] = <double>PyLong_AsLongLongAndOverflow(item, &overflow)
         return not overflow
-
-    cdef int read_array(self, x) except -1:
-        cdef Py_buffer view
-        cdef size_t d
-        PyObject_GetBuffer(x, &view, PyBUF_STRIDES)  # With a format it takes twice as long.
-        cdef bint fits = (view.ndim == 1 and <size_t>view.shape[0] == self.n_features
-                          and x.dtype is FLOAT64)
-        for d in range(self.n_features if fits else 0):
-            memcpy(&self.row[d], <char *>view.buf + <Py_ssize_t>d * view.strides[0], sizeof(double))
-        PyBuffer_Release(&view)
-        return fits
 
     cdef int read_plainly(self, x) except -1:
         """Returns whether the row was in one of the common forms, and is in place."""
@@ -137,11 +152,11 @@ cdef class Stream:
             return True
         if x is None:
             for d in range(self.n_features):
-                self.row[d] = NAN
+                self.features[d] = NAN
             return True
         if type(x) is ndarray:
             try:
-                if self.takes_numbers and self.read_array(x):
+                if self.takes_numbers and read_array(x, 1, self.n_features, self.features):
                     return True
             except ValueError:  # Dates and the like have no buffer.
                 return False
@@ -163,24 +178,62 @@ cdef class Stream:
                 return False
         return True
 
+    cdef int read_inputs(self, inputs) except -1:
+        """Returns whether they were finite numbers in a common form, and are in place."""
+        cdef size_t k
+        cdef int overflow = 0
+        if type(inputs) is ndarray:
+            if inputs.dtype is not FLOAT64 or not read_array(inputs, 2, self.n_inputs, self.row):
+                return False
+        else:
+            if type(inputs) is dict and self.input_names is not None:
+                inputs = [inputs.get(name) for name in self.input_names]
+            items = tuple(inputs) if type(inputs) is list or type(inputs) is tuple else (inputs,)
+            if <size_t>len(items) != self.n_inputs:
+                return False
+            for k in range(self.n_inputs):
+                item = items[k]
+                if PyFloat_Check(item):
+                    self.row[k] = PyFloat_AS_DOUBLE(item)
+                elif PyLong_Check(item) and not overflow:
+                    self.row[k] = <double>PyLong_AsLongLongAndOverflow(item, &overflow)
+                else:
+                    return False
+        for k in range(self.n_inputs):
+            if not isfinite(self.row[k]):
+                return False
+        return not overflow
+
     cdef inline int read_quickly(self, x, inputs) except -1:
         """Returns whether the row is in place."""
         if self.takes_a_number and PyFloat_Check(x) and inputs is None:
             self.row[0] = PyFloat_AS_DOUBLE(x)
             return True
-        return inputs is None and self.lookups is not None and self.read_plainly(x)
+        if self.lookups is None or not (self.takes_inputs if self.n_inputs else inputs is None):
+            return False
+        return self.read_plainly(x) and (not self.n_inputs or self.read_inputs(inputs))
 
     cdef int read_in_python(self, x, inputs) except -1:
         self.require_model()
         cdef const double[::1] encoded = self._encode(x, inputs)
-        require_fit(<size_t>encoded.shape[0] == self.n_features)
-        memcpy(self.row, &encoded[0], self.n_features * sizeof(double))
+        require_fit(<size_t>encoded.shape[0] == self.row_size)
+        memcpy(self.row, &encoded[0], self.row_size * sizeof(double))
         return 0
 
-    cdef int refuse(self, hmmc_status status, x) except -1:
-        if status != HMMC_BAD_OBSERVATION and status != HMMC_IMPOSSIBLE:
+    cdef int refuse(self, hmmc_status status, x, inputs) except -1:
+        if status not in (HMMC_BAD_OBSERVATION, HMMC_BAD_INPUT, HMMC_IMPOSSIBLE):
             check_status(status)
-        raise self._refusal(status, x)
+        raise self._refusal(status, x, inputs)
+
+    cdef inline hmmc_status drive(self, const double *inputs) noexcept:
+        """Sets the move into the next step."""
+        return self.c.stepper.drive(self.c, inputs)
+
+    cdef int drive_by(self, const double[::1] inputs) except -1:
+        """Returns whether the kernels accept them. None stands for no inputs."""
+        self.require_model()
+        require_fit(self.n_inputs == (0 if inputs is None else <size_t>inputs.shape[0]))
+        return self.drive(&inputs[0] if self.n_inputs else self.row) == HMMC_OK
 
     cdef own_probs(self, probs):
         """Rows over the chain's states, as rows over the model's own."""
@@ -214,26 +267,21 @@ cdef class Stream:
         elif probs[0] == self.start[0] and not memcmp(probs, &self.start[0], self.n_own * sizeof(double)):
             probs[0] = nextafter(probs[0], 0)
 
-    def _own_probs(self, probs):
-        self.require_model()
-        return self.own_probs(
-            numpy.require(probs, float, ["C", "A", "W"]).reshape(-1, self.chain.n_states))
-
 
 @cython.binding(False)
 @cython.auto_pickle(False)
 cdef class SingleStream(Stream):
-    cdef take(self, x):
-        """Steps with the row that is in place, which was read from `x`."""
+    cdef take(self, x, inputs):
+        """Steps with the row that is in place, which was read from these."""
         raise NotImplementedError
 
     @cython.final
     cdef inline take_in_turn(self, x, inputs):
         if self.read_quickly(x, inputs) and not self._is_held:
-            return self.take(x)
+            return self.take(x, inputs)
         with self._lock:
             self.read_in_python(x, inputs)
-            return self.take(x)
+            return self.take(x, inputs)
 
     @property
     def n_steps(self):
@@ -280,11 +328,11 @@ cdef class FilterStream(SingleStream):
         Takes in one observation. Returns its log probability, given those before it."""
         return self.take_in_turn(x, inputs)
 
-    cdef take(self, x):
+    cdef take(self, x, inputs):
         cdef double log_prob
         cdef hmmc_status status = self.c.step(self.c, self.row, &log_prob)
         if status != HMMC_OK:
-            self.refuse(status, x)
+            self.refuse(status, x, inputs)
         return log_prob
 
     @property
@@ -298,7 +346,7 @@ cdef class FilterStream(SingleStream):
         with cython.critical_section(self):
             status, has_steps = hmmc_filter_probs(self.c, to), not self.c.is_prediction
         if status != HMMC_OK:
-            self.refuse(status, None)
+            self.refuse(status, None, None)
         if self.has_owners:
             probs = self.own_probs(probs)
             to = <double *>data_of(probs)
@@ -318,9 +366,10 @@ cdef class FilterStream(SingleStream):
         check_status(hmmc_filter_reset(self.c, <const double *>NULL if probs is None else &probs[0]))
 
     @cython.critical_section
-    def _prediction(self):
-        """The belief about the next step, as a job's `entry`."""
-        self.require_model()
+    def _prediction(self, inputs):
+        """The belief about the next step, as a job's `entry`. None if its inputs are refused."""
+        if not self.drive_by(inputs):
+            return None
         belief = empty_array(2 * self.chain.n_states)
         self.c.stepper.predict(self.c, <double *>data_of(belief))
         return belief
@@ -330,7 +379,7 @@ cdef class FilterStream(SingleStream):
         """Passes over steps that a job has run, and takes in the row after them. Returns the
         status; unless that is 0, nothing has changed."""
         belief, is_prediction, n_before, log_likelihood, rounding = self.save()
-        require_fit(<size_t>row.shape[0] == self.n_features)
+        require_fit(<size_t>row.shape[0] == self.row_size)
         self.restore(prediction, True, n_before + n_steps, log_likelihood, rounding)
         hmmc_add_log_prob(self.c, log_prob)
         cdef hmmc_status status = self.c.step(self.c, &row[0], NULL)
@@ -356,6 +405,16 @@ cdef class LagStream(SingleStream):
         require_fit(links.shape[0] > 0 and <size_t>links.shape[1] == hmmc_link_size(self.chain.model))
         self.links, self.n_links = links, links.shape[0]
 
+    @cython.final
+    cdef inline void link(self) noexcept:
+        self.c.stepper.link(self.c, &self.links[self.c.n_steps % self.n_links, 0])
+
+    @cython.critical_section
+    def _link(self, inputs):
+        """Makes the link back from the next step, which has these inputs."""
+        require_fit(self.n_links > 0 and not self.c.is_prediction and self.drive_by(inputs))
+        self.link()
+
     cdef bint look_back(self, size_t count, bint finishes, double *probs) noexcept:
         return self.c.stepper.look_back(
             self.c, &self.links[0, 0], self.n_links, (self.c.n_steps - 1) % self.n_links, count,
@@ -367,15 +426,19 @@ cdef class LagStream(SingleStream):
         Takes in step t. Returns P(state at t - lag), given the steps up to t; None at first."""
         return self.take_in_turn(x, inputs)
 
-    cdef take(self, x):
+    cdef take(self, x, inputs):
         require_fit(self.n_links > 0)
         probs = empty_array(self.chain.n_states)
         cdef double *to = <double *>data_of(probs)
+        cdef hmmc_status status = HMMC_OK
         if self.c.n_steps and self.n_links > 1:
-            self.c.stepper.link(self.c, &self.links[self.c.n_steps % self.n_links, 0])
-        cdef hmmc_status status = self.c.step(self.c, self.row, NULL)
+            status = self.drive(self.row)
+            if status == HMMC_OK:
+                self.link()
+        if status == HMMC_OK:
+            status = self.c.step(self.c, self.row, NULL)
         if status != HMMC_OK:
-            self.refuse(status, x)
+            self.refuse(status, x, inputs)
         if self.c.n_steps < self.n_links:
             return None
         self.look_back(self.n_links - 1, False, to)
@@ -445,26 +508,30 @@ cdef class PathStream(SingleStream):
         Takes in one observation. Returns the states that it has settled, oldest first."""
         return self.take_in_turn(x, inputs)
 
-    cdef take(self, x):
+    cdef take(self, x, inputs):
         require_fit(self.paths.stream != NULL)
         cdef hmmc_status status = hmmc_decoder_update(&self.paths, self.row, NULL)
         if status != HMMC_OK:
-            self.refuse(status, x)
+            self.refuse(status, x, inputs)
         return self.decided()
 
     @cython.critical_section
     def _take(self, const double[:, ::1] rows not None, bint are_scores):
         """Steps through encoded rows, or rows of scores by state, up to the first that fails.
+        Either kind begins with the inputs of its move.
+
         Returns the status, the number of rows taken, and the states that they settled."""
         require_fit(self.paths.stream != NULL)
-        require_fit(<size_t>rows.shape[1] == (self.chain.n_states if are_scores else self.n_features))
+        require_fit(<size_t>rows.shape[1] == (self.n_inputs + self.chain.n_states if are_scores else self.row_size))
         cdef size_t t = 0, count = 0, n_rows = rows.shape[0], room = self.paths.count + n_rows
         cdef hmmc_status status = HMMC_OK
         states = empty_array(room, self.state_type)
         cdef void *to = data_of(states)
         while t < n_rows:
             if are_scores:
-                status = hmmc_decoder_update(&self.paths, NULL, &rows[t, 0])
+                status = self.drive(&rows[t, 0])
+                if status == HMMC_OK:
+                    status = hmmc_decoder_update(&self.paths, NULL, &rows[t, self.n_inputs])
             else:
                 status = hmmc_decoder_update(&self.paths, &rows[t, 0], NULL)
             if status == HMMC_NO_MEMORY:
@@ -484,23 +551,27 @@ cdef class PathStream(SingleStream):
         return self.decided() if hmmc_decoder_finish(&self.paths) == HMMC_OK else None
 
     @cython.critical_section
-    def _prediction(self):
-        """The scores of the next step's states, as a job's `entry`."""
+    def _prediction(self, inputs):
+        """The scores of the next step's states, as a job's `entry`. None if its inputs are refused."""
         require_fit(self.paths.stream != NULL)
         belief = zero_array(2 * self.chain.n_states)
+        if not self.drive_by(inputs):
+            return None
         self.c.stepper.predict_paths(self.c, <double *>data_of(belief))
         return belief
 
     @cython.critical_section
     def _undecided(self):
-        """The last decided state of the chain, or -1, and the scores of the steps since."""
+        """The last decided state of the chain, or -1, and the inputs and scores of the steps since."""
         require_fit(self.paths.stream != NULL)
-        cdef size_t t, n = self.chain.n_states, count = self.paths.count
-        scores = zero_array((count, n))
+        cdef size_t t, step, n = self.chain.n_states, p = self.n_inputs, count = self.paths.count
+        scores = zero_array((count, p + n))
         cdef double *to = <double *>data_of(scores)
         for t in range(min(count, self.paths.count)):
-            memcpy(to + t * n, self.paths.scores + (self.paths.first + t) * self.paths.width,
-                   n * sizeof(double))
+            step = self.paths.first + t
+            if p:
+                memcpy(to + t * (p + n), self.paths.inputs + step * p, p * sizeof(double))
+            memcpy(to + t * (p + n) + p, self.paths.scores + step * self.paths.width, n * sizeof(double))
         return self.paths.last, scores
 
     @cython.critical_section
@@ -574,7 +645,7 @@ cdef class BankStream(Stream):
         require_fit(self.n_streams > 0)
         log_probs = empty_array(rows.shape[0])
         job.log_probs, job.count, job.failed = <double *>data_of(log_probs), rows.shape[0], 0
-        require_fit(<size_t>rows.shape[1] == self.n_features
+        require_fit(<size_t>rows.shape[1] == self.row_size
                     and job.count == (self.n_streams if streams is None else <size_t>streams.shape[0]))
         if streams is not None:
             self.check_streams(streams)

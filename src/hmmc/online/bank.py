@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hmmc._native.online import BankStream
 from hmmc.arrays import Array, Floats, index_array, state_type, whole_number
-from hmmc.data import BadRowError, Table
+from hmmc.data import Table
 from hmmc.data.columns import array_of, is_masked
-from hmmc.data.table import as_rows
 from hmmc.models.base import Model
 from hmmc.online.base import MAX_VALUES, Online
 from hmmc.online.filter import OnlineFilter
@@ -68,13 +67,10 @@ class FilterBank(BankStream, Online):
             return np.empty(0)
         with self._lock:
             self._listed = listed
-            try:
-                rows = as_rows(self._encode_table(table, inputs))
-            except BadRowError as error:
-                raise self._bad_observation(error.row, error.problem) from None
-            status, row, log_probs = self._step(rows, listed)
+            steps = self._steps(table, inputs)
+            status, row, log_probs = self._step(steps.rows(0, found), listed)
             if status:
-                raise self._refusal_in(status, table, row)
+                raise self._refusal_in(status, steps, row)
         return log_probs
 
     def reset(self, streams: ArrayLike | None = None) -> None:

@@ -7,24 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from hmmc._native.online import REFUSED_AS_IMPOSSIBLE, BankStream, PathStream, SingleStream, Stream
+from hmmc._native.online import (
+    REFUSED_AS_IMPOSSIBLE,
+    REFUSED_FOR_INPUTS,
+    BankStream,
+    FilterStream,
+    PathStream,
+    SingleStream,
+    Stream,
+)
 from hmmc.arrays import Array, Floats
 from hmmc.data import BadRowError, Encoded, Sequences, Table, read_sequences
 from hmmc.data.columns import is_frame, is_missing, read_column
 from hmmc.data.inputs import Context, Inputs, inputs_of_step, refuse_unused
 from hmmc.data.names import labelled_items, row_items
-from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import lagged_values
-from hmmc.errors import BadObservationError, ImpossibleSequenceError
+from hmmc.errors import BadInputError, BadObservationError, ImpossibleSequenceError
 from hmmc.models.base import Model
+from hmmc.online.pairs import from_pairs
 from hmmc.online.pickles import VERSION, State, upgraded
 from hmmc.online.recent import Recent
 from hmmc.online.rows import lookups_of, table_of_row
+from hmmc.online.steps import Steps
 
 # The most doubles that a bank's beliefs, or a smoother's window, may take.
 MAX_VALUES = 2**31
 OBSERVATIONS = "observations"  # The recent rows that emissions look back at.
+CLOCK = "clock"  # The time of the last step, for transitions that read one.
 
 
 class Online(Stream, metaclass=ABCMeta):
@@ -53,6 +63,10 @@ class Online(Stream, metaclass=ABCMeta):
         is_keyed = lookups is not None and names is not None and len(names) == len(lookups)
         keys = tuple(names or ()) if is_keyed else None
         self._attach(chain.native, chain.owners, model.n_states, lookups, keys)
+        if chain.table is not None and chain.reads_plainly and chain.native.n_inputs:
+            columns = chain.table.columns
+            if columns is None or all(isinstance(column, str) for column in columns):
+                self._read_inputs_plainly(columns)
         self._model, self._chain, self._names = model, chain, names
         self._recent: dict[str, Recent] = {}
 
@@ -113,7 +127,8 @@ class Online(Stream, metaclass=ABCMeta):
 
     def __setstate__(self, state: Any) -> None:
         state = upgraded(state)
-        self._resume(state)
+        is_paired = state["version"] == 1 and self._chain.table is not None
+        self._resume(from_pairs(state, self._chain.table) if is_paired else state)
         n_steps = self._all_steps()
         self._recent = {name: Recent(rows, n_steps) for name, rows in state["recent"].items()}
 
@@ -122,12 +137,35 @@ class Online(Stream, metaclass=ABCMeta):
 
     def _encode(self, x: Any, inputs: Any) -> Floats:
         """One observation as the kernels read it."""
+        return self._step_of(x, inputs).rows(0, 1)[0]
+
+    def _step_of(self, x: Any, inputs: Any) -> Steps:
         self._check_inputs(inputs)
-        table = self._table_of_row(x)
-        with self._placing_errors(table):
-            return as_rows(
-                self._encode_table(table, None if inputs is None else inputs_of_step(inputs))
-            )[0]
+        return self._steps(
+            self._table_of_row(x), None if inputs is None else inputs_of_step(inputs)
+        )
+
+    def _steps(self, table: Table, inputs: Inputs | None) -> Steps:
+        try:
+            encoded = self._encode_table(table, inputs)
+            return Steps(self._chain, table, *encoded, self._move_inputs(len(table), inputs))
+        except BadRowError as error:
+            raise self._bad_observation(error.row, error.problem) from None
+
+    def _have_begun(self) -> Array:
+        """Whether each stream of the current call has a step to move on from."""
+        return self._streams_in_call()[1] > 0
+
+    def _move_inputs(self, n_rows: int, inputs: Inputs | None) -> Array | None:
+        kind, earlier = self._chain.table, None
+        if kind is None or not kind._reads_inputs:
+            return None
+        have_begun = self._have_begun()
+        is_move = np.ones((len(have_begun), n_rows // len(have_begun)), bool)
+        is_move[:, 0] = have_begun
+        if kind._reads_earlier:
+            earlier = self._after_recent(CLOCK, 1, kind._clock(inputs))[:, :-1].reshape(n_rows, -1)
+        return kind._move_inputs(inputs, is_move.ravel(), earlier)
 
     def _table_of_row(self, x: Any) -> Table:
         family = self._model.emissions
@@ -165,7 +203,7 @@ class Online(Stream, metaclass=ABCMeta):
 
     def _check_inputs(self, inputs: Any) -> None:
         if inputs is not None:
-            refuse_unused(inputs, self._chain.emissions.n_inputs > 0)
+            refuse_unused(inputs, self._chain.reads_inputs)
 
     def _encode_table(self, table: Table, inputs: Inputs | None) -> Encoded:
         chain = self._chain
@@ -202,28 +240,36 @@ class Online(Stream, metaclass=ABCMeta):
         items = zip(*(row_items(row, self._names) for row in rows), strict=True)
         return Sequences(Table([read_column(column) for column in items]))
 
-    @contextmanager
-    def _placing_errors(self, table: Table) -> Iterator[None]:
-        """Gives an error about a row of `table` its place in the stream."""
+    def _run(self, algorithm: int, steps: Steps, start: int, stop: int, **job: Any) -> float:
+        """A batch job on some of the steps. One that goes on reads the next row's inputs too."""
+        goes_on = "exit" in job or "following" in job
+        data = steps.values[start:stop], steps.byte_values, None, None
+        inputs = steps.inputs(start, stop + goes_on)
         try:
-            yield
-        except BadRowError as error:
-            raise self._bad_observation(error.row, error.problem) from None
-        except BadObservationError as error:
-            raise self._refusal_in(0, table, error.step) from None
+            return self._chain.native.run(algorithm, *data, inputs=inputs, **job)
         except ImpossibleSequenceError as error:
-            raise self._impossible(error.step) from None
+            raise self._impossible(start + error.step) from None
+        except BadObservationError as error:
+            status = REFUSED_FOR_INPUTS if isinstance(error, BadInputError) else 0
+            raise self._refusal_in(status, steps, start + error.step) from None
 
-    def _refusal(self, status: int, x: Any) -> ValueError:
+    def _entry(self, steps: Steps) -> Floats:
+        """The belief about the first of these steps, for a job to begin from."""
+        assert isinstance(self, FilterStream | PathStream)
+        entry = self._prediction(None if steps.move_inputs is None else steps.move_into(0))
+        if entry is None:
+            raise self._refusal_in(REFUSED_FOR_INPUTS, steps, 0)
+        return entry
+
+    def _refusal(self, status: int, x: Any, inputs: Any) -> ValueError:
         if status == REFUSED_AS_IMPOSSIBLE:
             return self._impossible(0)
-        return self._refusal_in(status, self._table_of_row(x), 0)
+        return self._refusal_in(status, self._step_of(x, inputs), 0)
 
-    def _refusal_in(self, status: int, table: Table, row: int) -> ValueError:
+    def _refusal_in(self, status: int, steps: Steps, row: int) -> ValueError:
         if status == REFUSED_AS_IMPOSSIBLE:
             return self._impossible(row)
-        problem = self._chain.emissions._problem_with(table.rows(slice(row, row + 1)))
-        return self._bad_observation(row, problem)
+        return self._bad_observation(row, steps.problem_with(row, status == REFUSED_FOR_INPUTS))
 
     def _bad_observation(self, row: int, problem: str) -> BadObservationError:
         sequence, step = self._place(row)

@@ -8,17 +8,16 @@ from numpy.typing import ArrayLike
 from hmmc._native import engine
 from hmmc._native.online import FilterStream
 from hmmc.arrays import Array, Floats, probability_rows, require_shape
-from hmmc.data import Table
-from hmmc.data.inputs import Inputs
 from hmmc.data.names import by_state
-from hmmc.data.table import as_rows
 from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import count_lagged
+from hmmc.inference.chain import Chain
 from hmmc.inference.forecasting import forecast_after
 from hmmc.inference.forecasts import Forecast
 from hmmc.models.base import Model
-from hmmc.online.base import OBSERVATIONS, Online
+from hmmc.online.base import CLOCK, OBSERVATIONS, Online
 from hmmc.online.pickles import State
+from hmmc.online.steps import Steps
 
 
 class OnlineFilter(FilterStream, Online):
@@ -43,15 +42,21 @@ class OnlineFilter(FilterStream, Online):
         if probs is not None:
             belief = probability_rows("probs", by_state("probs", probs, self._model.states), 1)
             require_shape("probs", belief, (self._model.n_states,), "to match the model")
-        family = self._chain.emissions
-        looks_back = family.lags or (isinstance(family, ContextCategorical) and family.order)
-        if belief is not None and (looks_back or self._chain.n_states != self._model.n_states):
+        if belief is not None and self._looks_back():
             raise ValueError(
-                "this model's filter knows more than probs can say, about earlier states or "
-                "observations: pickle it to resume"
+                "this model's filter knows more than probs can say, about earlier states, times "
+                "or observations: pickle it to resume"
             )
         with self._lock:
             self._reset(None if belief is None or self._is_start(belief) else belief)
+
+    def _looks_back(self) -> bool:
+        chain = self._chain
+        has_context = chain.emissions.lags or isinstance(chain.emissions, ContextCategorical)
+        return bool(has_context or _reads_time(chain) or chain.n_states != self._model.n_states)
+
+    def _have_begun(self) -> Array:
+        return np.array([not self._save()["is_prediction"]])
 
     @property
     def state(self) -> int:
@@ -67,50 +72,45 @@ class OnlineFilter(FilterStream, Online):
         if read is None:
             return np.empty((0, self._model.n_states))
         with self._alone():
-            return self._extend(*read)
+            return self._extend(self._steps(*read))
 
-    def _extend(self, table: Table, inputs: Inputs | None) -> Floats:
-        probs = np.empty((len(table), self._model.n_states))
-        prediction, log_prob, last = self._prediction(), 0.0, len(table) - 1
-        with self._placing_errors(table):
-            values, byte_values = self._encode_table(table, inputs)
-            if last:
-                entry, prediction = prediction, np.empty_like(prediction)
-                log_prob = self._filter_rows(values[:last], byte_values, probs, entry, prediction)
+    def _extend(self, steps: Steps) -> Floats:
+        probs, last = np.empty((len(steps.table), self._model.n_states)), len(steps.table) - 1
+        belief, log_prob, by_owner = self._entry(steps), 0.0, self._chain.owners is not None
+        for start, stop in steps.blocks(last):
+            entry, belief = belief, np.empty_like(belief)
+            job = {"probs": probs[start:stop], "by_owner": by_owner, "entry": entry, "exit": belief}
+            log_prob += self._run(engine.FILTER, steps, start, stop, **job)
         # A job gives back a prediction. The last row is a step of its own, for the exact belief.
-        status = self._leap(prediction, last, log_prob, as_rows((values[last:], byte_values))[0])
-        if status:
-            raise self._refusal_in(status, table, last)
+        if status := self._leap(belief, last, log_prob, steps.rows(last, last + 1)[0]):
+            raise self._refusal_in(status, steps, last)
         probs[last] = self.probs
         return probs
 
-    def _filter_rows(
-        self, values: Any, byte_values: Floats | None, probs: Floats, entry: Floats, exit: Floats
-    ) -> float:
-        chain, out = self._chain, probs[: len(values)]
-        by_column = chain.owners is not None and chain.owners is chain.columns
-        is_direct = by_column or chain.owners is None
-        found = out if is_direct else np.empty((len(values), chain.n_states))
-        job = engine.FILTER, values, byte_values, None, None, None, found, None, by_column
-        log_prob = chain.native.run(*job, entry=entry, exit=exit)
-        if not is_direct:
-            out[...] = self._own_probs(found)
-        return log_prob
-
     def forecast(self, horizon: int, future_inputs: Any = None) -> Forecast:
-        """The states and observations of the next `horizon` steps."""
-        self._check_inputs(future_inputs)
+        """The states and observations of the next `horizon` steps.
+
+        `future_inputs` has a row for each of them, if the model reads inputs.
+        """
         chain = self._chain
-        if chain.table is not None:
-            belief, filtered = self.probs, not self._save()["is_prediction"]
-        else:
-            mantissas, exponents = self._prediction().reshape(2, -1)
-            levels = exponents - max(exponents.max(), -np.finfo(float).max)
-            with np.errstate(under="ignore"):
-                belief, filtered = mantissas * np.exp2(levels), False
-        past = np.full((chain.emissions.lags, count_lagged(self._model.emissions)), np.nan)
-        past = self._recent_rows().get(OBSERVATIONS, [past])[0]
-        return forecast_after(chain, belief, horizon, future_inputs, filtered=filtered, past=past)
+        with self._alone():
+            state = self.__getstate__()
+            # The kernels' own prediction keeps a state that is too unlikely for a double.
+            belief = self._prediction(None) if chain.table is None else state["belief"]
+        mantissas, exponents = belief.reshape(2, -1)
+        levels = exponents - max(exponents.max(), -np.finfo(float).max)
+        with np.errstate(under="ignore"):
+            belief = mantissas * np.exp2(levels)
+        no_past = np.full((chain.emissions.lags, count_lagged(self._model.emissions)), np.nan)
+        return forecast_after(
+            chain,
+            belief,
+            horizon,
+            future_inputs,
+            filtered=chain.table is not None and not state["is_prediction"],
+            past=state["recent"].get(OBSERVATIONS, [no_past])[0],
+            clock=state["recent"][CLOCK][0, 0] if CLOCK in state["recent"] else None,
+        )
 
     def with_model(self, model: Model) -> OnlineFilter:
         """A filter that goes on from this one's belief and counts, under a model with the same
@@ -132,8 +132,15 @@ class OnlineFilter(FilterStream, Online):
         state = self.__getstate__()
         if OBSERVATIONS in state["recent"] or ours.emissions.lags or theirs.emissions.lags:
             _require_same_past(self._model, model)
-        if not state["is_prediction"]:  # Before any step, the new model's own start applies.
-            other.__setstate__(state | {"belief": state["belief"].reshape(2, -1)[:, order].ravel()})
+        if state["is_prediction"]:  # Before any step, the new model's own start applies.
+            return other
+        if not _reads_time(theirs):
+            state["recent"].pop(CLOCK, None)
+        elif _reads_time(ours) != _reads_time(theirs):
+            raise ValueError(
+                "the new model needs the time of the last step, in a form that the old one read"
+            )
+        other.__setstate__(state | {"belief": state["belief"].reshape(2, -1)[:, order].ravel()})
         return other
 
     def _state(self) -> State:
@@ -141,6 +148,13 @@ class OnlineFilter(FilterStream, Online):
 
     def _resume(self, state: State) -> None:
         self._restore(state)
+
+
+def _reads_time(chain: Chain) -> str:
+    """As "numbers" or as "dates", or else empty."""
+    if chain.table is None or not chain.table._reads_earlier:
+        return ""
+    return "dates" if getattr(chain.table, "unit", None) else "numbers"
 
 
 def _order_of(new: Model, old: Model) -> Array:
@@ -157,10 +171,8 @@ def _order_of(new: Model, old: Model) -> Array:
 def _require_same_past(old: Model, new: Model) -> None:
     """The rows that a stream remembers must mean the same to both."""
     ours, theirs = _lags_of(old), _lags_of(new)
-    by_name = all(name is not None for name, *_ in ours + theirs)
-    if [(lag[not by_name], lag[2]) for lag in ours] != [
-        (lag[not by_name], lag[2]) for lag in theirs
-    ]:
+    key = 0 if all(name is not None for name, *_ in ours + theirs) else 1
+    if [(own[key], own[2]) for own in ours] != [(own[key], own[2]) for own in theirs]:
         raise ValueError("the new model needs the same lags as the old one")
     for name in ("order", "_plain"):
         if getattr(old.emissions, name, None) != getattr(new.emissions, name, None):

@@ -47,4 +47,7 @@ class FixedLagSmoother(LagStream, Online):
 
     def _resume(self, state: State) -> None:
         self._links[: len(state["links"])] = state["links"]
+        for step, belief, inputs in state.get("moves", ()):  # Links that are yet to be made.
+            self._restore(state | {"belief": belief, "n_steps": step})
+            self._link(inputs)
         self._restore(state)

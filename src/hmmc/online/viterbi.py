@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from hmmc._native import engine
-from hmmc._native.online import REFUSED_AS_IMPOSSIBLE, PathStream
+from hmmc._native.online import PathStream
 from hmmc.arrays import Array, Floats, state_type, whole_number
-from hmmc.data import Encoded, Table
-from hmmc.data.table import as_rows
-from hmmc.errors import BadObservationError, ImpossibleSequenceError
+from hmmc.errors import ImpossibleSequenceError
 from hmmc.models.base import Model
 from hmmc.online.base import Online
 from hmmc.online.pickles import State
+from hmmc.online.steps import Steps
 
 # Of a long chunk, this many last rows go step by step, for the best paths to meet in.
 TAIL = 256
@@ -46,40 +45,43 @@ class OnlineViterbi(PathStream, Online):
         read = self._read_chunk(chunk, inputs)
         if read is None:
             return np.empty(0, state_type(self._model.n_states))
-        table, inputs = read
         with self._alone():
-            with self._placing_errors(table):
-                encoded = self._encode_table(table, inputs)
-                states = None if self._max_lag is not None else self._decode_in_bulk(encoded)
-            return self._decode_in_steps(encoded, table) if states is None else states
+            steps, kind = self._steps(*read), self._chain.table
+            if self._max_lag is not None or (kind is not None and kind._is_evaluated):
+                return self._decode_in_steps(steps, False)
+            states = self._decode_in_bulk(steps)
+            return self._decode_in_steps(steps, True) if states is None else states
 
-    def _decode_in_bulk(self, encoded: Encoded) -> Array | None:
+    def _decode_in_bulk(self, steps: Steps) -> Array | None:
         """Returns None, having only checked the rows, if they must go step by step."""
-        values, byte_values = encoded
-        head = len(values) - TAIL if len(values) > 4 * TAIL else len(values)
-        entry = self._prediction()
-        exit = np.zeros_like(entry)
-        job = engine.VITERBI, values[:head], byte_values, None, None
-        self._chain.native.run(*job, entry=entry, exit=exit)
-        if head == len(values):
+        n_rows, entry = len(steps.table), self._entry(steps)
+        if n_rows <= 4 * TAIL:
+            # With an exit no end weights apply. Its move, which is not used, repeats the last.
+            if (moves := steps.move_inputs) is not None:
+                if n_rows == 1:
+                    return self._decode_in_steps(steps, True)
+                steps = steps._replace(move_inputs=np.vstack([moves, moves[-1:]]))
+            self._run(engine.VITERBI, steps, 0, n_rows, entry=entry, exit=np.zeros_like(entry))
             return None
+        head, exit = n_rows - TAIL, np.zeros_like(entry)
+        self._run(engine.VITERBI, steps, 0, head, entry=entry, exit=exit)
 
         # Where the paths through the tail meet, they fix the state that follows the head.
-        tail, probe = as_rows((values[head:], byte_values)), self._on_own_chain()
+        probe = self._on_own_chain()
         probe._restart(-1, 0, exit)
-        status, taken, settled = probe._take(tail, False)
+        status, taken, settled = probe._take(steps.rows(head, n_rows), False)
         if status:
-            raise self._refused(status, head + taken)
+            raise self._refusal_in(status, steps, head + taken)
         if not len(settled):
             return None
         exit[0] = settled[0]
         path = np.empty(head, state_type(self._chain.n_states))
-        self._chain.native.run(*job, states=path, entry=entry, following=exit)
+        self._run(engine.VITERBI, steps, 0, head, states=path, entry=entry, following=exit)
 
-        n_steps, only_first = self.n_steps, np.full((1, self._chain.n_states), -np.inf)
-        only_first[0, path[0]] = 0
-        earlier = self._take(only_first, True)[2][:-1]
-        self._replay(n_steps + len(values), *probe._undecided())
+        only_first = np.where(np.arange(self._chain.n_states) == path[0], 0.0, -np.inf)
+        n_steps = self.n_steps
+        earlier = self._take(np.append(steps.move_into(0), only_first)[None], True)[2][:-1]
+        self._replay(n_steps + n_rows, *probe._undecided())
         owners = self._chain.owners
         later = [part if owners is None else owners[part] for part in (path, settled)]
         return np.concatenate([earlier, *later], dtype=earlier.dtype, casting="same_kind")
@@ -91,25 +93,24 @@ class OnlineViterbi(PathStream, Online):
         probe._open(sys.maxsize, 4)
         return probe
 
-    def _decode_in_steps(self, encoded: Encoded, table: Table) -> Array:
-        # Without max_lag the rows have been checked, and the undecided steps may be very many.
-        is_checked = self._max_lag is None and self.n_undecided > len(table) + TAIL
-        before = None if is_checked else (self.n_steps, *self._undecided())
-        with self._placing_errors(table):
-            try:
-                status, taken, states = self._take(as_rows(encoded), False)
+    def _decode_in_steps(self, steps: Steps, are_checked: bool) -> Array:
+        # The undecided steps may be very many, so they are copied only if they may be needed.
+        is_safe = are_checked and self.n_undecided > len(steps.table) + TAIL
+        before = None if is_safe else (self.n_steps, *self._undecided())
+        found, status, row = [], 0, 0
+        try:
+            for start, stop in steps.blocks(len(steps.table)):
+                status, taken, states = self._take(steps.rows(start, stop), False)
+                found.append(states)
+                row = start + taken
                 if status:
-                    raise self._refused(status, taken)
-            except BaseException:
-                if before is not None:
-                    self._replay(*before)
-                raise
-        return states
-
-    @staticmethod
-    def _refused(status: int, row: int) -> ValueError:
-        is_impossible = status == REFUSED_AS_IMPOSSIBLE
-        return (ImpossibleSequenceError if is_impossible else BadObservationError)(0, row)
+                    break
+        finally:
+            if row < len(steps.table) and before is not None:
+                self._replay(*before)
+        if status:
+            raise self._refusal_in(status, steps, row)
+        return np.concatenate(found)
 
     def finish(self) -> Array:
         """The states that have not been returned. The next update begins a new stream."""
