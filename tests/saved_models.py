@@ -75,6 +75,18 @@ def models():
         transitions=hmmc.LogitTransitions([[0, -1.5], [-np.inf, 0]], MEANS, ["depth"]),
         emissions=hmmc.Regression([0.1, 3], POSITIVE, [1, 1 / 3], lags=1, columns=[0]),
     )
+    found["feature_names"] = found["poisson"].replace(feature_names=["calls", ("site", 2)])
+    found["levels"] = base.replace(
+        emissions=hmmc.Regression(
+            [0.1, 3], POSITIVE, [1, 2], columns=[("site", "b", "a"), ("site", 7, "a")]
+        )
+    )
+    found["steps"] = base.replace(transitions=hmmc.StepTransitions())
+    found["steps_reordered"] = found["steps"].reorder([1, 0])
+    found["rates"] = base.replace(
+        transitions=hmmc.RateTransitions([[0, 0.3], [0, 0]], column="day", unit="1D", exact=[1])
+    )
+    found["jumps"] = base.replace(transitions=hmmc.JumpTransitions(0.9, [0.25, 0.75]))
     return found
 
 

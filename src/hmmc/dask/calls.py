@@ -101,8 +101,10 @@ def _method(
 ) -> Callable[[Any], Any]:
     if not isinstance(model, Model):
         raise TypeError(f"the second argument must be a model such as hmmc.HMM, not {model!r}")
-    if inputs is not None and (groups is None or not names_columns(inputs)):
-        raise TypeError("inputs= names the columns of a Dask DataFrame that hold the covariates")
+    if inputs is not None and not names_columns(inputs):
+        raise TypeError(
+            "inputs= names the columns that hold the covariates, in a frame or a bag of them"
+        )
     return partial(_called, name, model, groups, inputs, threads)
 
 

@@ -1,7 +1,7 @@
 """Opens version 1 streams of `LogitTransitions`, which ran on pairs of states and kept no inputs.
 
-Pair `j * N + i` was state j after state i. Its log weight is a term for i, a term for j, and the log
-probability of the move at that step's inputs. Any inputs that give the same sums serve as well.
+Pair `j * N + i` was state j after state i. Its log weight is a term for i, a term for j, and the
+log probability of the move at that step's inputs. Any inputs that give the same sums serve as well.
 """
 
 from typing import Any
