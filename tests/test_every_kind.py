@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import assert_close, dense, random_scores
 from kinds import FIRST_ORDER, IN_PYTHON, KINDS, MEANS, START, InNumPy, N, Seasonal
@@ -250,10 +251,15 @@ def test_every_way_of_fitting_takes_the_same_steps(name, way):
         found = hmmc.fit(hmmc.Batches(batches), model, **options)
     else:
         dask = pytest.importorskip("dask")
+        rows = [
+            np.column_stack([x, *([] if inputs is None else [inputs[k].reshape(40, -1)])])
+            for k, x in enumerate(xs)
+        ]
+        names = [f"u{k}" for k in range(rows[0].shape[1] - 1)]
+        frames = [pd.DataFrame(own, columns=["x", *names]) for own in rows]
+        bag = pytest.importorskip("dask.bag").from_sequence(frames, npartitions=2)
         with dask.config.set(scheduler="synchronous"):
-            found = hmmc.dask.fit(
-                [dask.delayed(own, traverse=False) for own in batches], model, **options
-            )
+            found = hmmc.dask.fit(bag, model, inputs=names or None, **options)
     assert_close(found.history, expected, 1e-8)
 
 

@@ -24,13 +24,13 @@ def best_by_every_length(tables, scores, means, sizes, end):
     return (open_stays + scores[-1] + lasts + np.log(end)).max()
 
 
-@pytest.mark.parametrize("sizes", [[1, 2, 30], [0.6, 0.8, 0.9], [0.7, 1, 4]])
+@pytest.mark.parametrize("sizes", [[1, 2, 30], [0.6, 0.8, 0.9], [0.7, 1, 4], [1.3, 1.2, 1.4]])
 @pytest.mark.parametrize("is_driven", [False, True])
 def test_long_gaps_and_long_runs(sizes, is_driven, round_seed):
-    rng, means, end = np.random.default_rng(round_seed), np.array([1.5, 1.8, 2.5]), [1, 0.1, 0.5]
+    rng, means, end = np.random.default_rng(round_seed), np.array([4.0, 5, 4.5]), [1, 0.1, 0.5]
     u = rng.normal(size=(700, 2)) * is_driven
     x = rng.normal(3, 3, 700)
-    x[30:330], x[400:650], x[360] = np.nan, rng.normal(3, 1.2, 250), 1e4
+    x[30:330], x[400:680], x[360] = np.nan, rng.normal(3, 0.6, 280), 1e4
     labels = [None] * 340 + [{0, 2}] + [None] * 359
     scores = GAUSSIAN.log_density(x)
     scores[340, 1] = -np.inf

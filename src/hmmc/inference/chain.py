@@ -362,7 +362,7 @@ class Chain:
         x = floats_of(encoded, chunk.rows)
         seen = observed_rows(x)
         shown = (x.copy(), probs) if seen.all() else (x[seen], probs[seen])
-        return np.asarray(self.emissions.statistics(*shown), np.float64)
+        return np.asarray(self.emissions.statistics(*shown))
 
     def chunks(
         self,

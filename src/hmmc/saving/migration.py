@@ -31,7 +31,7 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
         {"_with_contexts": "hmmc.online.pickles:with_first_contexts"},
     ),
     "hmmc.variants": ("hmmc.models", {}),
-    "hmmc.variants.durations": ("hmmc.models.durations", {}),
+    "hmmc.variants.durations": ("hmmc.transitions.durations", {}),
     "hmmc.variants.higher_order": ("hmmc.models.higher_order", {}),
     "hmmc.variants.hsmm": ("hmmc.models.hsmm", {}),
     "hmmc.variants.mixture": ("hmmc.models.mixture", {}),
