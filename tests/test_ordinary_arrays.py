@@ -13,7 +13,7 @@ import pytest
 from cases import assert_close
 
 import hmmc
-from hmmc.data.inputs import read_inputs
+from hmmc.data.inputs import inputs_of_step, read_inputs
 
 MOVES = [[0.9, 0.1], [0.3, 0.7]]
 LEVELS = hmmc.HMM([0.6, 0.4], MOVES, hmmc.Gaussian([0, 3], [1, 2]))
@@ -172,6 +172,11 @@ def test_dates_with_a_zone_are_read_in_utc():
     expected = np.datetime64("2024-03-30T23") + np.arange(3)
     for form in (times, pl.from_pandas(times), pa.array(times), list(times.dt.to_pydatetime())):
         assert (read_inputs(form, 3).column(0) == expected).all()
+    for one in (times[0], expected[0], times[0].to_pydatetime()):
+        assert inputs_of_step({"time": one}).column("time") == expected[0]
+    for one in (pd.Timedelta("2h"), datetime.timedelta(hours=2), np.timedelta64(120, "m")):
+        assert inputs_of_step(one).column(0) == np.timedelta64(2, "h")
+    assert inputs_of_step(2**60 + 1).column(0).tolist() == [2**60 + 1]
     days = [datetime.date(2024, 1, 1), None]
     assert np.isnat(read_inputs(days, 2).column(0)).tolist() == [False, True]
 

@@ -26,6 +26,7 @@ from hmmc.data.layout import lay_out
 from hmmc.data.names import labelled_items, names_of
 from hmmc.data.sequences import Sequences
 from hmmc.data.table import Table, join_tables
+from hmmc.data.times import as_times
 from hmmc.errors import BadRowError
 
 MOST_INPUTS = 512
@@ -78,7 +79,7 @@ class Inputs(NamedTuple):
 
     def column(self, source: str | int) -> Array:
         """One column as it is, by name or position. Dates are `datetime64`, in UTC."""
-        return as_dates(self.table.column(self._place(source, (source,))))
+        return as_times(self.table.column(self._place(source, (source,))))
 
     def _columns(self, columns: tuple[Any, ...], needed: Array) -> list[Column]:
         sources = tuple(dict.fromkeys(own[0] if isinstance(own, tuple) else own for own in columns))
@@ -179,23 +180,6 @@ def _codes(name: Any, column: Column, known: dict[Hashable, int], needed: Array)
         value = values[coded.codes[row]]
         raise BadRowError(row, f"its input {name!r} is {value!r}, but must be one of {list(known)}")
     return codes
-
-
-def as_dates(column: Array) -> Array:
-    """A column of Python's or pandas' dates as `datetime64`, in UTC. Any other is itself."""
-    if column.dtype != object:
-        return column
-    first = next((item for item in column if not is_missing(item)), None)
-    if not hasattr(first, "toordinal"):
-        return column
-    return np.array([None if is_missing(item) else _moment(item) for item in column], "M8")
-
-
-def _moment(date: Any) -> np.datetime64:
-    if hasattr(date, "to_datetime64"):
-        return np.datetime64(date.to_datetime64())
-    offset = date.utcoffset() if hasattr(date, "utcoffset") else None
-    return np.datetime64(date if offset is None else date.replace(tzinfo=None) - offset)
 
 
 def read_inputs(inputs: Any, n_rows: int, like: Sequences | None = None) -> Inputs:
