@@ -196,7 +196,7 @@ def test_forms_of_one_row_of_inputs():
 
 
 def test_only_a_pickle_keeps_the_time():
-    model, times = CASES["rates"]()
+    model = CASES["rates"]()[0]
     with pytest.raises(ValueError, match="pickle it"):
         hmmc.OnlineFilter(model, probs=[0.2, 0.3, 0.5])
     live = hmmc.OnlineFilter(chain(LOGIT))

@@ -110,9 +110,14 @@ def row_items(row: Any, names: Sequence[Hashable] | None) -> Any:
     return [items[name] for name in names]
 
 
+def _is_dict(value: Any) -> bool:
+    """SciPy's DOK matrices are dicts too, but not by state."""
+    return isinstance(value, Mapping) and not hasattr(value, "nnz")
+
+
 def labels_of(value: Any) -> Names:
     """The keys of a dict, or the index of a pandas object unless that only counts the rows."""
-    if isinstance(value, Mapping):
+    if _is_dict(value):
         return tuple(value)
     labels = value.index.tolist() if library_of(value) == "pandas" else []
     return None if are_positions(labels) else tuple(labels)
@@ -123,7 +128,7 @@ def by_state(name: str, value: Any, states: Sequence[Hashable] | None) -> Any:
 
     Anything else is returned as it is. Without `states`, labels may be the states' numbers.
     """
-    if isinstance(value, Mapping):
+    if _is_dict(value):
         values = [by_state(name, item, states) for item in value.values()]
         return [values[place] for place in _places(name, list(value), states)]
     if library_of(value) != "pandas":

@@ -97,6 +97,7 @@ class OnlineFilter(FilterStream, Online):
             state = self.__getstate__()
             # The kernels' own prediction keeps a state that is too unlikely for a double.
             belief = self._prediction(None) if chain.table is None else state["belief"]
+        assert belief is not None
         mantissas, exponents = belief.reshape(2, -1)
         levels = exponents - max(exponents.max(), -np.finfo(float).max)
         with np.errstate(under="ignore"):
