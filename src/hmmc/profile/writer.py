@@ -4,6 +4,7 @@ import gzip
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from hmmc.profile.calibration import calibrate
 from hmmc.profile.files import FilePath
 from hmmc.profile.parameters import MOVES
 from hmmc.profile.summaries import composition, match_occupancy, max_length
-lazy from hmmc.profile.model import Profile
 
 
 def write(path: FilePath, profiles: Iterable[Profile]) -> None:
@@ -40,7 +40,7 @@ def _rows(probabilities: Floats) -> list[str]:
     return [(layout % tuple(row)).replace("inf", "  *") for row in logs]
 
 
-def _lines(profile: Profile) -> Iterator[str]:
+def _lines(profile: Any) -> Iterator[str]:
     alphabet = alphabet_named(profile.alphabet)
     nodes = {"CONS": profile.consensus, **dict(profile._annotation.nodes)}
     others = dict(profile._annotation.header)

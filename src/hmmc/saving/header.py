@@ -36,7 +36,7 @@ def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, na
             f"{type(chain.table).__name__} computes its matrices in Python, which C cannot "
             "run. Export an HMM with hmmc.StepTransitions(), and compute the matrices in C"
         )
-    fields = {"start": chain.start, "end": chain.end, "columns": chain.columns}
+    fields: dict[str, Any] = {"start": chain.start, "end": chain.end, "columns": chain.columns}
     if (moves := chain.moves) is not None:
         fields |= {"transitions": moves.weights, "row_starts": moves.row_starts}
         fields |= {"targets": moves.targets, "drivers": chain.drivers, "owners": chain.owners}
