@@ -16,7 +16,7 @@ from hmmc.profile.parameters import MOVES
 from hmmc.profile.summaries import composition, match_occupancy, max_length
 
 
-def write(path: FilePath, profiles: Iterable[Profile]) -> None:
+def write(path: FilePath, profiles: Iterable[Any]) -> None:
     """Writes profiles to one HMMER3 text file, gzipped if the name ends in `.gz`.
 
     A profile without E-value statistics is calibrated, so that HMMER can search with it.
