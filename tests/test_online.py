@@ -353,6 +353,21 @@ def test_a_value_after_a_gap_in_its_lags_is_conditioned_on():
     check_all(model, x, np.random.default_rng(0))
 
 
+def test_a_model_may_bring_streams_of_its_own():
+    class Own:
+        def __init__(self, model, mean=None):
+            self.mean = mean
+
+    class Continuous:
+        def _stream_class(self, name):
+            return Own if name == "OnlineFilter" else None
+
+    live = hmmc.OnlineFilter(model=Continuous(), mean=3)
+    assert (type(live), live.mean, isinstance(live, hmmc.OnlineFilter)) == (Own, 3, True)
+    with pytest.raises(TypeError, match="no OnlineViterbi for a Continuous"):
+        hmmc.OnlineViterbi(Continuous())
+
+
 def test_an_end_that_is_not_allowed_yet():
     model = hmmc.HMM([1, 0], [[0.5, 0.5], [0, 1]], SENSOR.emissions, end=[0, 1])
     for stream in (hmmc.OnlineViterbi(model), hmmc.FixedLagSmoother(model, 2)):

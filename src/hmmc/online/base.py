@@ -37,20 +37,29 @@ OBSERVATIONS = "observations"  # The recent rows that emissions look back at.
 CLOCK = "clock"  # The time of the last step, for transitions that read one.
 
 
-class Online(Stream, metaclass=ABCMeta):
+class _ByModel(ABCMeta):
+    def __call__(cls, /, *arguments: Any, **options: Any) -> Any:
+        model = arguments[0] if arguments else options.get("model")
+        own = cls._class_for(model, *arguments[1:], **options)  # type: ignore[attr-defined]
+        return type.__call__(own, *arguments, **options)
+
+
+class Online(Stream, metaclass=_ByModel):
     """Runs on the model's chain, and reports the model's own states.
 
     A model with no chain has streams of its own: its `_stream_class(name)` gives the class that
     stands in for the public one of that name, with the same arguments, or else None.
     """
 
-    def __new__(cls, model: Any = None, *arguments: Any, **options: Any) -> Any:
+    @classmethod
+    def _class_for(cls, model: Any, /, *arguments: Any, **options: Any) -> Any:
+        """The class that the constructor's arguments call for."""
         if not hasattr(model, "_stream_class"):
-            return super().__new__(cls)
+            return cls
         own = model._stream_class(cls.__name__)
         if own is None:
             raise TypeError(f"there is no {cls.__name__} for a {type(model).__name__}")
-        return cls.register(own)(model, *arguments, **options)
+        return cls.register(own)
 
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):
