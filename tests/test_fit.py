@@ -89,7 +89,7 @@ def test_missing_features_reach_the_maximum():
 def test_acceleration_reaches_the_same_optimum_sooner():
     truth = TRUTH.replace(emissions=Gaussian([0.0, 1.0], [1.0, 1.0]))
     x = truth.sample(3000, seed=0)[0]
-    plain, quick = (fit(x, truth, accelerate=flag, max_iter=5000) for flag in (False, True))
+    plain, quick = (fit(x, truth, accelerate=flag, max_iter=5000, start="free") for flag in (False, True))
     assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
     assert quick.n_iter < plain.n_iter / 2
 
@@ -169,7 +169,7 @@ def test_viterbi_training_counts_along_the_best_path():
     path = TRUTH.viterbi(X).states
     result = fit(X, TRUTH, method="viterbi", max_iter=1)
     assert result.model.emissions.means == pytest.approx([X[path == k].mean() for k in (0, 1)])
-    result = fit(X, Gaussian(), 2, method="viterbi", seed=0)
+    result = fit(X, Gaussian(), 2, method="viterbi", seed=0, start="free")
     assert result.converged and result.history[-1] == pytest.approx(
         result.model.viterbi(X).log_prob
     )

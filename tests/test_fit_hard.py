@@ -18,7 +18,7 @@ def checked_fit(x, model, *arguments, **options):
     result = fit(x, model, *arguments, seed=0, **options)
     rebuilt = result.model.replace(emissions=result.model.emissions.replace())
     assert result.log_likelihood == pytest.approx(np.sum(rebuilt.log_likelihood(x)), rel=1e-9)
-    assert result.history[-1] == pytest.approx(result.log_likelihood, rel=1e-6, abs=1e-9)
+    assert result.history[-1] == pytest.approx(result.max_log_likelihood, rel=1e-6, abs=1e-9)
     assert (np.diff(result.history) >= 0).all() and result.converged
     return result
 
@@ -108,9 +108,9 @@ def test_fixed_means_give_the_spread_about_them():
 
 @pytest.mark.parametrize("accelerate", [True, False])
 def test_a_refit_escapes_a_vanished_start(accelerate):
-    first = checked_fit(np.append(-2, X), Gaussian(), 2).model
+    first = checked_fit(np.append(-2, X), Gaussian(), 2, start="free").model
     assert first.start[1] < 1e-12
-    second = checked_fit(np.append(3.5, X), first, accelerate=accelerate).model
+    second = checked_fit(np.append(3.5, X), first, accelerate=accelerate, start="free").model
     assert second.start[1] > 0.99
 
 

@@ -45,7 +45,7 @@ def test_earthquake_parameters_and_criteria(earthquakes):
 
 def test_sp500(data_dir):
     returns = pd.read_csv(data_dir / "sp500_daily.csv")["return_pct"]
-    result = hmmc.fit(returns, hmmc.Gaussian(), 2, seed=0, order_by="variance")
+    result = hmmc.fit(returns, hmmc.Gaussian(), 2, seed=0, start="free", order_by="variance")
     assert result.log_likelihood == pytest.approx(-3492.9875, abs=1e-3)
     assert result.model.emissions.variances**0.5 == pytest.approx([0.6114, 1.3291], abs=1e-3)
 

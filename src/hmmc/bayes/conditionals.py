@@ -60,7 +60,7 @@ class Events:
         return family._with(rates=np.maximum(draws / (rate + sums[:, 1].reshape(rate.shape)), TINY))
 
     def log_prior(self, family: Any) -> float:
-        return self.prior.log_density(family.rates)
+        return self.prior.log_density(family)
 
 
 class Vectors:

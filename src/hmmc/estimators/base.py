@@ -27,11 +27,11 @@ from hmmc.estimators.arguments import (
 )
 from hmmc.estimators.hooks import SCORER, UNUSED, refusal, refuse_hooks
 from hmmc.estimators.monitor import ConvergenceMonitor
-from hmmc.estimators.training import Priors, Training
+from hmmc.estimators.training import Priors, Training, opened_model
 from hmmc.fitting import fit
-from hmmc.fitting.candidate import PREFIX
-from hmmc.fitting.climb import Pace
 from hmmc.fitting.conjugate import Shares
+from hmmc.fitting.em import Options
+from hmmc.fitting.rules import PREFIX
 from hmmc.models.hmm import HMM
 
 # Each estimator's latest model, and the bytes that it was built from. Comparing those takes a
@@ -252,7 +252,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         refuse_hooks(self)
         if self._has_own_scorer():
             raise refusal(self, SCORER, "fit cannot learn through")
-        pace, rng = self._pace(), generator_of(self.random_state)
+        options, rng = self._fit_options(), generator_of(self.random_state)
         sequences = self._training_data(X, lengths, y)
         table = sequences.table
         if not table.has_feature_axis:
@@ -271,26 +271,26 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         priors = self._priors(model.emissions, shares)
         started = {parts[k] for k in given}
         if self._location in given:
-            climb = Training(sequences, model, started, fixed, priors).from_given(pace)
+            run = Training(sequences, model, started, fixed, priors).from_given(options)
         elif (bounded := without_poles(priors)) is priors:
-            climb = Training(sequences, model, started, fixed, priors).from_data(pace, rng)
+            run = Training(sequences, model, started, fixed, priors).from_data(options, rng)
         else:
-            found = Training(sequences, model, started, fixed, bounded).from_data(pace, rng)
-            model = found.point.candidate.model()
-            climb = Training(sequences, model, started, fixed, priors).from_given(pace)
+            found = Training(sequences, model, started, fixed, bounded).from_data(options, rng)
+            model = found.candidate.model()
+            run = Training(sequences, model, started, fixed, priors).from_given(options)
 
         monitor = self._monitor
         if monitor is None or type(monitor) is ConvergenceMonitor:
             monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
         monitor._reset()
-        for objective in [climb.first_objective, *climb.history][:-1]:
+        for objective in [run.first_objective, *run.history][:-1]:
             monitor.report(objective)
-        while not climb.is_done and not (monitor.iter and monitor.converged):
-            monitor.report(climb.point.objective)
-            climb.advance(1)
-        monitor._is_level = bool(climb.converged)
+        while not run.is_done and not (monitor.iter and monitor.converged):
+            monitor.report(run.objective)
+            run.advance(1)
+        monitor._is_level = bool(run.converged)
 
-        model = climb.point.candidate.model()
+        model = opened_model(run) if run.accelerates and run.history else run.candidate.model()
         moments = None if given or self._has_array_priors() else model.emissions._moments()
         if moments is not None:
             model = model.reorder(np.argsort(moments[0], kind="stable"))
@@ -328,7 +328,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         ends = "_prior", "_weight"
         return any(np.ndim(value) for name, value in vars(self).items() if name.endswith(ends))
 
-    def _pace(self) -> Pace:
+    def _fit_options(self) -> Options:
         """Checks the arguments that steer a fit."""
         whole_number("n_components", self.n_components, 1, MAX_DENSE_STATES)
         one_of("implementation", self.implementation, ("log", "scaling"))
@@ -338,7 +338,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"params must be some of the letters {letters!r}, not {self.params!r}")
         if not isinstance(self.tol, int | float | np.number) or np.isnan(self.tol):
             raise TypeError(f"tol must be a number, not {self.tol!r}")
-        return Pace(whole_number("n_iter", self.n_iter, 0), max(float(self.tol), 0.0), True)
+        return Options(whole_number("n_iter", self.n_iter, 0), max(float(self.tol), 0.0), True)
 
     def _first_model(
         self, sequences: Sequences, given: dict[str, Array], rng: np.random.Generator

@@ -1,7 +1,7 @@
 """Fitting. Three things vary independently.
 
 A `Candidate` is one setting of the parameters of any model, with its M-step. A `Source` is where
-the E-step's additive counts come from. `Climb` and `race` improve candidates on a source, and know
+the E-step's additive counts come from. `EM` and `best_run` improve candidates on a source, and know
 nothing else of either.
 """
 

@@ -1,17 +1,17 @@
 """A model in the making: all that the EM loop asks of it, whatever its kind."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats, real_number
+from hmmc.arrays import Array, Floats
 from hmmc.constraints import SIMPLEX, Constraint
 from hmmc.counts import Counts
 from hmmc.data import Encoded, Sequences
 from hmmc.emissions import Emissions
-from hmmc.emissions.base import Setting
+from hmmc.fitting.rules import PREFIX, Rules
 from hmmc.inference.chain import Chain
 from hmmc.inference.labels import Labels
 from hmmc.models.arguments import check_emissions
@@ -19,17 +19,7 @@ from hmmc.models.base import Model
 from hmmc.transitions import Transitions
 from hmmc.transitions.base import Learning, Values
 
-PREFIX = "emissions."
 BLUR, UNEVEN = 0.99, 3.0  # The share of a first guess at the start that is random, and how uneven.
-
-
-class Rules(NamedTuple):
-    """What stays the same throughout a fit."""
-
-    fixed: frozenset[str]  # The chain's own parts that are held.
-    pseudocounts: Mapping[str, float]  # By part, with "emissions" as one.
-    setting: Setting
-    learns_emissions: bool
 
 
 class Candidate:
@@ -77,6 +67,10 @@ class Candidate:
         return self.own._chain
 
     @property
+    def n_states(self) -> int:
+        return self.own.n_states
+
+    @property
     def start(self) -> Floats:
         return self.own.start
 
@@ -117,12 +111,13 @@ class Candidate:
         return values if name.startswith(PREFIX) else self.transitions._shaped(name, values)
 
     def log_prior(self) -> float:
-        """What the pseudocounts add to the objective."""
-        sizes = self.rules.pseudocounts
+        """What the priors add to the objective."""
+        sizes, prior = self.rules.pseudocounts, self.rules.setting.prior
+        total = prior.log_density(self.emissions) if prior else 0.0
         if not sizes:
-            return 0.0
+            return total
         values = self.values()
-        return sum(
+        return total + sum(
             kind.log_prior(values[name], size)
             for name, kind in self.constraints().items()
             if (size := sizes.get(name.partition(".")[0])) is not None
@@ -225,43 +220,3 @@ class Candidate:
         if self.learns_table:
             self.transitions._table_kind._require_plain_sums()
         return self.transitions._one_visit(joint)
-
-
-def read_rules(
-    parts: tuple[str, ...], emissions: Emissions, fixed: Any, pseudocount: Any, setting: Setting
-) -> Rules:
-    """Checks `fixed` and `pseudocount` against the chain's `parts` and the bound emissions."""
-    names, held = _names(fixed), set[str]()
-    parameters = emissions.parameters
-    for name in names:
-        if name == "emissions":
-            held.update(parameters)
-        elif name not in parts:
-            meant = name.startswith(PREFIX) and emissions._parameters_named(name[len(PREFIX) :])
-            if not meant:
-                known = [*parts, "emissions", *(PREFIX + key for key in parameters)]
-                raise ValueError(f"fixed names {name!r}, but the parts are {known}")
-            held.update(meant)
-    sizes = _pseudocounts(pseudocount, (*parts, "emissions"))
-    learns = len(held) < len(parameters) if parameters else emissions._is_opaque
-    setting = Setting(frozenset(held), sizes.get("emissions", 0.0), setting.floors, setting.is_flat)
-    return Rules(frozenset(names), sizes, setting, learns and "emissions" not in names)
-
-
-def _names(fixed: Any) -> list[str]:
-    is_many = isinstance(fixed, Iterable) and not isinstance(fixed, str)
-    names = [] if fixed is None else list(fixed) if is_many else [fixed]
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f'fixed must be a list of names such as "transitions", not {fixed!r}')
-    return names
-
-
-def _pseudocounts(given: Any, parts: tuple[str, ...]) -> dict[str, float]:
-    if given is None:
-        return {}
-    sizes = given if isinstance(given, Mapping) else dict.fromkeys(parts, given)
-    for part in sizes:
-        if part not in parts:
-            raise ValueError(f"pseudocount names {part!r}, but the parts are {list(parts)}")
-    checked = {part: real_number("pseudocount", size, 1e100) for part, size in sizes.items()}
-    return {part: size for part, size in checked.items() if size}

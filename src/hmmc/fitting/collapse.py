@@ -8,6 +8,7 @@ state that is far narrower than the others must show that it is real:
 - Otherwise it must be worth having even if it were as wide as the others: by lying apart from them,
   by coming in long stays, or by holding a large part of the data at one value.
 
+On a grid, a state that flickers on and off one value among its neighbours is no state either.
 A state that fails has its floors raised, and its run goes on under them.
 """
 
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats
+from hmmc.arrays import Floats
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Learner
 from hmmc.emissions.spreads import Spreads
@@ -31,6 +32,8 @@ SAME_VALUE = 1e-3  # Of the others' standard deviation: values this close count 
 MOST_REPEATED = 0.25  # A value in this share of all rows is a state, ...
 PROMINENCE = 2.5  # ... if it is so many times as common as the values beside it.
 LEAST_SHARE = 0.25  # Of the others' variance: how narrow a state that failed may still be.
+COARSE = 0.3  # A state that owes this share to the floor of a grid gains by the rounding. ...
+WHOLE_STEP = 4.0  # ... At so many times that floor it would not.
 
 
 class Sample:
@@ -39,10 +42,18 @@ class Sample:
     def __init__(self, draw: Callable[[], Floats], n_steps: float, unit: float) -> None:
         self._draw, self.n_steps, self.unit = draw, n_steps, unit
         self._top_shares: dict[int, float] = {}
+        self._floors: dict[int, Any] = {}
 
     @cached_property
     def rows(self) -> Floats:
         return self._draw()
+
+    def grid_floors(self, learner: Learner) -> Any:
+        """A family's floors before any was raised."""
+        first = learner.columns.start or 0
+        if first not in self._floors:
+            self._floors[first] = learner.family._floors(self.rows[:, learner.columns], False)
+        return self._floors[first]
 
     def most_repeats(self, column: int) -> float:
         """The weight of the commonest value in the data, to within rounding."""
@@ -90,46 +101,67 @@ class _Review:
         if spreads is None or len(spreads.variances) == 1:
             return None
         usual = _usual_variances(spreads)
-        is_narrow = spreads.variances < usual / 2
-        if not is_narrow.any():
+        is_narrow = (spreads.variances < usual / 2).any(axis=1)
+        is_coarse = (spreads.floor_shares > COARSE).any(axis=1) & (not self.is_known)
+        if not (is_narrow.any() or is_coarse.any()):
             return None
         before = np.broadcast_to(self.learner.setting.floors, usual.shape)
         floors = before.copy()
-        for state in np.flatnonzero(is_narrow.any(axis=1)).tolist():
-            least = self._least_variances(state, spreads, usual[state], before[state])
+        for state in np.flatnonzero(is_narrow | is_coarse).tolist():
+            own = spreads.variances[state]
+            least = self._for_spike(state, spreads, usual[state]) if is_narrow[state] else 0 * own
+            least[own > least / 2] = 0
+            if is_coarse[state]:
+                least = np.maximum(least, self._for_slice(state, own))
             least = least if given is None else np.minimum(least, given.variances[state])
-            if (spreads.variances[state] < least / 2).any():
-                floors[state] = np.maximum(floors[state], least)
-        return floors if (floors > 2 * before).any() else None
+            floors[state] = np.maximum(floors[state], least)
+        is_raised = (floors > 2 * before) & (floors > spreads.variances)
+        return floors if is_raised.any() else None
 
-    def _least_variances(self, state: int, spreads: Spreads, usual: Floats, floors: Floats) -> Any:
-        """The floors that one state deserves: (D,), or 0."""
-        ratios, sizes = np.log(usual / spreads.variances[state]), spreads.sizes[state]
-        spare = sizes / self.sample.unit - spreads.n_coefficients
-        is_held = (spreads.floor_shares[state] > AT_FLOOR) & (ratios > np.log(2))
-        is_suspect = (
-            is_held if self.is_known else is_held | (ratios > NARROW + PER_ROW * spare.clip(0))
-        )
-        for d in np.flatnonzero(~is_suspect & (ratios > NARROW) & (not self.is_known)).tolist():
-            repeats = self.sample.most_repeats((self.learner.columns.start or 0) + d)
-            if repeats > sizes[d] / 2 or ratios[d] > -2 * np.log(SAME_VALUE):
-                is_suspect[d] = self._shares(state, d, usual[d])[0].max() > 2 / 3
+    def _for_spike(self, state: int, spreads: Spreads, usual: Floats) -> Floats:
+        """(D,): the floors that a state deserves for being narrower than the others, or 0."""
+        ratios = np.log(usual / spreads.variances[state])
+        spare = spreads.sizes[state] / self.sample.unit - spreads.n_coefficients
+        is_suspect = (spreads.floor_shares[state] > AT_FLOOR) & (ratios > np.log(2))
+        if not self.is_known:
+            is_suspect |= ratios > NARROW + PER_ROW * spare.clip(0)
+            for d in np.flatnonzero(~is_suspect & (ratios > NARROW)).tolist():
+                is_suspect[d] = self._is_one_value(state, d, spreads, usual[d])
         if not is_suspect.any():
-            return 0.0
+            return 0 * usual
 
-        seen = self._weights[:, state] @ ~np.isnan(self._rows[:, : len(usual)])
+        seen = self._probs[:, state] @ ~np.isnan(self._rows[:, : len(usual)])
         if self.sample.unit != 1:  # A light sequence's rows are rows all the same.
             spare = np.maximum(spare, seen - spreads.n_coefficients)
         is_few = is_suspect & (spare < SPARE_ROWS)
         if is_few.any():  # Where features are fitted together, none has a spread of its own.
             return usual * (is_few | (spreads.n_coefficients > 1))
         if self.is_known or seen.max() < SPARE_ROWS:  # The sample cannot speak against it.
-            return 0.0
-        if self._is_worthwhile(state, float(ratios[is_suspect].sum())):
-            return 0.0
+            return 0 * usual
+        if self._gain(state) - ratios[is_suspect].sum() / 2 > self._path_cost(state):
+            return 0 * usual
         for d in np.flatnonzero(is_suspect).tolist():
-            is_suspect[d] = not self._is_point_mass(state, d, usual[d])
-        return is_suspect * np.maximum(LEAST_SHARE * usual, 4 * floors).clip(max=usual)
+            _, share, prominences = self._commonest(state, d, usual[d])
+            is_suspect[d] = share < MOST_REPEATED or prominences.min() < PROMINENCE
+        return is_suspect * usual * LEAST_SHARE
+
+    def _for_slice(self, state: int, variances: Floats) -> Floats:
+        """(D,): the floors that a state deserves for sitting on one step of a grid, or 0.
+
+        There its density overstates the probability of the interval that the value stands for.
+        """
+        least = WHOLE_STEP * self.sample.grid_floors(self.learner) * np.ones(len(variances))
+        is_slice = variances < least / (WHOLE_STEP * COARSE)
+        for d in np.flatnonzero(is_slice).tolist():
+            prominences = self._commonest(state, d, least[d])[2]
+            is_slice[d] = prominences.min() < PROMINENCE and np.isfinite(prominences).all()
+        return least * (is_slice & (is_slice.any() and self._path_cost(state) > 0.5))
+
+    def _is_one_value(self, state: int, feature: int, spreads: Spreads, usual: float) -> bool:
+        repeats = self.sample.most_repeats((self.learner.columns.start or 0) + feature)
+        is_point = spreads.variances[state, feature] < SAME_VALUE**2 * usual
+        may_be = is_point or repeats > spreads.sizes[state, feature] / 2
+        return may_be and self._commonest(state, feature, usual)[0] > 2 / 3
 
     @cached_property
     def _rows(self) -> Floats:
@@ -155,35 +187,35 @@ class _Review:
         return (scores[:, :, None] + within).reshape(len(rows), -1), probs.reshape(len(rows), -1)
 
     @property
-    def _weights(self) -> Floats:
+    def _probs(self) -> Floats:
         return self._scores[1]
 
-    def _shares(self, state: int, feature: int, usual: float) -> tuple[Floats, Array]:
-        """For each distinct value in order: its share of the state, and its count in the data."""
+    def _commonest(self, state: int, feature: int, variance: float) -> tuple[float, float, Floats]:
+        """A state's commonest value: its share of the state, its share of the data, and how many
+        times as common it is as the values on either side. `variance` says what counts as equal."""
         values = self._rows[:, feature]
         order = np.argsort(values)[: np.count_nonzero(values == values)]
-        steps = np.diff(values[order], prepend=-np.inf)
-        places = (steps > SAME_VALUE * usual**0.5).cumsum() - 1
-        weights = np.bincount(places, self._weights[order, state], 1)
-        return weights / max(weights.sum(), 1e-300), np.bincount(places, minlength=1)
+        places = (np.diff(values[order], prepend=-np.inf) > SAME_VALUE * variance**0.5).cumsum()
+        weights = np.bincount(places, self._probs[order, state], 1)
+        counts, top = np.bincount(places, minlength=len(weights) + 2), int(weights.argmax())
+        beside = counts[[top - 1, top + 1]]
+        shares = weights[top] / max(weights.sum(), 1e-300), counts[top] / max(len(order), 1)
+        return *shares, np.where(beside > 0, counts[top] / beside.clip(1), np.inf)
 
-    def _is_point_mass(self, state: int, feature: int, usual: float) -> bool:
-        shares, counts = self._shares(state, feature, usual)
-        top = int(shares.argmax())
-        before, own, after = np.pad(counts, 1)[top : top + 3]
-        return bool(own >= max(MOST_REPEATED * counts.sum(), PROMINENCE * max(before, after)))
-
-    def _is_worthwhile(self, state: int, log_ratio: float) -> bool:
-        """Whether the state, once widened by this log ratio, would repay the cost of its path."""
+    def _gain(self, state: int) -> float:
+        """The nats a row by which a state explains its rows better than the others would."""
         scores, probs = self._scores
-        own, sizes = probs[:, state], probs.sum(axis=0)
-        rows, shares = np.flatnonzero(own > 1e-3), np.delete(sizes, state) + 1e-9
+        rows, sizes = np.flatnonzero(probs[:, state] > 1e-3), probs.sum(axis=0)
+        shares = np.delete(sizes, state) + 1e-9
         others = np.delete(scores[rows], state, axis=1) + np.log(shares / shares.sum())
-        gain = own[rows] @ (scores[rows, state] - np.logaddexp.reduce(others, axis=1))
-        size = sizes[state]
-        stays = max(np.diff(own, prepend=0).clip(0).sum(), 1)
-        cost = stays * (np.log(len(own) / stays) + np.log(max(size / stays, 1)) + 2)
-        return bool(gain - size * log_ratio / 2 > cost)
+        gains = scores[rows, state] - np.logaddexp.reduce(others, axis=1)
+        return float(probs[rows, state] @ gains / sizes[state])
+
+    def _path_cost(self, state: int) -> float:
+        """The nats a row that it takes to say when each stay in a state begins and ends."""
+        own = self._probs[:, state]
+        size, stays = max(own.sum(), 1), max(np.diff(own, prepend=0).clip(0).sum(), 1)
+        return float(stays / size * (np.log(len(own) / stays) + np.log(max(size / stays, 1)) + 2))
 
 
 def _scores_of(family: Emissions, learner: Learner, rows: Floats, n_states: int) -> Floats:

@@ -7,13 +7,13 @@ Gaussian features come in B independent blocks of K: D blocks of 1 if the covari
 and otherwise 1 block of D. The same formulas then serve both.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmc.arrays import Floats
-from hmmc.constraints import LEAST, SIMPLEX
-from hmmc.emissions import Gaussian
+from hmmc.constraints import SIMPLEX
+from hmmc.emissions import Gaussian, Poisson
 from hmmc.emissions.base import Setting
 from hmmc.emissions.estimation import averages
 
@@ -24,11 +24,7 @@ class Shares(NamedTuple):
     concentration: Floats
 
     def log_density(self, probs: Floats) -> float:
-        allowed = probs > 0
-        return float((self.concentration[allowed] - 1) @ np.log(probs[allowed]))
-
-    def mode(self, counts: Floats, old: Floats) -> Floats:
-        return SIMPLEX.estimate(np.maximum(counts + (self.concentration - 1), 0), old)
+        return SIMPLEX.log_prior(probs, self.concentration - 1)
 
 
 class Rates(NamedTuple):
@@ -37,13 +33,14 @@ class Rates(NamedTuple):
     shape: Floats
     rate: Floats
 
-    def log_density(self, rates: Floats) -> float:
-        logs = np.log(rates, where=rates > 0, out=np.zeros(rates.shape))
-        return float(np.sum((self.shape - 1) * logs - self.rate * rates))
+    def log_density(self, family: Poisson) -> float:
+        return SIMPLEX.log_prior(family.rates, self.shape - 1) - float(
+            np.sum(self.rate * family.rates)
+        )
 
-    def mode(self, sizes: Floats, sums: Floats, old: Floats) -> Floats:
-        rates = averages(sums + (self.shape - 1), sizes + self.rate, old)
-        return np.maximum(rates, LEAST) * (old > 0)
+    def added_to(self, sizes: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        """The flat statistics whose likeliest rates are the mode of the posterior."""
+        return sizes + self.rate.ravel(), sums + (self.shape.ravel() - 1)
 
 
 class Moments(NamedTuple):
@@ -96,16 +93,30 @@ class Normals(NamedTuple):
         pull = weight[..., None] * outer(shift - offset)
         return centres + shift, seconds - (cross + cross.swapaxes(-1, -2)) + pull
 
-    def mode(self, old: Gaussian, statistics: Floats, setting: Setting, run: int = 1) -> Gaussian:
-        """The M-step. Each `run` of neighbouring states shares a covariance.
 
-        The posterior is put to the family as statistics, so that it applies its floors and form.
-        """
+class GaussianPrior(NamedTuple):
+    """For a fit of Gaussians or their mixtures. Each `run` of neighbours shares a covariance."""
+
+    normals: Normals
+    run: int = 1
+
+    def log_density(self, family: Any) -> float:
+        return self.normals.log_density(mixed[1] if (mixed := family._mixed()) else family)
+
+    def mode(self, old: Gaussian, statistics: Floats, setting: Setting) -> Gaussian:
+        """The M-step. The posterior is put to the family as statistics, for its floors and form."""
+        normals, run = self
+        if setting.floors.ndim == 2:
+            floors = setting.floors.reshape(-1, run, setting.floors.shape[1]).max(axis=1)
+            setting = setting._replace(floors=floors.repeat(run, axis=0))
         moments = Moments.read(old, statistics)
-        means, scatter = self.absorbed(moments, "means" not in setting.fixed)
+        means, scatter = normals.absorbed(moments, "means" not in setting.fixed)
         n, n_blocks, size = means.shape
         sums = np.zeros((n, n_blocks, size + 1, size + 1))
-        sums[..., 0, 0], sums[..., 1:, 1:] = moments.sizes + self._exponent, scatter + self.scale
+        sums[..., 0, 0], sums[..., 1:, 1:] = (
+            moments.sizes + normals._exponent,
+            scatter + normals.scale,
+        )
         rows, columns = _triangle(size)
         packed = sums[..., rows, columns].reshape(n // run, run, -1)
         packed = packed.mean(axis=1).repeat(run, axis=0)

@@ -46,12 +46,14 @@ class Size(NamedTuple):
 class Distributed[P: Parameters](Source[P]):
     """Gives what one source of all the batches would, to rounding.
 
-    `prepare(number, batch)` gives a batch's source, or None if it is empty.
+    `prepare(number, batch)` gives a batch's source, or None if it is empty. `n_rows` is what an
+    earlier pass found, if there was one.
     """
 
-    def __init__(self, pieces: Pieces, prepare: Step[Any]) -> None:
+    def __init__(self, pieces: Pieces, prepare: Step[Any], n_rows: int | None = None) -> None:
         self.parts = pieces.mapped(partial(_part_of, prepare))
-        self.signature: tuple[int, int] | None = None  # The rows and checksum of the first pass.
+        self.first_rows = n_rows
+        self.checksum: int | None = None
         sizes = self.gathered(_size_of, _join_sizes)
         self.n_rows, self.n_steps, self._n_observed, self.unit = sizes
 
@@ -63,14 +65,16 @@ class Distributed[P: Parameters](Source[P]):
         """One pass, which must meet the same data as the earlier ones."""
         found = self.parts.folded(partial(_signed, step), partial(_join_signed, join))
         n_rows, checksum, result = found or (0, 0, None)
-        if self.signature is None and not n_rows:
+        if not (n_rows or self.first_rows):
+            raise ValueError("there are no observations in any batch")
+        first = self.first_rows or n_rows
+        if n_rows != first or self.checksum not in (None, checksum):
+            change = "other values" if n_rows == first else f"{n_rows:,}"
             raise ValueError(
-                "there are no observations in any batch. Each pass needs the same batches, from a "
-                "fresh iterator"
+                f"the batches changed: the first pass read {first:,} rows, and a later one "
+                f"{change}. Each pass needs the same batches, from a fresh iterator"
             )
-        self.signature = self.signature or (n_rows, checksum)
-        if (n_rows, checksum) != self.signature:
-            raise changed(self.signature[0], n_rows)
+        self.first_rows, self.checksum = n_rows, checksum
         return result  # type: ignore[return-value]
 
     def each[T](self, method: str, *arguments: Any, join: Callable[[T, T], T] = add) -> T:
@@ -85,14 +89,6 @@ class Distributed[P: Parameters](Source[P]):
 
     def log_likelihood(self, candidate: P) -> float:
         return self.each("log_likelihood", candidate)
-
-
-def changed(first_rows: int, later_rows: int) -> ValueError:
-    change = "other values" if later_rows == first_rows else f"{later_rows:,}"
-    return ValueError(
-        f"the batches changed: the first pass read {first_rows:,} rows, and a later one {change}. "
-        "Each pass needs the same batches, from a fresh iterator"
-    )
 
 
 def _part_of(prepare: Step[Any], number: int, batch: Any) -> Part | None:

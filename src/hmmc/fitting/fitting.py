@@ -1,44 +1,31 @@
-"""`hmmc.fit`: reads the request, and sets candidates to climb on a source."""
+"""`hmmc.fit`: reads the request, searches or improves, and finishes."""
 
-from collections.abc import Callable
 from contextlib import closing
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from hmmc._native import engine
+from hmmc._native.threads import check_threads
 from hmmc.arrays import one_of, real_number, whole_number
-from hmmc.data import Sequences, read_sequences
-from hmmc.data.inputs import refuse_unused
 from hmmc.emissions import Emissions
-from hmmc.emissions.base import Setting
-from hmmc.fitting.batches import pieces_in
-from hmmc.fitting.binding import Binding
-from hmmc.fitting.candidate import Candidate, read_rules
-from hmmc.fitting.climb import Climb, Pace
+from hmmc.fitting.batches import Batch
+from hmmc.fitting.candidate import Candidate
+from hmmc.fitting.em import Options
+from hmmc.fitting.finishing import Finishing
+from hmmc.fitting.prepared import family_of, prepare
 from hmmc.fitting.progress import Progress
-from hmmc.fitting.race import Field, race
 from hmmc.fitting.result import FitResult
-from hmmc.fitting.source import BestPaths, InMemory, Source, read_weights
-from hmmc.fitting.spread import Spread
-from hmmc.fitting.starts import MOST_SEARCHED, Starts
+from hmmc.fitting.rules import Rules, read_rules, require_use
+from hmmc.fitting.search import Search, improve, sample_size
+from hmmc.fitting.source import BestPaths, InMemory, Observations
 from hmmc.fitting.structure import Structure
-from hmmc.fitting.survey import Survey
-from hmmc.fitting.variation import interpolated, shortened, unbounded
-from hmmc.inference.labels import read_labels
-from hmmc.models.base import Model
 
-MOST_LIFTED = 7  # Fresh starts that race against the best plain HMM.
 MOST_RESTARTS = 10_000
-TRIAL_ROWS = 32_768  # Starts are raced on about this many rows, or on 200 a state ...
-MOST_TRIAL_ROWS = 2**20  # ... up to this.
-FLOOR_ROWS = 1024
 
 
 def fit(
     x: Any,
-    model: Model | Emissions,
+    model: Any,
     n_states: int | None = None,
     *,
     labels: Any = None,
@@ -57,7 +44,7 @@ def fit(
     transitions: Any = None,
     durations: Any = None,
     order: int | None = None,
-    start: str = "free",
+    start: str | None = None,
     order_by: str | None = None,
     method: str = "em",
     accelerate: bool = True,
@@ -73,7 +60,7 @@ def fit(
         labels: Each step's state, laid out like `x`, or the name of a column. None is unknown.
         inputs: The covariates. For batches, the names of their columns, or each `Batch`'s own.
         weights: One for each sequence. A weight of 2 counts it twice.
-        restarts: How many starts to race, from a template. By default 8, or 32 for short data.
+        restarts: How many starts to compare, from a template. By default 8, or 32 for short data.
         max_iter: The most iterations for any one start.
         tol: Stop when an iteration gains less than this, and little more is to come. By default
             1e-8 for each step of data. 0 runs all `max_iter` iterations.
@@ -87,164 +74,82 @@ def fit(
         durations: To fit an `HSMM`: the longest stay in a table, a template such as
             `PoissonDurations()`, or durations to start from.
         order: 2 or more to fit a `HigherOrderHMM`, or 0 for a `Mixture`.
-        start: "free", or "stationary" for the stationary distribution of the transitions.
+        start: By default a fitted model lets a new sequence begin in any state. "free" is the
+            textbook estimate, and "stationary" the stationary distribution of the transitions.
         order_by: Sort the states by the "mean" or "variance" of the first feature. By default by
             mean, unless a model, labels or `transitions` give the states a meaning.
         method: "em", or "viterbi" to count along the likeliest paths only.
         accelerate: False takes textbook Baum-Welch steps.
     """
-    one_of("start", start, ("free", "stationary"))
-    one_of("order_by", order_by, (None, "mean", "variance"))
+    if hasattr(model, "_fit"):  # A kind of model without a hidden chain brings its own recipe.
+        return model._fit(x, n_states, **_given(locals()))
+    is_template = family_of(model).is_template
+    options = read_options(max_iter, tol, accelerate, threads, bar := Progress(progress))
+    restarts = _read_restarts(restarts, is_template)
     one_of("method", method, ("em", "viterbi"))
-    one_of("progress", progress, (None, True, False))
-    bar = Progress(progress)
-    tol = None if tol is None else real_number("tol", tol, np.inf)
-    pace = Pace(whole_number("max_iter", max_iter, 0), tol, bool(accelerate), bar)
-    if restarts is not None:
-        restarts = whole_number("restarts", restarts, 1, MOST_RESTARTS)
-    family = family_of(model)
+    one_of("start", start, (None, "free", "stationary"))
+    one_of("order_by", order_by, (None, "mean", "variance"))
+
     structure = Structure(model, transitions, durations, order, start == "stationary")
-    is_template = family.is_template
+    batch = Batch(x, lengths, groups, labels, weights, inputs)
+    kind = InMemory if method == "em" else BestPaths
+    source, emissions, table = prepare(batch, model, n_states, structure, kind, threads)
+    rules = read_rules(structure.parts, emissions, fixed, pseudocount, source.is_flat)
+    is_searched = is_template and not source.has_labels
+    is_anonymous = is_searched and structure.is_anonymous
+
+    origin, sample = _origin(structure, emissions, rules, source, is_template)
+    if pseudocount is not None:
+        require_use(pseudocount, rules, structure.constraints(origin), emissions)
+    with closing(bar), structure.blaming_durations():
+        if sample is None:
+            run = improve(structure.lifted(origin) if structure.lifts else origin, source, options)
+        else:
+            search = Search(structure, options, restarts, np.random.default_rng(seed), is_anonymous)
+            run = search.run(origin, source, sample)
+
+    is_opened = start is None and options.accelerate
+    finishing = Finishing(
+        table, is_opened, is_searched, source.has_labels, order_by, is_anonymous, pseudocount
+    )
+    return finishing.result(run)
+
+
+def read_options(
+    max_iter: Any, tol: Any, accelerate: Any, threads: Any, report: Progress
+) -> Options:
+    if threads is not None:
+        check_threads(threads)
+    tol = None if tol is None else real_number("tol", tol, np.inf)
+    return Options(whole_number("max_iter", max_iter, 0), tol, bool(accelerate), report)
+
+
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `fit` that differ from their defaults."""
+    defaults = (fit.__kwdefaults__ or {}).items()
+    return {name: arguments[name] for name, own in defaults if arguments[name] is not own}
+
+
+def _read_restarts(restarts: Any, is_template: bool) -> int | None:
     if restarts not in (None, 1) and not is_template:
         raise ValueError("restarts= needs a template, such as Gaussian(): a model is one start")
+    return None if restarts is None else whole_number("restarts", restarts, 1, MOST_RESTARTS)
 
-    pieces, survey = pieces_in(x), None
-    if not (structure.reads_inputs or family.is_conditional):
-        refuse_unused(inputs, False)
-    if pieces is None:
-        features = getattr(model, "feature_names", None)
-        sequences = read_sequences(
-            x, family, lengths, groups, features=features, inputs=inputs, labels=labels
-        )
-        labels = sequences.labels
-    else:
-        survey = Survey(pieces, family, groups, labels, inputs, lengths=lengths, weights=weights)
-        sequences, labels = survey.digest, survey.labels
-    if sequences.inputs is not None:
-        family = family._for_inputs(sequences.inputs)
-    n_states = _number_of_states(model, n_states) or structure.n_states
-    names = model.states if isinstance(model, Model) else None
-    if survey:
-        n_states, names = survey.states(n_states, names, not isinstance(model, Model))
-    elif labels is not None:
-        labels, n_states, names = read_labels(
-            labels, sequences, n_states, names, not isinstance(model, Model)
-        )
-    if n_states is None:
-        raise TypeError("fit needs n_states=, unless a model, labels or a mask gives it")
-    structure.bind(n_states, names, sequences.inputs)
 
-    uses_labels = labels is not None or method != "em"
-    binding = Binding(family, sequences, n_states, threads, uses_labels, structure)
-    emissions, kind = binding.emissions, InMemory if method == "em" else BestPaths
-    refuse_unused(sequences.inputs, bool(structure.reads_inputs or emissions.n_inputs))
-    source: InMemory | Spread
-    if survey:
-        source = Spread(survey, binding, kind, n_states, names)
-    else:
-        encoded = binding.encode(sequences)
-        weights = read_weights(weights, sequences)
-        source = kind(sequences, encoded, threads, weights, labels, n_states)
-        binding.check(source)
-    size = min(max(TRIAL_ROWS, 200 * n_states), MOST_TRIAL_ROWS)
-    if is_template:
-        sample = source.sample(size)
-        rows = sample.floats(slice(None))
-        if sample.n_rows == source.n_rows:
-            source = sample
-    else:
-        rows = (source.sample(size) if source.is_weighted else source).spaced_rows(FLOOR_ROWS)
-    setting = Setting(floors=emissions._floors(rows, not is_template), is_flat=source.is_flat)
-    rules = read_rules(structure.parts, emissions, fixed, pseudocount, setting)
+def _origin(
+    structure: Structure,
+    emissions: Emissions,
+    rules: Rules,
+    source: Observations,
+    is_template: bool,
+) -> tuple[Candidate, InMemory | None]:
+    """The candidate that all others derive from, and for a template the sample to search on."""
     if is_template and any(name.startswith("emissions") for name in rules.fixed):
         raise ValueError(
             "fixed names emissions, but a template has no values to hold: give it some"
         )
-    typical = None
-    if structure.reads_inputs:
-        typical = (sample if is_template else source.sample(size)).sequences.move_inputs
-    origin = structure.origin(emissions, rules, typical)
-
-    is_anonymous = is_template and labels is None and structure.is_anonymous
-    with closing(bar), structure.blaming_durations():
-        if is_template:
-            rng = np.random.default_rng(seed)
-            starts = Starts(origin, sample, rows, structure.is_ordered, rng)
-            is_searched = is_anonymous and restarts != 1 and 1 < n_states <= MOST_SEARCHED
-            trial = sample if labels is None else source
-            challengers = starts.challengers if is_searched else None
-            climb = _search(structure, starts, restarts, trial, source, pace, challengers)
-            if restarts != 1 and (tame := structure.tamed(typical)) is not None:
-                trial = sample.with_move_inputs(tame)
-                other = _search(structure, starts, restarts, trial, source, pace, challengers)
-                climb = max(climb, other, key=lambda own: own.point.objective)
-        else:
-            origin = structure.lifted(origin) if structure.lifts else origin
-            climb = Climb(origin, source, pace).advance()
-    best = climb.point.candidate
-    if labels is not None:
-        best = interpolated(best, lambda: source.count(climb.point.candidate)[1], pseudocount)
-    return FitResult(climb, _finished(best, source, sequences, order_by, is_anonymous))  # type: ignore[arg-type]
-
-
-def family_of(model: Any) -> Emissions:
-    family = model.emissions if isinstance(model, Model) else model
-    if not isinstance(family, Emissions):
-        raise TypeError(f"fit takes an HMM, or a template such as hmmc.Gaussian(), not {model!r}")
-    return family
-
-
-def _number_of_states(model: Model | Emissions, n_states: Any) -> int | None:
-    own = getattr(model, "n_states", None)
-    if n_states is None:
-        return own
-    n_states = whole_number("n_states", n_states, 1, engine.MAX_STATES)
-    if own not in (None, n_states):
-        raise ValueError(f"n_states is {n_states}, but the model has {own} states")
-    return n_states
-
-
-def _search(
-    structure: Structure,
-    starts: Starts,
-    restarts: int | None,
-    trial: Source,
-    source: Source,
-    pace: Pace,
-    challengers: Callable[[Candidate], Field] | None,
-) -> Climb:
-    """A plain HMM's iterations are far cheaper than a variant's, so it does most of the search."""
-    field, lifted = starts.field(restarts), structure.lifted
-    if not structure.lifts:
-        return race(field, trial, source, pace, challengers)
-    if structure.order == 0 and challengers:
-        field = field.mapped(lifted)
-        return race(field, trial, source, pace, lambda best: challengers(best).mapped(lifted))
-    if structure.order and field.size > 1:
-        winner = race(field, trial, trial, pace, challengers).point.candidate
-        others = starts.field(min(field.size, MOST_LIFTED))
-        field = Field(chain([winner], others.starts), others.size + 1)
-    if not structure.has_unbounded_stays:
-        return race(field.mapped(lifted), trial, source, pace)
-    rough = race(field.mapped(lifted).mapped(shortened), trial, trial, pace)
-    return Climb(unbounded(rough.point.candidate), source, pace).advance()
-
-
-def _finished(
-    best: Candidate, source: Source, sequences: Sequences, order_by: str | None, is_anonymous: bool
-) -> Candidate:
-    """The best candidate, with its states in order and its emissions complete."""
-    if best.rules.learns_emissions:
-        emissions = best.emissions._completed(
-            sequences.table, lambda: source.count(best)[1].statistics, best.rules.setting
-        )
-        if emissions is not best.emissions:
-            best = best.replaced(emissions, {})
-    moments = best.emissions._moments() if order_by or is_anonymous else None
-    if moments is None:
-        if order_by:
-            raise ValueError(
-                f"{type(best.emissions).__name__} has no {order_by} to order states by"
-            )
-        return best
-    return best.reordered(np.argsort(moments[order_by == "variance"], kind="stable"))
+    if not (is_template or structure.reads_inputs):
+        return structure.origin(emissions, rules), None
+    sample = source.sample(sample_size(structure.n_states or 1))
+    origin = structure.origin(emissions, rules, sample.sequences.move_inputs)
+    return origin, sample if is_template else None

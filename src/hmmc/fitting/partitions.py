@@ -57,7 +57,7 @@ class Partitions:
                 states = np.argsort(np.argsort(times, kind="stable"))[states]
             yield states if self.labels is None else self._agreeing(states, self.labels)
 
-    def regroupings(self, probs: Floats) -> Iterator[Array]:
+    def splits_and_merges(self, probs: Floats) -> Iterator[Array]:
         """Without end: the partition of a posterior, with one state dropped and another split."""
         n, turns = self.n_states, count()
         for dropped, kept in cycle([self._without(state, probs) for state in _spare(probs)[:3]]):
@@ -75,6 +75,11 @@ class Partitions:
                 states = kept.copy()
                 states[rows] = dropped
                 yield states
+
+    def tails(self) -> list[Array]:
+        """The lowest rows and the highest, which clusters of like size would not set apart."""
+        order, size = np.argsort(self.points[:, 0]), len(self.points) // 6
+        return [order[:size], order[-size:]] if size else []
 
     def _without(self, dropped: int, probs: Floats) -> tuple[int, Array]:
         """A draw from each row's posterior, of any state but one."""

@@ -6,6 +6,8 @@ from typing import Any
 
 lazy from tqdm.auto import tqdm
 
+from hmmc.arrays import one_of
+
 DELAY = 2.0  # Seconds before a bar that was not asked for appears.
 
 
@@ -13,6 +15,7 @@ class Progress:
     """Call it with each iteration's objective, and close it at the end."""
 
     def __init__(self, is_wanted: bool | None) -> None:
+        one_of("progress", is_wanted, (None, True, False))
         self.is_forced = bool(is_wanted)
         self.due = monotonic() + {None: DELAY, True: 0.0, False: float("inf")}[is_wanted]
         self.n_iterations = 0

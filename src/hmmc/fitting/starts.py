@@ -1,66 +1,63 @@
 """Starts for a template: each is a guess at every row's state, turned into a candidate."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats
+from hmmc.arrays import Array
 from hmmc.fitting.candidate import Candidate
+from hmmc.fitting.multistart import Starts
 from hmmc.fitting.partitions import Partitions
-from hmmc.fitting.race import Field
 from hmmc.fitting.source import InMemory
+from hmmc.fitting.unusual import Surprise, unusual_groups
 
 FEW_ROWS = 2000  # Up to here an iteration costs almost nothing, and optima are many.
 MOST_POLLED = 4  # States, beyond which starts seldom agree.
 MOST_SEARCHED = 64  # States, beyond which a search by default is brief.
 
 
-class Starts:
-    """`origin` has the structure to keep, and `rows` are `sample`'s as floats."""
+class Guesses:
+    """`origin` has the structure to keep. `is_ordered` says that states come one after another."""
 
     def __init__(
-        self,
-        origin: Candidate,
-        sample: InMemory,
-        rows: Floats,
-        is_ordered: bool,
-        rng: np.random.Generator,
+        self, origin: Candidate, sample: InMemory, is_ordered: bool, rng: np.random.Generator
     ) -> None:
-        if np.isnan(rows).all():
-            lagged = " or only a lag" if origin.emissions.lags else ""
-            raise ValueError(f"every observation is missing{lagged}, so there is nothing to fit")
-        self.origin, self.sample, self.rows, self.rng = origin, sample, rows, rng
-        self.n_states, self.bounds, self.is_ordered = (
-            sample.n_labels,
-            sample.sequences.bounds,
-            is_ordered,
-        )
-        points = origin.emissions._points(rows)
+        self.origin, self.sample, self.is_ordered, self.rng = origin, sample, is_ordered, rng
+        self.rows, self.bounds = sample.floats(), sample.sequences.bounds
+        self.n_states = origin.n_states
         labels = None if sample.labels is None else sample.labels.as_floats()
+        points = origin.emissions._points(self.rows)
         self.partitions = Partitions(points, self.bounds, self.n_states, labels, rng)
 
-    def field(self, size: int | None, most: int = 32) -> Field:
-        """`size` starts that all race; by default up to `most`, or fewer if they agree."""
+    def starts(self, size: int | None, most: int) -> Starts[Candidate]:
+        """`size` starts that all run; by default up to `most`, or fewer if they agree."""
         quorum = 0 if size or self.n_states > MOST_POLLED else 2 * self.n_states
         size = size or min(self._default_size(), most)
-        starts = self._candidates(islice(self.partitions.guesses(self.is_ordered), size))
-        return Field(starts, size, quorum if quorum < size else 0)
+        found = self._candidates(islice(self.partitions.guesses(self.is_ordered), size))
+        return Starts(found, size, quorum if quorum < size else 0)
 
     def _default_size(self) -> int:
-        labels = self.sample.labels
-        if self.n_states == 1 or (labels is not None and labels.path is not None):
+        if self.n_states == 1 or self.sample.is_known:
             return 1
         if self.n_states > MOST_SEARCHED:
             return 4 if self.n_states <= 512 else 1
         return 32 if len(self.rows) <= FEW_ROWS else 8
 
-    def challengers(self, best: Candidate) -> Field:
-        """Most poor optima spend two states on one, and one on two: so merge, and split."""
+    def rivals(self, best: Candidate, is_agreed: bool) -> Starts[Candidate]:
+        """Variants of the best so far, each with one state dropped and put to another use.
+
+        Most poor optima spend two states on one, and one on two: so merge, and split. Others
+        overlook a few rows that no clustering would set apart.
+        """
+        n, probs = self.n_states, self.sample.posterior(best)
+        surprise = Surprise(best.emissions, n, self.rows, self.sample.is_flat)
+        groups = unusual_groups(surprise.of_sample) + self.partitions.tails() * is_agreed
+        claims = list(self.partitions.claims(probs, groups))
         size = 8 if len(self.rows) > FEW_ROWS else 16 if self.rows.size > FEW_ROWS else 40
-        size = min(size, 8 * self.n_states * (self.n_states - 1))
-        guesses = self.partitions.regroupings(self.sample.posterior(best))
-        return Field(self._candidates(islice(guesses, size)), size)
+        size = min(size, 2 * (n - 2) if is_agreed else 8 * n * (n - 1))
+        guesses = chain(claims, islice(self.partitions.splits_and_merges(probs), size))
+        return Starts(self._candidates(guesses), len(claims) + size)
 
     def _candidates(self, guesses: Iterable[Array]) -> Iterator[Candidate]:
         family, setting = self.origin.emissions, self.origin.rules.setting

@@ -7,6 +7,7 @@ the last one ended in, so the move between them is counted like any other.
 
 from collections.abc import Mapping
 from math import exp
+from threading import RLock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ from hmmc.data.inputs import Context
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Family, Setting
 from hmmc.emissions.regression import lagged_values
-from hmmc.fitting.candidate import Candidate, read_rules
+from hmmc.fitting.candidate import Candidate
+from hmmc.fitting.floors import with_floors
+from hmmc.fitting.rules import read_rules, require_use
 from hmmc.fitting.source import InMemory
 from hmmc.fitting.structure import Structure
 from hmmc.inference.forecasting import last_beliefs
@@ -43,7 +46,7 @@ class _Learned(NamedTuple):
 class StepwiseEM:
     """Improves a model in one pass, in memory that does not grow. It can be pickled.
 
-    A refused call leaves it unchanged.
+    A refused call leaves it unchanged. Threads may share it.
 
     Args:
         model: Where to start, such as a fit to the first data. Its zeros and names are kept.
@@ -73,19 +76,48 @@ class StepwiseEM:
             raise ValueError(f"memory must be at least 1 step, not {memory}")
         self._first, self._memory, self._threads = model, memory, threads
         self._batch_size = whole_number("batch_size", batch_size, 1)
-        self._requests = fixed, pseudocount
-        candidate = self._candidate(model.emissions, Setting())
-        self._requests = list(candidate.rules.fixed), dict(candidate.rules.pseudocounts)
-        candidate.one_visit()  # Refuses transitions that cannot learn stepwise.
+        self._fixed = fixed if fixed is None or isinstance(fixed, str) else list(fixed)
+        self._pseudocount = dict(pseudocount) if isinstance(pseudocount, Mapping) else pseudocount
+        candidate = self._candidate(model, is_flat=False)
+        require_use(pseudocount, candidate.rules, candidate.constraints(), model.emissions)
+        _require_stepwise(candidate)
         self._learned = _Learned(candidate)
         self._waiting: list[Floats] = []
         self._n_waiting = 0
+        self._lock = RLock()
 
-    def _candidate(self, emissions: Emissions, setting: Setting) -> Candidate:
-        structure = Structure(self._first)
-        rules = read_rules(structure.parts, emissions, *self._requests, setting)
+    def _candidate(self, model: Model, is_flat: bool) -> Candidate:
+        structure = Structure(model)
+        rules = read_rules(
+            structure.parts, model.emissions, self._fixed, self._pseudocount, is_flat
+        )
         structure._check(rules.fixed)
-        return Candidate(self._first._with(emissions=emissions), rules)
+        return Candidate(model, rules)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            now, counts, *progress = self._learned
+            names = ("memory", "batch_size", "fixed", "pseudocount", "threads")
+            return {
+                "version": 2,
+                "first": self._first,
+                "options": {name: getattr(self, f"_{name}") for name in names},
+                "model": now.own,
+                "floors": now.rules.setting.floors,
+                "is_flat": now.rules.setting.is_flat,
+                "progress": (counts and tuple(counts), *progress),
+                "waiting": list(self._waiting),
+                "past": self._past,
+                "clock": self._clock,
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = {name: state[name] for name in ("first", "waiting", "past", "clock")}
+        vars(self).update({f"_{name}": value for name, value in (own | state["options"]).items()})
+        now = with_floors(self._candidate(state["model"], state["is_flat"]), state["floors"])
+        counts, *progress = state["progress"]
+        self._learned = _Learned(now, counts and Counts(*counts), *progress)
+        self._n_waiting, self._lock = sum(map(len, self._waiting)), RLock()
 
     @property
     def model(self) -> Any:
@@ -105,11 +137,16 @@ class StepwiseEM:
     def learn(self, x: Any, *, lengths: Any = None, groups: Any = None, inputs: Any = None) -> None:
         """One update from a batch of whole sequences, which are independent of all others."""
         source = InMemory(*self._first._read(x, lengths, groups, inputs), self._threads)
-        learned = self._prepared(self._learned, source, source.sequences.table)
-        self._learned = self._updated(learned, source, *source.count(learned.candidate))
+        with self._lock:
+            learned = self._prepared(self._learned, source, source.sequences.table)
+            self._learned = self._updated(learned, source, *source.count(learned.candidate))
 
     def extend(self, chunk: Any, inputs: Any = None) -> None:
         """The next steps of one endless sequence. How it is cut into chunks changes nothing."""
+        with self._lock:
+            self._extend(chunk, inputs)
+
+    def _extend(self, chunk: Any, inputs: Any) -> None:
         chain = self._first._chain.for_streams("StepwiseEM.extend")
         source = InMemory(*self._read_on(chunk, inputs), self._threads)
         if source.sequences.lengths is not None:
@@ -193,8 +230,8 @@ class StepwiseEM:
             return learned
         now = learned.candidate
         emissions = now.emissions._bound(table)
-        floors = emissions._floors(source.spaced_rows(FLOOR_ROWS), True)
-        return _Learned(self._candidate(emissions, Setting(floors=floors, is_flat=source.is_flat)))
+        first = self._candidate(self._first._with(emissions=emissions), source.is_flat)
+        return _Learned(with_floors(first, emissions._floors(source.spaced_rows(FLOOR_ROWS), True)))
 
     def _updated(
         self, old: _Learned, source: InMemory, log_prob: float, new: Counts, is_led: bool = False
@@ -221,6 +258,18 @@ class StepwiseEM:
         """The first model counts as one visit to each state, so no move is forgotten for good."""
         visit = now.holding(self._first).one_visit()
         return now.chain_updated(counts._replace(statistics=[]).plus(visit))
+
+
+def _require_stepwise(first: Candidate) -> None:
+    """Refuses a part whose statistics do not carry over, by trying to carry over none."""
+    first.one_visit()
+    family, chain, held = first.emissions, first.chain(), first.rules.setting.fixed
+    if first.rules.learns_emissions and isinstance(family, Family):
+        sizes = chain.native.statistics_sizes
+        nothing = [np.zeros(size, float if chain.has_kernel else object) for size in sizes]
+        free = {name: value for name, value in family.parameters.items() if name not in held}
+        with np.errstate(all="ignore"):
+            family._recentred(nothing, family._with(**free))
 
 
 def _damped(old: Emissions, sums: list[Floats], occupancy: Floats, setting: Setting) -> Emissions:

@@ -8,14 +8,17 @@ import numpy as np
 lazy from scipy.sparse import eye_array
 
 from hmmc.arrays import Array, whole_number
+from hmmc.constraints import Constraint
 from hmmc.data import Sequences
 from hmmc.data.inputs import Inputs
 from hmmc.data.names import Names
 from hmmc.emissions import Emissions
 from hmmc.errors import ImpossibleSequenceError, ImpreciseError
-from hmmc.fitting.candidate import Candidate, Rules
+from hmmc.fitting.candidate import Candidate
 from hmmc.fitting.masks import even_chain, restricted, size_of_mask
+from hmmc.fitting.rules import Rules
 from hmmc.fitting.variation import as_mixture, moves_of, of_order, with_durations
+from hmmc.inference.chain import unobserved
 from hmmc.models import HMM, MarkovChain
 from hmmc.models.base import Model
 from hmmc.transitions import LogitTransitions, Transitions
@@ -38,6 +41,7 @@ class Structure:
     """
 
     names: Names = None
+    features: Names = None
 
     def __init__(
         self,
@@ -119,9 +123,9 @@ class Structure:
         stays = () if self.stays is None else ("durations", *self.stays._kinds())
         return tuple(dict.fromkeys(["start", *moves, *stays]))
 
-    def bind(self, n_states: int, names: Names, inputs: Inputs | None) -> None:
+    def bind(self, n_states: int, names: Names, features: Names, inputs: Inputs | None) -> None:
         """Gives a template its shape. `inputs` are all of the data's, or a digest of them."""
-        self.n_states, self.names = n_states, names
+        self.n_states, self.names, self.features = n_states, names, features
         if self.kind is not None and self.is_given:
             if self.kind.n_states not in (None, n_states):
                 raise ValueError(f"transitions has {self.kind.n_states} states, not {n_states}")
@@ -144,9 +148,11 @@ class Structure:
             self.kind = self.kind._for_sample(sample, rules.fixed)
         model, n = self.model, self.n_states
         assert n is not None
+        named: dict[str, Any] = {"feature_names": self.features} if self.features else {}
         if self.kind is None or self.lifts:
             if model is not None and self.mask is None:
-                return Candidate(model._with(emissions=emissions), rules, self.is_stationary)
+                first = model._with(emissions=emissions, **named)
+                return Candidate(first, rules, self.is_stationary)
             mask = self._plain_mask()
             if model is None:
                 start, moves = even_chain(mask, n)
@@ -158,10 +164,18 @@ class Structure:
         else:
             start, part = model.start, model._transitions._with_table_kind(self.kind)
         if model is None:
-            first: Model = HMM._of(start, part, emissions, states=self.names)
+            first = HMM._of(start, part, emissions, states=self.names, **named)
         else:
-            first = model._with(start, part, emissions)
+            first = model._with(start, part, emissions, **named)
         return Candidate(first, rules, self.is_stationary)
+
+    def constraints(self, origin: Candidate) -> dict[str, Constraint]:
+        """The kind of each free part of the model that was asked for."""
+        if not self.lifts:
+            return origin.constraints()
+        own = {k: kind for k, kind in origin.constraints().items() if k.startswith("emissions")}
+        blind = origin.replaced(unobserved(origin.n_states), {})
+        return self.lifted(blind).chain_constraints() | own
 
     def _check(self, fixed: frozenset[str]) -> None:
         if self.is_stationary and "start" in fixed:

@@ -10,26 +10,45 @@ from types import ModuleType
 from typing import Any
 lazy from pkgutil import resolve_name
 
+OLD = "hmmc.fitting.released:"
+CANDIDATES = {
+    f"{kind}Candidate": OLD + "OldCandidate"
+    for kind in ("Markov", "Driven", "Mixture", "Visible", "SemiMarkov", "HigherOrder")
+}
+
 # For each earlier module: where its names are now, and those that have gone elsewhere.
 MOVED: dict[str, tuple[str, dict[str, str]]] = {
-    "hmmc.chain": ("hmmc.inference.chain", {"Counts": "hmmc.saving.migration:FirstCounts"}),
+    "hmmc.chain": ("hmmc.fitting.released", {"Counts": OLD + "OldCounts"}),
     "hmmc.chains": ("hmmc.inference", {}),
-    "hmmc.chains.chain": ("hmmc.inference.chain", {}),
+    "hmmc.chains.chain": ("hmmc.fitting.released", {"Counts": OLD + "OldCounts"}),
+    "hmmc.chains.logit_sums": ("hmmc.fitting.released", {"Units": OLD + "Fields"}),
     "hmmc.hmm": ("hmmc.models.hmm", {}),
     "hmmc.learning": ("hmmc.fitting", {}),
-    "hmmc.learning.candidate": ("hmmc.fitting.candidate", {}),
-    "hmmc.learning.markov": ("hmmc.fitting.markov", {}),
-    "hmmc.learning.result": (
-        "hmmc.fitting.result",
-        {"FitResult": "hmmc.fitting.released:ReleasedFit"},
+    "hmmc.learning.batches": ("hmmc.fitting.batches", {}),
+    "hmmc.learning.candidate": ("hmmc.fitting.rules", {}),
+    "hmmc.learning.driven": ("hmmc.fitting.released", CANDIDATES),
+    "hmmc.learning.markov": ("hmmc.fitting.released", CANDIDATES),
+    "hmmc.learning.result": ("hmmc.fitting.released", {"FitResult": OLD + "OldFit"}),
+    "hmmc.learning.selection": ("hmmc.fitting.selection", {}),
+    "hmmc.learning.stepwise": (
+        "hmmc.fitting.released",
+        {"StepwiseEM": OLD + "OldLearner", "_Learned": OLD + "Fields"},
     ),
-    "hmmc.learning.stepwise": ("hmmc.fitting.stepwise", {}),
+    "hmmc.learning.variants": ("hmmc.fitting.released", CANDIDATES),
     "hmmc.logit": ("hmmc.transitions.logit", {}),
+    "hmmc.observations": ("hmmc.data", {}),
+    "hmmc.observations.columns": ("hmmc.data.columns", {}),
+    "hmmc.observations.inputs": ("hmmc.data.inputs", {}),
+    "hmmc.observations.sequences": ("hmmc.data.sequences", {}),
+    "hmmc.observations.table": ("hmmc.data.table", {}),
     "hmmc.online.contexts": ("hmmc.online.recent", {"Contexts": "types:SimpleNamespace"}),
     "hmmc.online.stream": (
         "hmmc.online.base",
         {"_with_contexts": "hmmc.online.pickles:with_first_contexts"},
     ),
+    "hmmc.prediction": ("hmmc.inference.forecasts", {}),
+    "hmmc.prediction.forecasts": ("hmmc.inference.forecasts", {}),
+    "hmmc.prediction.outlook": ("hmmc.inference.forecasts", {}),
     "hmmc.variants": ("hmmc.models", {}),
     "hmmc.variants.durations": ("hmmc.transitions.durations", {}),
     "hmmc.variants.higher_order": ("hmmc.models.higher_order", {}),
@@ -39,13 +58,8 @@ MOVED: dict[str, tuple[str, dict[str, str]]] = {
 }
 
 
-class FirstCounts:
-    def __new__(cls, *fields: Any) -> Any:
-        return resolve_name("hmmc.inference.chain:Counts")(*fields[:-1])
-
-
 class MovedModules:
-    """A finder and loader for `sys.meta_path`, asked only once every other has failed."""
+    """A finder and loader for `sys.meta_path`."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         loader: Any = self
@@ -66,4 +80,4 @@ class MovedModules:
 
 
 def install() -> None:
-    sys.meta_path.append(MovedModules())
+    sys.meta_path.insert(0, MovedModules())

@@ -1,0 +1,88 @@
+"""What a fit holds fixed, and its priors.
+
+There is one system of priors. A Dirichlet prior is its pseudocounts (concentrations less 1), which
+each M-step adds to its counts. Any other is a conjugate prior in the emissions' `Setting`.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from hmmc.arrays import real_number
+from hmmc.constraints import Constraint
+from hmmc.emissions import Emissions
+from hmmc.emissions.base import Family, Setting
+
+PREFIX = "emissions."
+
+
+class Rules(NamedTuple):
+    """What stays the same throughout a fit."""
+
+    fixed: frozenset[str]  # The chain's own parts that are held.
+    pseudocounts: Mapping[str, Any]  # By part, with "emissions" as one: a number, or one an entry.
+    setting: Setting
+    learns_emissions: bool
+
+    def with_priors(self, pseudocounts: Mapping[str, Any], prior: Any = None) -> Rules:
+        setting = self.setting._replace(pseudocount=pseudocounts.get("emissions", 0.0), prior=prior)
+        return self._replace(pseudocounts=pseudocounts, setting=setting)
+
+
+def read_rules(
+    parts: tuple[str, ...], emissions: Emissions, fixed: Any, pseudocount: Any, is_flat: bool
+) -> Rules:
+    """Checks `fixed` and `pseudocount` against the chain's `parts` and the bound emissions."""
+    names, held = _names(fixed), set[str]()
+    parameters = emissions.parameters
+    for name in names:
+        if name == "emissions":
+            held.update(parameters)
+        elif name not in parts:
+            meant = name.startswith(PREFIX) and emissions._parameters_named(name[len(PREFIX) :])
+            if not meant:
+                known = [*parts, "emissions", *(PREFIX + key for key in parameters)]
+                raise ValueError(f"fixed names {name!r}, but the parts are {known}")
+            held.update(meant)
+    learns = len(held) < len(parameters) if parameters else emissions._is_opaque
+    setting = Setting(frozenset(held), is_flat=is_flat)
+    rules = Rules(frozenset(names), {}, setting, learns and "emissions" not in names)
+    return rules.with_priors(_pseudocounts(pseudocount, parts, emissions))
+
+
+def require_use(
+    pseudocount: Any, rules: Rules, free: Mapping[str, Constraint], family: Any
+) -> None:
+    """Refuses a pseudocount that none of the `free` parameters would take."""
+    takers = {name.partition(".")[0] for name, kind in free.items() if kind.takes_counts}
+    if isinstance(pseudocount, Mapping):
+        for part in (part for part in pseudocount if pseudocount[part]):
+            if part not in takers or part not in rules.pseudocounts:
+                owner = type(family).__name__ if part == "emissions" else f"this fit's {part}"
+                raise ValueError(
+                    f"pseudocount names {part!r}, but {owner} has no probabilities that are "
+                    "learned from counts"
+                )
+    elif pseudocount and takers.isdisjoint(rules.pseudocounts):
+        raise ValueError("pseudocount would do nothing: this fit learns no probabilities")
+
+
+def _names(fixed: Any) -> list[str]:
+    is_many = isinstance(fixed, Iterable) and not isinstance(fixed, str)
+    names = [] if fixed is None else list(fixed) if is_many else [fixed]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f'fixed must be a list of names such as "transitions", not {fixed!r}')
+    return names
+
+
+def _pseudocounts(given: Any, parts: tuple[str, ...], emissions: Emissions) -> dict[str, float]:
+    if given is None:
+        return {}
+    known = list(dict.fromkeys([*(part.partition(".")[0] for part in parts), "emissions"]))
+    sizes = given if isinstance(given, Mapping) else dict.fromkeys(known, given)
+    for part in sizes:
+        if part not in known:
+            raise ValueError(f"pseudocount names {part!r}, but the parts are {known}")
+    checked = {part: real_number("pseudocount", size, 1e100) for part, size in sizes.items()}
+    if not isinstance(emissions, Family):  # A user's `updated` is not told of it.
+        checked.pop("emissions", None)
+    return {part: size for part, size in checked.items() if size}
