@@ -319,7 +319,7 @@ def test_elk_near_water(data_dir, angle, expected):
     found = hmmc.fit(
         elk, family, 2, groups="ID", inputs=water, transitions=LogitTransitions(), seed=0
     )
-    assert found.log_likelihood == pytest.approx(expected, abs=1e-3)
+    assert found.max_log_likelihood == pytest.approx(expected, abs=1e-3)
     if angle == "angle":
         errors = found.standard_errors()["transitions.coefficients"]
         assert_allclose(errors[[0, 1], [1, 0]], [0.257, 0.463], atol=3e-3)
@@ -332,4 +332,4 @@ def test_response_times(data_dir):
     family = hmmc.Independent({"rt": hmmc.Gaussian(), "corr": hmmc.Categorical()})
     options = {"groups": "series", "inputs": trials.Pacc.shift(), "seed": 0}
     found = hmmc.fit(trials, family, 2, transitions=LogitTransitions(), **options)
-    assert found.log_likelihood == pytest.approx(-248.9722, abs=1e-3)
+    assert found.max_log_likelihood == pytest.approx(-248.9722, abs=1e-3)

@@ -15,9 +15,9 @@ from test_batches import GUESS, LONG, TRUTH, assert_same_fit, draw
 
 import hmmc
 from hmmc.data import read_sequences
+from hmmc.fitting.distributed import Part
 from hmmc.fitting.progress import Progress
 from hmmc.fitting.source import InMemory
-from hmmc.fitting.spread import Part
 
 NAMED = TRUTH.replace(states=["calm", "wild"])
 BRIEF = {"max_iter": 4}

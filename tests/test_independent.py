@@ -87,7 +87,7 @@ def test_elk_in_any_row_order(data_dir):
     interleaved = elk.iloc[np.argsort(elk.groupby("ID").cumcount(), kind="stable")]
     for seed, frame in enumerate([elk, interleaved]):
         result = hmmc.fit(frame, template, n_states=2, groups="ID", seed=seed)
-        assert result.log_likelihood == pytest.approx(-1892.9745, abs=1e-4)
+        assert result.max_log_likelihood == pytest.approx(-1892.9745, abs=1e-4)
 
 
 @pytest.mark.parametrize(

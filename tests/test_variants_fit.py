@@ -45,10 +45,10 @@ def test_a_fit_reaches_a_maximum_near_the_truth(name):
     assert pickle.loads(pickle.dumps(result)).model == result.model
     assert all(np.any(np.isfinite(e)) for k, e in result.standard_errors().items() if "dur" in k)
 
-    space = hmmc.fitting.coordinates.Coordinates(result._best)
+    space = hmmc.fitting.coordinates.Coordinates(result._maximum)
     for shift in np.vstack([np.eye(len(space.vector)), -np.eye(len(space.vector))]):
         moved = space.at(space.vector + 0.003 * shift).model()
-        assert moved.log_likelihood(x).sum() < result.log_likelihood + 1e-6
+        assert moved.log_likelihood(x).sum() < result.max_log_likelihood + 1e-6
     for method in ("em", "viterbi"):
         again = hmmc.fit(x, truth, method=method).log_likelihood
         assert_allclose(again, result.log_likelihood, atol=0.01 if method == "em" else 100)
@@ -97,10 +97,10 @@ def test_a_stationary_start(options):
     result = hmmc.fit(x, hmmc.Poisson(), 3, start="stationary", restarts=1, tol=1e-9, **options)
     start, moves = result.model.start, result.model.transitions
     assert_allclose((start[..., None] * moves).sum(axis=0), start, atol=1e-12)
-    space = hmmc.fitting.coordinates.Coordinates(result._best)
+    space = hmmc.fitting.coordinates.Coordinates(result._maximum)
     for shift in np.vstack([np.eye(len(space.vector)), -np.eye(len(space.vector))]):
         moved = space.at(space.vector + 0.003 * shift).model()
-        assert moved.log_likelihood(x).sum() < result.log_likelihood + 1e-6
+        assert moved.log_likelihood(x).sum() < result.max_log_likelihood + 1e-6
 
 
 @pytest.mark.parametrize("name", CASES)
