@@ -81,6 +81,7 @@ struct source {
     /* Set by the kind. */
     void *prepared;
     bool is_factored; /* the table holds factors that many moves share, and has no pairs */
+    bool is_given;    /* the inputs are the weights, and one stretch can read them where they lie */
     size_t scratch;   /* in vectors */
     double cost;      /* rough cycles to fill one vector of tables */
     size_t n_sums, n_statistics;

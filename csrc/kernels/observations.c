@@ -37,7 +37,7 @@ KERNEL(read_rows)(const hmmc_data *data, size_t first, size_t count, double *sta
 
 void KERNEL(
     read_lanes)(const hmmc_data *data, const size_t firsts[LANES], size_t skipped, size_t count,
-                double *staging, vec *out)
+                ptrdiff_t direction, double *staging, vec *out)
 {
     const double *runs[LANES];
     size_t dim = data->n_features, size = count * dim;
@@ -55,7 +55,7 @@ void KERNEL(
         runs[l] = in_place ? (const double *)data->values + (firsts[l] + skipped) * dim
                            : KERNEL(
                                  read_rows)(data, firsts[l] + skipped, count, staging + l * size);
-    interleave(runs, size, (ptrdiff_t)size, out);
+    interleave(runs, size, direction * (ptrdiff_t)size, out);
     if (in_place && data->type == HMMC_INT64)
         for (size_t i = 0; i < size; i++) out[i] = vfrom_int64(vbits(out[i]));
 }

@@ -39,8 +39,9 @@ INLINE void convert(const hmmc_data *data, ptrdiff_t first, ptrdiff_t stride, si
 /* Rows [first, first + count) end to end: in the caller's memory, or else in `staging`. */
 const double *KERNEL(read_rows)(const hmmc_data *, size_t first, size_t count, double *staging);
 
-/* Lane l of out[t * n_features + d] = feature d of row firsts[l] + skipped + t. */
+/* Lane l of out[t * n_features + d] = feature d of row firsts[l] + skipped + t. It asks for as
+ * many rows after (direction 1) or before (-1) them, or none (0). */
 void KERNEL(read_lanes)(const hmmc_data *, const size_t firsts[LANES], size_t skipped, size_t count,
-                double *staging, vec *out);
+                ptrdiff_t direction, double *staging, vec *out);
 
 #endif

@@ -29,6 +29,7 @@ static void estimate_costs(hmmc_model *model)
     all->cost[STRETCHES] = 30 + reading + source->cost + moving * (n <= 256 ? 1 : 4);
     all->cost[STATES] = 70 + (reading + source->cost + 2 * n_weights) / lanes +
                         (source->drivers ? moving : moving / lanes);
+    if (source->is_given) all->cost[STATES] -= (reading + 4 * n_weights) / lanes;
     all->viterbi_cost[STRETCHES] = 2 * all->cost[STRETCHES];
     all->viterbi_cost[STATES] = 2 * all->cost[STATES];
 }

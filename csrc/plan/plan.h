@@ -67,13 +67,14 @@ static inline double best_row_cost(const struct request *request)
     return shared < alone ? shared : alone;
 }
 
-/* Roughly what the window holds for one row. */
+/* Roughly what the window holds for one row, with the given table that is read again. */
 static inline double window_bytes_a_row(const struct request *request)
 {
     const hmmc_model *model = request->model;
     if (request->job->algorithm == HMMC_VITERBI && model->transitions.structure != DENSE)
         return 136 + (double)model->transitions.n_moves / 4;
-    return (double)((model->n_states + model->n_columns + 3 * PANEL) * sizeof(double));
+    size_t table = model->source && model->source->is_given ? model->source->n_weights : 0;
+    return (double)((model->n_states + model->n_columns + table + 3 * PANEL) * sizeof(double));
 }
 
 /* The size of `struct counts`, in doubles. */

@@ -83,7 +83,7 @@ static hmmc_status walk_forward(struct walk *walk, size_t begin, size_t stop, bo
         struct tile tile = tile_between(batch, first, next);
         tile.slot = keep ? (uint32_t)(first - begin) : 0;
         if (should_stop(walk, tile)) return HMMC_STOPPED;
-        if (batch->model->source && !KERNEL(fill_tables)(batch, tile)) return HMMC_BAD_INPUT;
+        if (batch->model->source && !KERNEL(fill_tables)(batch, tile, 1)) return HMMC_BAD_INPUT;
         if (walk->algorithm == HMMC_SCORE_PATH) {
             if (!KERNEL(emit_logs)(batch, tile)) return HMMC_BAD_OBSERVATION;
             hmmc_status status = KERNEL(score_path_tile)(batch, tile);
@@ -108,7 +108,7 @@ static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
         struct tile tile = tile_between(batch, first, stop);
         tile.slot = (uint32_t)(first - begin);
         if (should_stop(walk, tile)) return HMMC_STOPPED;
-        if (batch->model->source && !KERNEL(fill_tables)(batch, tile)) return HMMC_BAD_INPUT;
+        if (batch->model->source && !KERNEL(fill_tables)(batch, tile, -1)) return HMMC_BAD_INPUT;
         if (walk->algorithm == HMMC_VITERBI) {
             KERNEL(trace_tile)(batch, tile);
             KERNEL(write_path)(batch, tile);
@@ -201,7 +201,7 @@ static hmmc_status find_bad_step(struct walk *walk, size_t n_steps, size_t *row)
         struct tile tile = tile_between(batch, *row, smaller(*row + stride, n_steps));
         if (should_stop(walk, tile)) return HMMC_STOPPED;
         bool is_seen = KERNEL(emit_logs)(batch, tile);
-        if (is_seen && (!batch->model->source || KERNEL(fill_tables)(batch, tile))) {
+        if (is_seen && (!batch->model->source || KERNEL(fill_tables)(batch, tile, 1))) {
             *row += tile.n_steps;
         } else if (tile.n_steps > 1) {
             stride = 1;

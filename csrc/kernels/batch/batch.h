@@ -28,6 +28,9 @@ struct tables {
     const double *first; /* the first `count` steps' tables, end to end ... */
     size_t count;
     vec *harmless; /* ... and in STATES, that of a step with no move */
+    bool fetches;
+    uintptr_t upcoming[LANES]; /* if it fetches: the next tile's inputs */
+    ptrdiff_t direction;       /* of the walk: 1 or -1 */
     struct bounds bounds;
     vec level, last_level; /* the sum of the steps' levels, and the last one's */
 
@@ -135,7 +138,8 @@ void KERNEL(
                  const vec *by_column, vec *scores);
 
 /* tables.c. `fill_tables` returns false at a bad input. */
-bool KERNEL(fill_tables)(struct batch *, struct tile);
+bool KERNEL(fill_tables)(struct batch *, struct tile, ptrdiff_t direction);
+
 void KERNEL(count_pairs)(struct batch *, struct tile);
 void KERNEL(clear_sums)(struct batch *);
 void KERNEL(hand_in_sums)(struct batch *);

@@ -31,7 +31,8 @@ static bool read_values(struct batch *batch, const struct dealt *dealt, size_t f
             runs[l] = (const double *)data->values + dealt->firsts[l] + first;
         interleave(runs, count, (ptrdiff_t)count, batch->observations);
     } else {
-        KERNEL(read_lanes)(data, dealt->firsts, first, count, batch->staging, batch->observations);
+        KERNEL(
+            read_lanes)(data, dealt->firsts, first, count, 1, batch->staging, batch->observations);
     }
     return as_integers;
 }
@@ -174,6 +175,36 @@ bool KERNEL(emit_logs)(struct batch *batch, struct tile tile)
     return score_tile(batch, tile, NULL);
 }
 
+/* One stretch of given scores needs no dealing: each row is scaled where it lies. False, with
+ * `result` unchanged, if one is missing or bad. */
+static bool scale_rows(struct batch *batch, struct tile tile, struct scaling *result)
+{
+    const size_t n = batch->n_places, last = n - LANES;
+    const bool is_long = n >= 4 * EXPS_TOGETHER * LANES;
+    const double *row = rows_of(batch, tile);
+    double *first = storage_of(batch, tile), *storage = first;
+    struct scaling scaling = *result;
+    for (size_t t = 0; t < tile.n_steps; t++, row += n, storage += n) {
+        vec peak;
+        if (!find_row_peak(row, n, &scaling, &peak)) return false;
+        batch->emission_rows[tile.slot + t] = storage;
+        if (is_long) {
+            exponentiate_row(row, n, peak, storage);
+            continue;
+        }
+        for (size_t c = 0; c < last; c += LANES) {
+            fetch_ahead(row + c, 128 * PANEL);
+            vstore(storage + c, vload(row + c) - peak);
+        }
+        vstore(storage + last, vload(row + last) - peak);
+    }
+    vstore(storage, vzero());
+    if (!is_long) KERNEL(exp_all)(first, vectors_for(STATES, tile.n_steps * n), first);
+    scaling.log_divisor = vselect(vmask_of(1), scaling.log_divisor, vzero());
+    *result = scaling;
+    return true;
+}
+
 bool KERNEL(emit_scaled)(struct batch *batch, struct tile tile, vec *log_divisor, vec *least)
 {
     enum layout layout = batch->mode.layout;
@@ -189,7 +220,10 @@ bool KERNEL(emit_scaled)(struct batch *batch, struct tile tile, vec *log_divisor
     struct scaling scaling = {vzero(), vzero(),
                               (double)tile.n_steps - lane_numbers() * (double)lanes_apart,
                               batch->model->transitions.least_share == 0};
-    if (!score_tile(batch, tile, &scaling)) return false;
+    bool by_rows =
+        layout == STATES && sole && sole->family->is_identity && batch->n_places >= 2 * PANEL;
+    if (!(by_rows && scale_rows(batch, tile, &scaling)) && !score_tile(batch, tile, &scaling))
+        return false;
     *log_divisor = sum_of(layout, scaling.log_divisor);
     *least = -top_of(layout, -scaling.least);
     return true;

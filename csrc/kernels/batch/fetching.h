@@ -3,6 +3,7 @@
 #define HMMC_KERNELS_FETCHING_H
 
 #include "batch.h"
+#include "simd/lanes.h"
 
 /* The window's rows for a step, as far as they are kept there by state. */
 INLINE struct soon window_rows(struct mode mode, const struct batch *batch, size_t alpha_slot,
@@ -34,6 +35,18 @@ INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size
 {
     struct soon soon = earlier_rows(mode, batch, slot);
     if (batch->is_large) fetch_soon(&soon, 0, shape_in(mode, batch->shape).n_vectors);
+}
+
+/* Asks for step t's share of the next tile's given tables, so that they come from memory during
+ * the arithmetic. The lanes take turns, and each is read upwards even on the way back. */
+INLINE void fetch_tables(enum layout layout, const struct batch *batch, size_t t)
+{
+    const struct tables *tables = &batch->tables;
+    if (!tables->fetches) return;
+    const size_t width = stretches_in(layout), size = batch->model->source->n_weights * width;
+    const size_t turn = tables->direction > 0 ? t : tables->count - 1 - t;
+    const uintptr_t share = tables->upcoming[turn % width] + turn / width * size * sizeof(double);
+    for (size_t m = 0; m < size; m += PANEL) PREFETCH((const void *)(share + m * sizeof(double)));
 }
 
 /* Where each lane's results will go, if they are written straight there. */

@@ -42,7 +42,8 @@ static size_t steps_for_tables(const struct source *source, enum layout layout)
 {
     size_t size = source->n_weights + (source->kind->is_in_place ? 0 : source->n_inputs);
     size_t least = clamp(MOST_TABLES_VECTORS / size, 1, layout == STRETCHES ? 4 : 2);
-    return larger(TABLES_VECTORS / size, least);
+    size_t steps = larger(TABLES_VECTORS / size, least);
+    return steps > LANES ? steps / LANES * LANES : steps;
 }
 
 static void choose_sizes(struct batch *batch, enum number number, enum layout layout)
@@ -103,7 +104,7 @@ static void carve_tables(struct batch *batch, struct carver *carver)
     const enum layout layout = batch->mode.layout;
     const size_t steps = vectors_for(layout, batch->tile_steps);
     struct tables *tables = &batch->tables;
-    tables->move = (struct move){batch->model, batch->mode, batch->shape, NULL};
+    tables->move = (struct move){batch->model, batch->mode, batch->shape, NULL, false};
     tables->n_counts = tables->n_sums = 0;
     if (batch->counts_pairs && n_moves)
         tables->n_counts =

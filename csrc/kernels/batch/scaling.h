@@ -3,6 +3,7 @@
 #define HMMC_KERNELS_SCALING_H
 
 #include "batch.h"
+#include "simd/lanes.h"
 
 /* What dividing each step's densities by their largest has done, by lane. */
 struct scaling {
@@ -62,6 +63,42 @@ INLINE void exponentiate(vec *restrict scores, size_t n_steps, size_t n, struct 
         exponentiate_steps(scores + t * n, peaks + t, EXPS_TOGETHER, n);
     for (; t + 2 <= n_steps; t += 2) exponentiate_steps(scores + t * n, peaks + t, 2, n);
     if (t < n_steps) exponentiate_steps(scores + t * n, peaks + t, 1, n);
+}
+
+/* Sets the largest of a plain row of n >= LANES scores, in every lane. False if one is no score. */
+INLINE bool find_row_peak(const double *row, size_t n, struct scaling *scaling, vec *result)
+{
+    vec peak = vload(row + n - LANES), lowest = peak, other_peak = peak, other_lowest = peak;
+    unsigned good = vmask_bits(is_present(peak));
+    for (size_t c = 0; c + LANES < n; c += 2 * LANES) {
+        vec scores = vload(row + c), others = vload(row + smaller(c + LANES, n - LANES));
+        peak = vmax(scores, peak), other_peak = vmax(others, other_peak);
+        lowest = vmin(scores, lowest), other_lowest = vmin(others, other_lowest);
+        good &= vmask_bits(is_present(scores + others));
+    }
+    *result = peak = finite_top(vtop(vmax(peak, other_peak)));
+    lowest = vmin(lowest, other_lowest);
+    if (scaling->wants_least && RARELY(vany(vequal(lowest, vsplat(-INFINITY))))) {
+        lowest = least_finite(vload(row + n - LANES), peak);
+        for (size_t c = 0; c + LANES < n; c += LANES) lowest = least_finite(vload(row + c), lowest);
+    }
+    scaling->log_divisor += peak;
+    scaling->least = vmin(lowest - peak, scaling->least);
+    return good == ALL_LANES && vall(vless(peak, vsplat(HMMC_MAX_WEIGHT)));
+}
+
+/* to = exp(row - peak), for a row of at least one block. Meanwhile it fetches the next row. */
+INLINE void exponentiate_row(const double *row, size_t n, vec peak, double *to)
+{
+    const size_t block = EXPS_TOGETHER * LANES;
+    for (size_t next = 0; next < n; next += block) {
+        size_t c = smaller(next, n - block);
+        vec x[EXPS_TOGETHER];
+        UNROLL_FOR (size_t k = 0; k < block; k += PANEL) fetch_ahead(row + c + k, (ptrdiff_t)n);
+        UNROLL_FOR (size_t k = 0; k < EXPS_TOGETHER; k++) x[k] = vload(row + c + k * LANES) - peak;
+        vexp_each(x, EXPS_TOGETHER);
+        UNROLL_FOR (size_t k = 0; k < EXPS_TOGETHER; k++) vstore(to + c + k * LANES, x[k]);
+    }
 }
 
 #endif

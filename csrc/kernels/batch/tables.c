@@ -24,6 +24,21 @@ static struct steps steps_of(const struct batch *batch, size_t first, size_t cou
                           tables->scratch};
 }
 
+static bool lies_in_rows(const struct batch *batch)
+{
+    const hmmc_data *inputs = batch->request->data->inputs;
+    return batch->model->source->is_given && inputs->type == HMMC_FLOAT64 && is_contiguous(inputs);
+}
+
+/* `given` is where a lane's tables for this tile begin. */
+static void plan_fetching(struct batch *batch, size_t lane, const double *given)
+{
+    struct tables *tables = &batch->tables;
+    size_t bytes = batch->tile_steps * batch->model->source->n_weights * sizeof *given;
+    tables->upcoming[lane] = (uintptr_t)given + (uintptr_t)tables->direction * bytes;
+    tables->fetches = true;
+}
+
 static bool fill_lanes(struct batch *batch, struct tile tile)
 {
     const struct source *source = batch->model->source;
@@ -32,14 +47,18 @@ static bool fill_lanes(struct batch *batch, struct tile tile)
     unsigned ignored = finishing(batch, tile);
     size_t rows[LANES], count = tile.n_steps - (ignored != 0);
     find_rows(batch, tile, rows);
+    for (size_t l = 0; count >= LANES && lies_in_rows(batch) && l < LANES; l++)
+        plan_fetching(batch, l, (const double *)inputs->values + (rows[l] + 1) * source->n_inputs);
     if (source->n_inputs)
-        KERNEL(read_lanes)(inputs, rows, 1, count, tables->staging, tables->inputs);
+        KERNEL(
+            read_lanes)(inputs, rows, 1, count, tables->fetches ? 0 : tables->direction, tables->staging,
+                   tables->inputs);
     bool good = vall(source->kind->fill(source, steps_of(batch, 0, count), &tables->bounds));
     if (ignored) {
         ignored |= ALL_LANES & ~(unsigned)tile.active;
         vec *last = tables->inputs + count * source->n_inputs;
         for (size_t l = 0; l < LANES; l++) rows[l] += !(ignored >> l & 1);
-        if (source->n_inputs) KERNEL(read_lanes)(inputs, rows, count, 1, tables->staging, last);
+        if (source->n_inputs) KERNEL(read_lanes)(inputs, rows, count, 1, 0, tables->staging, last);
         good &=
             KERNEL(fill_step)(source, last, steps_of(batch, count, 1), ignored, &tables->bounds);
     }
@@ -51,14 +70,32 @@ static bool fill_lanes(struct batch *batch, struct tile tile)
 }
 
 /* The caller's own tables for some rows, if they can be read where they lie. */
-static const double *tables_in_place(const struct batch *batch, size_t row, size_t count)
+static const double *given_tables(const struct batch *batch, size_t row, size_t count)
 {
     const struct source *source = batch->model->source;
     const hmmc_data *inputs = batch->request->data->inputs;
-    bool suits = source->kind->check_rows && batch->mode.number == SCALED &&
-                 inputs->type == HMMC_FLOAT64 && is_contiguous(inputs) &&
-                 (inputs->n_rows - row - count) * source->n_weights >= LANES;
+    bool suits = lies_in_rows(batch) && (inputs->n_rows - row - count) * source->n_weights >= LANES;
     return suits ? (const double *)inputs->values + row * source->n_weights : NULL;
+}
+
+/* The way back needs no checks, and if it only follows paths, few of the logs. */
+static bool use_given(struct batch *batch, const double *given, size_t count)
+{
+    const struct source *source = batch->model->source;
+    struct tables *tables = &batch->tables;
+    bool is_back = tables->direction < 0;
+    if (!is_back && !source->kind->check_rows(source, given, count, &tables->bounds)) return false;
+    tables->move.needs_logs = is_back && batch->mode.number == MAX_PLUS && !source->drivers;
+    tables->first = given;
+    plan_fetching(batch, 0, given);
+    if (batch->mode.number == SCALED || tables->move.needs_logs) return true;
+    tables->first = tables->staging, tables->fetches = false;
+    size_t size = count * source->n_weights;
+    for (size_t m = 0; m < size; m += LANES) {
+        fetch_ahead(given + m, tables->direction * (ptrdiff_t)size);
+        vstore(tables->staging + m, vlog(vabs(vload(given + m))));
+    }
+    return true;
 }
 
 /* One stretch. Its moves are dealt to the lanes, and their tables turned back into rows. */
@@ -66,14 +103,14 @@ static bool fill_rows(struct batch *batch, size_t row, size_t count)
 {
     const struct source *source = batch->model->source;
     struct tables *tables = &batch->tables;
-    if ((tables->first = tables_in_place(batch, row, count)))
-        return source->kind->check_rows(source, tables->first, count, &tables->bounds);
+    const double *given = given_tables(batch, row, count);
+    if (given) return use_given(batch, given, count);
 
     size_t n_steps = vectors_for(STATES, count), size = n_steps * source->n_weights;
     if (source->n_inputs) {
         struct dealt dealt;
         deal_rows(batch->request->data->inputs, row, count, tables->staging, &dealt);
-        KERNEL(read_lanes)(&dealt.data, dealt.firsts, 0, n_steps, NULL, tables->inputs);
+        KERNEL(read_lanes)(&dealt.data, dealt.firsts, 0, n_steps, 0, NULL, tables->inputs);
     }
     bool good = vall(source->kind->fill(source, steps_of(batch, 0, n_steps), &tables->bounds));
     double *runs[LANES];
@@ -87,10 +124,12 @@ static bool fill_rows(struct batch *batch, size_t row, size_t count)
     return good;
 }
 
-bool KERNEL(fill_tables)(struct batch *batch, struct tile tile)
+bool KERNEL(fill_tables)(struct batch *batch, struct tile tile, ptrdiff_t direction)
 {
     const struct source *source = batch->model->source;
     struct tables *tables = &batch->tables;
+    tables->direction = direction;
+    tables->fetches = tables->move.needs_logs = false;
     tables->bounds = no_bounds();
     tables->level = tables->last_level = vzero();
     if (batch->mode.layout == STRETCHES) return fill_lanes(batch, tile);

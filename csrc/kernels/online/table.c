@@ -39,5 +39,5 @@ struct move KERNEL(next_move)(struct stream *stream, enum number number)
     if (stream->table.are_logs != takes_logs(model->source, number))
         KERNEL(fill_table)(stream, number);
     return (struct move){
-        model, {number, stream->mode.layout, 0}, stream->shape, stream->table.weights};
+        model, {number, stream->mode.layout, 0}, stream->shape, stream->table.weights, false};
 }

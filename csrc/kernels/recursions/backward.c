@@ -70,10 +70,13 @@ INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile ti
             soon.count = is_large ? soon.count : 0;
             if (has_results) soon.rows[soon.count++] = result.rows[0];
         }
-        if (!mode.fixed && batch->model->source)
+        if (!mode.fixed && batch->model->source) {
+            fetch_tables(mode.layout, batch, t);
+            fetch_soon(&soon, 0, smaller(shape.n_vectors, MOST_TO_FETCH));
             batch->model->source->form->backward(move_at(batch, t), ratio, beta);
-        else
+        } else {
             advance(mode, batch->advance, &moves, &batch->shape, ratio, beta, &soon);
+        }
         if (RARELY(joining)) select_numbers(number, shape, joining, batch->closing, beta);
         /* The counts need each ratio, so it is made where they will look for it. */
         if (!mode.fixed && ratios) ratio = t ? ratios + (t - 1) * row : batch->ratio;

@@ -73,13 +73,17 @@ INLINE void move_any(struct mode mode, const struct pass *pass, size_t t, vec *a
     struct batch *batch = pass->batch;
     struct soon soon = later_rows(mode, batch, pass->tile.slot + t);
     clear_guards(mode.number, batch->shape, alpha);
-    if (batch->model->source)
+    if (batch->model->source) {
+        fetch_tables(mode.layout, batch, t);
+        if (pass->stride && batch->is_large)
+            fetch_soon(&soon, 0, smaller(batch->shape.n_vectors, MOST_TO_FETCH));
         batch->model->source->form->forward(move_at(batch, t), alpha, predicted);
-    else if (mode.number == MAX_PLUS && batch->backpointer_bits)
+    } else if (mode.number == MAX_PLUS && batch->backpointer_bits) {
         KERNEL(advance_with_bits)(batch, pass->tile, t, alpha, predicted);
-    else
+    } else {
         batch->advance(&pass->moves, &batch->shape, alpha, predicted,
                        pass->stride && batch->is_large ? &soon : NULL);
+    }
 }
 
 /* Returns a lower bound on the predicted numbers. Where `zero_passes` is 1, it skips zeros. */

@@ -115,8 +115,6 @@ INLINE void dense_product(struct mode mode, const struct moves *moves, struct sh
     plain_product(mode, moves, shape, from, to, soon);
 }
 
-#define MOST_TO_FETCH 256 /* the hardware follows longer rows by itself */
-
 INLINE void advance_any(struct mode mode, enum structure structure, struct moves moves,
                         struct shape shape, const vec *restrict from, vec *restrict to,
                         const struct soon *soon)

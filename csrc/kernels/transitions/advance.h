@@ -94,6 +94,8 @@ struct soon {
     uintptr_t rows[3];
 };
 
+#define MOST_TO_FETCH 256 /* vectors: the hardware follows longer rows by itself */
+
 INLINE void fetch_soon(const struct soon *soon, size_t first, size_t n_vectors)
 {
     for (size_t k = 0; soon && k < soon->count; k++)

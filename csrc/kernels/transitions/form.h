@@ -14,6 +14,7 @@ struct move {
     struct mode mode;
     struct shape shape;
     const double *table;
+    bool needs_logs; /* only for the full form's `ways_into`: they have not been taken yet */
 };
 
 /* The ways into one state, from the states in `listed`, or else from all. */
@@ -59,7 +60,7 @@ INLINE double score_of(struct ways ways, size_t way, const double *scores, size_
 /* The way with the best score, the lowest among equals. */
 INLINE size_t best_way(struct ways ways, const double *scores, size_t stride)
 {
-    if (stride == 1 && !ways.listed && ways.count > 2 * PANEL) {
+    if (stride == 1 && !ways.listed && ways.count > PANEL) {
         struct best best = no_best();
         for (size_t i = 0; i < ways.count; i += LANES)
             offer(STATES, &best, i / LANES, vload(scores + i) + on_grid(vload(ways.weights + i)));
@@ -69,7 +70,7 @@ INLINE size_t best_way(struct ways ways, const double *scores, size_t stride)
     double top = -INFINITY;
     for (size_t way = 0; way < ways.count; way++) {
         double score = score_of(ways, way, scores, stride);
-        chosen = score > top ? way : chosen;
+        chosen ^= (chosen ^ way) & (0 - (size_t)(score > top)); /* a branch would often miss */
         top = score > top ? score : top;
     }
     return chosen;

@@ -125,6 +125,8 @@ static struct ways ways_into(const struct move *move, size_t lane, size_t state,
     const double *column = move->table + place_of(move->mode.layout, state, lane);
     vstore(room + (n - 1) / LANES * LANES, vzero());
     for (size_t i = 0; i < n; i++) room[i] = column[i * stride];
+    for (size_t i = 0; move->needs_logs && i < n; i += LANES)
+        vstore(room + i, vlog(vabs(vload(room + i))));
     return (struct ways){NULL, room, n, move->mode.number != SCALED};
 }
 

@@ -11,6 +11,7 @@ enum { STAY, LEAVE, N_FACTORS };
 /* Padded arrays over states. */
 struct jump {
     double *stay, *leave, *target;
+    bool has_one_stay, has_one_target; /* the same for all states, so need not be read */
     double *log_leave, *log_target, *log_diagonal; /* the last holds if there is no input */
     double least_log;
 };
@@ -35,17 +36,15 @@ static hmmc_status prepare(struct source *source, const double *parameters, size
     struct jump *jump = source->prepared = arena_take(arena, 1, sizeof *jump);
     double *arrays = arena_zeros(arena, 6 * padded, sizeof *arrays), total = 0;
     if (arena->failed) return HMMC_NO_MEMORY;
-    *jump = (struct jump){arrays,
-                          arrays + padded,
-                          arrays + 2 * padded,
-                          arrays + 3 * padded,
-                          arrays + 4 * padded,
-                          arrays + 5 * padded,
+    *jump = (struct jump){arrays, arrays + padded,     arrays + 2 * padded, true,
+                          true,   arrays + 3 * padded, arrays + 4 * padded, arrays + 5 * padded,
                           0};
     for (size_t i = 0; i < n; i++) {
         total += jump->target[i] = fabs(parameters[i]);
         jump->stay[i] = has_input ? 1 : fabs(parameters[n + i]);
         jump->leave[i] = has_input ? 1 : 1 - jump->stay[i];
+        jump->has_one_stay &= jump->stay[i] == jump->stay[0];
+        jump->has_one_target &= jump->target[i] == jump->target[0];
     }
     if (total > 2) return HMMC_BAD_PARAMETER;
     for (size_t i = 0; i < padded; i += LANES) {
@@ -102,19 +101,25 @@ INLINE num shared_number(struct mode mode, const double *values, size_t v)
     return from_double(mode.number, shared_vector(mode.layout, values, v));
 }
 
+/* A mask for the index of a vector of some weights: if all are the same, the first will do. */
+INLINE size_t reach_of(const struct jump *jump, const double *weights)
+{
+    return (weights == jump->target ? jump->has_one_target : jump->has_one_stay) ? 0 : SIZE_MAX;
+}
+
 /* The table's LEAVE, times the sum over states of numbers * weights. */
 INLINE num drawn_from(struct mode mode, const struct move *move, const vec *numbers,
                       const double *weights)
 {
     const enum number number = mode.number;
     const struct shape shape = move->shape;
-    const size_t ways = number == SCALED ? 4 : 1;
+    const size_t ways = number == SCALED ? 4 : 1, reach = reach_of(jump_of(move), weights);
     num sums[4] = {zero_of(number), zero_of(number), zero_of(number), zero_of(number)};
     size_t v = 0;
     for (; v + ways <= shape.n_vectors; v += ways)
         UNROLL_FOR (size_t k = 0; k < ways; k++)
             sums[k] = add_product(number, sums[k], get(number, shape, numbers, v + k),
-                                  shared_number(mode, weights, v + k));
+                                  shared_number(mode, weights, (v + k) & reach));
     for (; number == SCALED && v < shape.n_vectors; v++)
         sums[0].value = vfma(numbers[v], shared_vector(mode.layout, weights, v), sums[0].value);
     num sum = sums[0];
@@ -132,11 +137,14 @@ INLINE void mix(struct mode mode, const struct move *move, const double *gathere
     const struct shape shape = move->shape;
     const double *stay = jump_of(move)->stay;
     const num drawn = drawn_from(mode, move, from, gathered), kept = factor_of(mode, move, STAY);
+    const size_t stay_reach = reach_of(jump_of(move), stay),
+                 reach = reach_of(jump_of(move), spread);
     for (size_t v = 0; v < shape.n_vectors; v++) {
-        num stayed = times(number, times(number, kept, shared_number(mode, stay, v)),
+        size_t own = v + 1 < shape.n_vectors ? v & reach : v; /* the last has the padding */
+        num stayed = times(number, times(number, kept, shared_number(mode, stay, v & stay_reach)),
                            get(number, shape, from, v));
         put(number, shape, to, v,
-            tidy(number, add_product(number, stayed, drawn, shared_number(mode, spread, v))));
+            tidy(number, add_product(number, stayed, drawn, shared_number(mode, spread, own))));
     }
 }
 

@@ -35,14 +35,16 @@ bool KERNEL(
     return vall(good | mask);
 }
 
-void KERNEL(exp_all)(const vec *from, size_t count, vec *to)
+void KERNEL(exp_all)(const void *from, size_t count, void *to)
 {
+    const double *logs = from;
+    double *exps = to;
     size_t i = 0;
     for (; i + EXPS_TOGETHER <= count; i += EXPS_TOGETHER) {
         vec x[EXPS_TOGETHER];
-        UNROLL_FOR (size_t k = 0; k < EXPS_TOGETHER; k++) x[k] = from[i + k];
+        UNROLL_FOR (size_t k = 0; k < EXPS_TOGETHER; k++) x[k] = vload(logs + (i + k) * LANES);
         vexp_each(x, EXPS_TOGETHER);
-        UNROLL_FOR (size_t k = 0; k < EXPS_TOGETHER; k++) to[i + k] = x[k];
+        UNROLL_FOR (size_t k = 0; k < EXPS_TOGETHER; k++) vstore(exps + (i + k) * LANES, x[k]);
     }
-    for (; i < count; i++) to[i] = vexp(from[i]);
+    for (; i < count; i++) vstore(exps + i * LANES, vexp(vload(logs + i * LANES)));
 }

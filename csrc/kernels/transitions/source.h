@@ -41,7 +41,7 @@ struct kind {
     bool is_linear;   /* its tables never underflow, and so are never logs */
     bool is_in_place; /* `fill` may be given the tables as its inputs */
 
-    /* Optional, if the inputs are the weights: checks plain tables, so that they can be read where
+    /* For a source that `is_given`: checks plain tables, so that they can be read where
      * they lie. It may look at LANES values beyond them. */
     bool (*check_rows)(const struct source *, const double *tables, size_t count, struct bounds *);
 };
@@ -78,7 +78,7 @@ INLINE vec least_nonzero(vec x, vec least) { return vmin(vfrom_bits(vbits(x) - 1
 /* At most log(x), and within 1 of it. */
 INLINE vec log_below(vec x) { return vexponent(x) * LN_2; }
 
-/* to = exp(from), which may be the same array. */
-void KERNEL(exp_all)(const vec *from, size_t count, vec *to);
+/* to = exp(from), for `count` vectors of any alignment. They may be the same array. */
+void KERNEL(exp_all)(const void *from, size_t count, void *to);
 
 #endif

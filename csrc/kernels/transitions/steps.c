@@ -12,6 +12,7 @@ static hmmc_status prepare(struct source *source, const double *parameters, size
     double *tolerance = source->prepared = arena_take(arena, 1, sizeof *tolerance);
     if (!tolerance) return HMMC_NO_MEMORY;
     *tolerance = parameters[0];
+    source->is_given = true;
     source->cost = 4 * (double)source->n_weights;
     return HMMC_OK;
 }
