@@ -14,7 +14,6 @@
     apply(gaussian_mixture)      \
     apply(log_normal)            \
     apply(log_scores)            \
-    apply(logit_moves)           \
     apply(multinomial)           \
     apply(negative_binomial)     \
     apply(poisson)               \
