@@ -53,7 +53,7 @@ def test_a_family_in_numpy_crosses_chunks(monkeypatch, durations):
     x = 5 * model.sample(300, seed=0)[0] - 4
     x[7] = np.nan
     monkeypatch.setattr("hmmc.inference.chain.CHUNK_SCORES", 1)
-    monkeypatch.setattr("hmmc.inference.chain.BLOCK_SCORES", 1)
+    monkeypatch.setattr("hmmc.inference.numpy_families.BLOCK_SCORES", 1)
     unit = model.replace(emissions=hmmc.Gaussian([0, 1, 2], [1] * 3))
     models = model.replace(emissions=Shifted()), unit
     assert_close(*(each.best_paths(x, 2)[1].log_prob for each in models))

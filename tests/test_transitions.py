@@ -192,6 +192,8 @@ def test_models_are_aligned_by_the_names_of_their_features():
     first = hmmc.Mixture(
         [0.5, 0.5], hmmc.Gaussian(means, np.ones((2, 2))), feature_names=["a", "b"]
     )
+    assert first == first.replace(feature_names=None) != first.reorder([1, 0])
+    assert first != first.replace(feature_names=["b", "a"])
     aligned = first.replace(feature_names=["b", "a"]).aligned_to(first)
     assert aligned.feature_names == ("b", "a") and (aligned.emissions.means == means[::-1]).all()
 

@@ -13,7 +13,7 @@ SUM_TOLERANCE = 1e-6
 
 
 def read_only(array: Array) -> Array:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

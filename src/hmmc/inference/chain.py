@@ -21,55 +21,74 @@ from hmmc.constraints import Constraint
 from hmmc.counts import NOTHING, Counts
 from hmmc.data import BadRowError, Encoded, Sequences, Table
 from hmmc.data.inputs import context_of
-from hmmc.data.table import as_rows, floats_of
+from hmmc.data.table import as_rows
 from hmmc.emissions import Emissions, LogScores
 from hmmc.errors import BadInputError, BadObservationError
-from hmmc.inference.chunks import Chunk, Chunks
+from hmmc.inference.chunks import Chunks
 from hmmc.inference.known import count_along, sum_along
 from hmmc.inference.labels import Labels, labelled
+from hmmc.inference.numpy_families import refuse_rows as refuse_rows
+from hmmc.inference.numpy_families import scores_of, sums_of
 from hmmc.transitions import Moves, Transitions
+from hmmc.transitions.base import Source
 from hmmc.transitions.joint import Joint
 
-# For a part in NumPy: about how many numbers the kernels get at a time, and a family is asked for.
-CHUNK_SCORES, BLOCK_SCORES = 2**21, 2**16
+# For a part in NumPy: about how many numbers the kernels get at a time.
+CHUNK_SCORES = 2**21
 # What probabilities are given for: joint states, the model's own, or the emissions' rows.
 JOINT, OWNERS, COLUMNS = "joint", "by_owner", "by_column"
+ALL = slice(None)
 
 type Free = Mapping[str, Constraint]  # The parameters of the transitions that are being learned.
 
 
 class Chain:
+    table: Transitions | None = None  # What gives each step's weights, unless they are stored.
+    source: Source | None = None
+    drivers: NDArray[np.int32] | None = None
+
     def __init__(self, joint: Joint, emissions: Emissions) -> None:
         self.joint, self.emissions = joint, emissions
-        self.start, self.end, self.moves = joint.start, joint.end, joint.moves
-        self.n_states, self.n_own, self.owners = joint.n_states, joint.n_own, joint.owners
-        columns = self.owners
+        self.n_states, self.n_own = joint.n_states, joint.n_own
+        self.owners = columns = joint.owners
         if isinstance(emissions, LogScores) and emissions.columns is not None:
             columns = emissions.columns if columns is None else emissions.columns[columns]
         self.columns = columns
-        self.n_columns = self.n_states if columns is None else int(columns.max()) + 1
-        factors = emissions._factors(self.n_columns)
-        self.has_kernel = factors is not None
-        self.n_features = sum(factor.n_features for factor in factors or ())
-        table, moves = joint.table, joint.moves
-        self.table: Transitions | None = None if table is None else table.kind
-        self.source = table and table.kind._source(table.shape, table.normalized)
-        self.drivers = None if table is None else table.drivers
-        self.is_direct = self.has_kernel and not (table and table.kind._is_evaluated)
-        weights, row_starts, targets = (None, None, None) if moves is None else moves[1:4]
+        self.n_columns = n_columns = joint.n_own if columns is None else int(columns.max()) + 1
+        factors = emissions._factors(n_columns)
+        self.has_kernel = self.is_direct = factors is not None  # Direct: no part is in NumPy.
+        if (table := joint.table) is not None:
+            self.table, self.drivers = table.kind, table.drivers
+            self.source = table.kind._source(table.shape, table.normalized)
+            self.is_direct &= not table.kind._is_evaluated
+        self.is_plain = self.is_direct and table is None and joint.owners is None
+        _, weights, row_starts, targets, _ = joint.moves or (None,) * 5
         self.native = engine.NativeChain(
-            self.start,
+            joint.start,
             weights,
             row_starts,
             targets,
-            self.end,
+            joint.end,
             columns,
-            self.n_columns,
-            factors or LogScores()._factors(self.n_columns),
+            n_columns,
+            factors or LogScores()._factors(n_columns),
             source=self.source,
             drivers=self.drivers,
-            owners=self.owners,
+            owners=joint.owners,
         )
+        self.n_features = self.native.n_features if self.has_kernel else 0
+
+    @property
+    def start(self) -> Floats:
+        return self.joint.start
+
+    @property
+    def end(self) -> Floats | None:
+        return self.joint.end
+
+    @property
+    def moves(self) -> Moves | None:
+        return self.joint.moves
 
     @property
     def reads_inputs(self) -> bool:
@@ -173,6 +192,14 @@ class Chain:
 
         Returns the log probability, or an array with one for each of many sequences.
         """
+        if self.is_plain and sequences.known is None and sequences.lengths is None:
+            values, byte_values = encoded
+            try:  # Kept short, for tiny calls.
+                return self.native.run(
+                    algorithm, values, byte_values, None, threads, None, probs, states, by_column
+                )
+            except BadObservationError as error:
+                raise self._refusal(error, sequences) from None
         job = sequences, encoded, threads
         if algorithm == engine.SCORE_PATH:
             assert states is not None
@@ -209,11 +236,7 @@ class Chain:
             if self.is_direct:
                 log_probs = None if lengths is None else np.empty(len(lengths))
                 job = algorithm, *encoded, lengths, threads, log_probs, probs, states, by_column
-                if self.table is None and sequences.known is None and not by_owner:
-                    log_prob = self.native.run(*job)  # Kept short, for tiny calls.
-                else:
-                    beside = self._beside(sequences, slice(None))
-                    log_prob = self.native.run(*job, by_owner=by_owner, **beside)
+                log_prob = self.native.run(*job, by_owner=by_owner, **self._beside(sequences, ALL))
                 return log_prob if lengths is None else log_probs
             log_probs = np.zeros(len(sequences.bounds) - 1)
             chunks = self.chunks(algorithm, sequences, encoded, threads)
@@ -243,7 +266,7 @@ class Chain:
         try:
             if not self.has_kernel:
                 encoded = self.score_in_numpy(encoded[0]), None
-            job |= self._beside(sequences, slice(None))
+            job |= self._beside(sequences, ALL)
             chain.native.run(algorithm, *encoded, sequences.lengths, threads, states=paths, **job)
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
@@ -267,59 +290,61 @@ class Chain:
         """
         if labels is not None:
             sequences = labelled(sequences, labels)
-        job = sequences, encoded, threads, weights, statistics
-        if self.table is None and (path := self._known_path(sequences)) is not None:
-            bare = labelled(sequences, None), encoded, threads
-            log_probs = np.atleast_1d(self._run(engine.SCORE_PATH, *bare, None, path))
-            if np.isfinite(log_probs).all():  # If not, the recursion says where.
-                counts = count_along(self.joint, path, sequences.bounds, weights, log_probs)
-                if statistics:
-                    counts.statistics.extend(self._statistics_along(sequences, encoded, weights))
-                return counts
         try:
-            return (self._count_at_once if self.is_direct else self._count_in_chunks)(*job, free)
+            if sequences.known is not None and self.table is None:
+                counts = self._count_along(sequences, encoded, threads, weights, statistics)
+                if counts is not None:
+                    return counts
+            if not self.is_direct:
+                return self._count_in_chunks(sequences, encoded, threads, weights, statistics, free)
+            lengths = sequences.lengths
+            n_sequences = 1 if lengths is None else len(lengths)
+            counts, outputs = self._room_for_counts(n_sequences, statistics, free)
+            if self.table is not None or sequences.known is not None:
+                outputs |= self._beside(sequences, ALL)
+            values, byte_values = encoded
+            self.native.run(
+                engine.SMOOTH, values, byte_values, lengths, threads, weights=weights, **outputs
+            )
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
+        return counts
 
-    def _statistics_along(
-        self, sequences: Sequences, encoded: Encoded, weights: Floats | None
-    ) -> list[Floats]:
-        if not sum(self.native.statistics_sizes):
-            return [NOTHING] * len(self.native.statistics_sizes)
-        return sum_along(self.native, sequences.known.path, sequences.bounds, encoded, weights)
-
-    def _room_for_counts(
-        self, statistics: bool, free: Free | None
-    ) -> tuple[Counts, dict[str, Any]]:
-        """Counts that the kernels will fill, and the arguments that ask them to."""
-        native, n = self.native, self.n_states
-        sizes = native.statistics_sizes if statistics and self.has_kernel else ()
-        flat, parts = np.empty(sum(sizes)), (np.empty(n), np.empty(native.n_moves), np.empty(n))
-        outputs: dict[str, Any] = {"counts": (*parts, flat if sizes else None)}
-        by_factor, first, sums = [], 0, NOTHING
-        for size in sizes:
-            by_factor.append(flat[first : first + size])
-            first += size
-        if free and native.n_transition_statistics:
-            sums = outputs["transition_statistics"] = np.empty(native.n_transition_statistics)
-        return Counts(*parts, by_factor, NOTHING, sums), outputs
-
-    def _count_at_once(
+    def _count_along(
         self,
         sequences: Sequences,
         encoded: Encoded,
         threads: int | None,
         weights: Floats | None,
         statistics: bool,
-        free: Free | None,
-    ) -> Counts:
-        (counts, outputs), lengths = self._room_for_counts(statistics, free), sequences.lengths
-        log_probs = np.zeros(1 if lengths is None else len(lengths))
-        outputs |= self._beside(sequences, slice(None))
-        self.native.run(
-            engine.SMOOTH, *encoded, lengths, threads, log_probs, weights=weights, **outputs
-        )
-        return Counts(*counts[:4], log_probs, counts.move_statistics)
+    ) -> Counts | None:
+        """None unless the labels leave one path. If they leave none, the recursion says where."""
+        if (path := self._known_path(sequences)) is None:
+            return None
+        bare, bounds = labelled(sequences, None), sequences.bounds
+        log_probs = np.atleast_1d(self._run(engine.SCORE_PATH, bare, encoded, threads, None, path))
+        if not np.isfinite(log_probs).all():
+            return None
+        sums = []
+        if statistics:
+            sums = sum_along(self.native, sequences.known.path, bounds, encoded, weights)
+        return Counts(*count_along(self.joint, path, bounds, weights), sums, log_probs)
+
+    def _room_for_counts(
+        self, n_sequences: int, statistics: bool, free: Free | None
+    ) -> tuple[Counts, dict[str, Any]]:
+        """Counts that the kernels will fill, and the arguments that ask them to."""
+        native, n, log_probs = self.native, self.n_states, np.empty(n_sequences)
+        start, moves, occupancy = np.empty(n), np.empty(native.n_moves), np.empty(n)
+        flat, by_factor, sums = None, [], NOTHING
+        if statistics and self.has_kernel:
+            flat, first = np.empty(sum(sizes := native.statistics_sizes)), 0
+            for size in sizes:
+                by_factor.append(flat[first : (first := first + size)])
+        outputs = {"counts": (start, moves, occupancy, flat), "log_probs": log_probs}
+        if free and native.n_transition_statistics:
+            sums = outputs["transition_statistics"] = np.empty(native.n_transition_statistics)
+        return Counts(start, moves, occupancy, by_factor, log_probs, sums), outputs
 
     def _count_in_chunks(
         self,
@@ -333,17 +358,19 @@ class Chain:
         total, log_probs, table = None, np.zeros(len(sequences.bounds) - 1), self.joint.table
         chunks = self.chunks(engine.SMOOTH, sequences, encoded, threads)
         for chunk in chunks.in_any_order():
-            counts, outputs = self._room_for_counts(statistics, free)
-            shares = np.empty_like(log_probs[chunk.sequences])
+            shares = log_probs[chunk.sequences]
+            counts, outputs = self._room_for_counts(len(shares), statistics, free)
             own = None if weights is None else weights[chunk.sequences]
             if statistics and not self.has_kernel:
                 outputs |= {"probs": np.empty((chunk.n_rows, self.n_columns)), "by_column": True}
             if free and table is not None and table.kind._is_evaluated:
                 outputs["pair_probs"] = np.empty((chunk.n_rows + chunk.goes_on, *table.shape))
-            chunks.run(chunk, log_probs=shares, weights=own, **outputs)
-            log_probs[chunk.sequences] += shares
+            chunks.run(chunk, weights=own, **outputs)
+            shares += counts.log_likelihoods
             if "probs" in outputs:
-                counts.statistics.append(self._sum_in_numpy(encoded, chunk, outputs["probs"], own))
+                counts.statistics.append(
+                    sums_of(self.emissions, encoded, chunk, outputs["probs"], own)
+                )
             if table is not None and "pair_probs" in outputs:
                 rows = _move_inputs(sequences, chunk.rows, chunk.goes_on)
                 sums = table.kind._statistics(rows, outputs["pair_probs"], free)
@@ -351,18 +378,6 @@ class Chain:
             total = counts if total is None else total.plus(counts)
         assert total is not None
         return total._replace(log_likelihoods=log_probs)
-
-    def _sum_in_numpy(
-        self, encoded: Encoded, chunk: Chunk, probs: Floats, weights: Floats | None
-    ) -> Floats:
-        if weights is not None:
-            probs *= weights.repeat(chunk.n_rows if chunk.lengths is None else chunk.lengths)[
-                :, None
-            ]
-        x = floats_of(encoded, chunk.rows)
-        seen = observed_rows(x)
-        shown = (x.copy(), probs) if seen.all() else (x[seen], probs[seen])
-        return np.asarray(self.emissions.statistics(*shown))
 
     def chunks(
         self,
@@ -407,7 +422,7 @@ class Chain:
         except (BadObservationError, BadRowError) as error:
             raise self._refusal(error, sequences) from None
 
-    def scores_of(self, encoded: Encoded, rows: slice) -> Floats:
+    def own_scores(self, encoded: Encoded, rows: slice) -> Floats:
         """The log density of some rows, which are known to be valid, in the model's own states."""
         if self.has_kernel:
             x = as_rows((encoded[0][rows], encoded[1]))
@@ -418,27 +433,7 @@ class Chain:
 
     def score_in_numpy(self, values: Array, first_row: int = 0) -> Floats:
         """(T, C) log densities from a family that has no kernel."""
-        scores = np.empty((len(values), self.n_columns))
-        size = max(BLOCK_SCORES // self.n_columns, 256)
-        for first in range(0, len(values), size):
-            rows = slice(first, first + size)
-            self._score_block(values[rows], first_row + first, scores[rows])
-        return scores
-
-    def _score_block(self, values: Array, first_row: int, scores: Floats) -> None:
-        x = values.astype(np.float64, order="C")
-        name = f"{type(self.emissions).__name__}.log_density"
-        refuse_rows(np.isinf(x), first_row, "it is not finite")
-        seen = observed_rows(x)
-        shape = int(np.count_nonzero(seen)), self.n_columns
-        rows: Any = seen if shape[0] < len(x) else ...
-        scores[...] = 0
-        if shape[0]:
-            found = np.asarray(self.emissions.log_density(x[rows]))
-            if found.shape != shape:
-                raise ValueError(f"{name} returned shape {found.shape}, not {shape}")
-            scores[rows] = found
-        refuse_rows(~(scores < engine.MAX_WEIGHT), first_row, f"{name} gave NaN or +inf for it")
+        return scores_of(self.emissions, self.n_columns, values, first_row)
 
     def _refusal(self, error: Exception, sequences: Sequences) -> BadObservationError:
         if isinstance(error, BadObservationError):
@@ -485,12 +480,3 @@ def _move_inputs(sequences: Sequences, rows: slice, goes_on: bool) -> Array:
 
 def _rows_of(rows: slice, **outputs: Array | None) -> dict[str, Array]:
     return {name: array[rows] for name, array in outputs.items() if array is not None}
-
-
-def observed_rows(x: Floats) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(x.reshape(len(x), -1)).all(axis=1))
-
-
-def refuse_rows(bad: NDArray[np.bool_], first_row: int, problem: str) -> None:
-    if bad.any():
-        raise BadRowError(first_row + int(np.argmax(bad)) * len(bad) // bad.size, problem)

@@ -5,7 +5,6 @@ import numpy as np
 from hmmc._native import engine
 from hmmc._native.updates import count_moves
 from hmmc.arrays import Array, Floats
-from hmmc.counts import Counts
 from hmmc.data import Encoded
 from hmmc.data.table import floats_of
 from hmmc.transitions.joint import Joint
@@ -14,15 +13,15 @@ BLOCK = 2**16  # Weights and features at a time.
 
 
 def count_along(
-    joint: Joint, path: Array, bounds: Array, weights: Floats | None, log_probs: Floats
-) -> Counts:
-    """The starts, moves and visits of a possible path of joint states, with no statistics yet."""
+    joint: Joint, path: Array, bounds: Array, weights: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """The starts, moves and visits of a possible path of joint states."""
     n, moves = joint.n_states, joint.moves
     assert moves is not None
-    shares = np.ones(len(log_probs)) if weights is None else weights
+    shares = np.ones(len(bounds) - 1) if weights is None else weights
     counts = np.zeros(n), np.zeros(len(moves.weights)), np.zeros(n)
     count_moves(path, bounds, shares, moves.row_starts, moves.targets, *counts)
-    return Counts(*counts, [], log_probs)
+    return counts
 
 
 def sum_along(
@@ -32,7 +31,7 @@ def sum_along(
     n, sizes = native.n_columns, native.statistics_sizes
     size = min(max(BLOCK // (n + native.n_features), 16), len(path))
     sums, certain, offsets = np.zeros(sum(sizes)), np.zeros(size * n), np.arange(size) * n
-    for first in range(0, len(path), size):
+    for first in range(0, len(path) if len(sums) else 0, size):
         rows = slice(first, first + size)
         x = np.ascontiguousarray(floats_of(encoded, rows))
         cells, steps = offsets[: len(x)] + path[rows], np.arange(first, first + len(x))

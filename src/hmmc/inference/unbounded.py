@@ -198,7 +198,7 @@ class UnboundedChain(AgeChain):
         bounds, inputs = sequences.bounds, sequences.move_inputs
         decoder, found = LongStays(self.joint, int(np.diff(bounds)[which].max())), []
         for rows in map(slice, bounds[which], bounds[which + 1], strict=True):
-            scores = self.scores_of(encoded, rows)
+            scores = self.own_scores(encoded, rows)
             if sequences.known is not None:
                 scores[~sequences.known.rows(rows).allowed()] = -np.inf
             found.append(

@@ -24,8 +24,10 @@ class VisibleChain(Chain):
     def _as_labels(
         self, sequences: Sequences, encoded: Encoded
     ) -> tuple[Sequences, Encoded] | None:
-        x = floats_of(encoded).ravel()
-        if sequences.known is not None or not ((x >= 0) & (x < self.n_own) & (x % 1 == 0)).all():
+        x = (encoded[0] if encoded[1] is None else floats_of(encoded)).ravel()
+        if sequences.known is not None or not 0 <= x.min() <= x.max() < self.n_own:
+            return None
+        if x.dtype.kind == "f" and (x != np.floor(x)).any():
             return None
         return labelled(sequences, Labels(x, self.n_own)), (np.broadcast_to(0.0, len(x)), None)
 

@@ -123,6 +123,16 @@ class Parts(Value):
     def _chain(self) -> Chain:
         return self._lowered()
 
+    def __eq__(self, other: object) -> bool:
+        """Names of features tell two models apart only if both have them."""
+        if isinstance(other, Parts) and (self.feature_names is None) != (
+            other.feature_names is None
+        ):
+            return self._with(feature_names=None) == other._with(feature_names=None)
+        return super().__eq__(other)
+
+    __hash__ = Value.__hash__
+
     def _repr_html_(self) -> str:
         return model_html(self)
 

@@ -32,10 +32,13 @@ class Matrix(Stored):
     """Dense or sparse, and already checked. The model gives back the matrix itself."""
 
     moves: Moves
+    _rows: Floats  # The weights, as `_kind` takes them.
+    _kind: Simplex
     n_states: int
 
     def __init__(self, moves: Moves) -> None:
-        self._set(moves=moves, n_states=moves.n_states)
+        self._set(moves=moves, n_states=moves.n_states, _kind=Simplex(moves.row_starts))
+        self._set(_rows=self._in_rows(moves.weights))
 
     @classmethod
     def even(cls, n_states: int) -> Matrix:
@@ -72,20 +75,22 @@ class Matrix(Stored):
         return values.reshape(self.n_states, -1) if self.moves.row_starts is None else values
 
     def _estimate(self, counts: Floats, pseudocount: Any = 0.0) -> Floats:
-        old = self._in_rows(self.moves.weights)
-        return Simplex(self.moves.row_starts).estimate(self._in_rows(counts), old, pseudocount)
+        return self._kind.estimate(counts.reshape(self._rows.shape), self._rows, pseudocount)
 
     def _values(self) -> Values:
-        return {"transitions": self._in_rows(self.moves.weights)}
+        return {"transitions": self._rows}
 
     def _constraints(self) -> dict[str, Constraint]:
-        return {"transitions": Simplex(self.moves.row_starts)}
+        return {"transitions": self._kind}
 
     def _with_values(self, values: Mapping[str, Floats]) -> Self:
         if "transitions" not in values:
             return self
-        weights = read_only(values["transitions"]).ravel()
-        return type(self)(Moves(self.n_states, weights, *self.moves[2:]))
+        n, _, row_starts, targets, sparse_kind = self.moves
+        rows, new = read_only(values["transitions"]), object.__new__(type(self))
+        moves = Moves(n, rows.ravel(), row_starts, targets, sparse_kind)
+        new.__dict__.update(moves=moves, n_states=n, _rows=rows, _kind=self._kind)
+        return new
 
     def _shaped(self, name: str, values: Floats) -> Any:
         return self.moves.matrix(values)
