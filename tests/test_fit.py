@@ -89,7 +89,9 @@ def test_missing_features_reach_the_maximum():
 def test_acceleration_reaches_the_same_optimum_sooner():
     truth = TRUTH.replace(emissions=Gaussian([0.0, 1.0], [1.0, 1.0]))
     x = truth.sample(3000, seed=0)[0]
-    plain, quick = (fit(x, truth, accelerate=flag, max_iter=5000, start="free") for flag in (False, True))
+    plain, quick = (
+        fit(x, truth, accelerate=flag, max_iter=5000, start="free") for flag in (False, True)
+    )
     assert quick.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
     assert quick.n_iter < plain.n_iter / 2
 

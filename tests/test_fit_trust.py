@@ -63,6 +63,20 @@ def test_a_feature_that_is_present_only_briefly(template):
     assert_allclose(means[:, 1], [1000, 1005], atol=0.5)
 
 
+@pytest.mark.parametrize("is_product", [False, True])
+def test_unused_symbols_change_nothing(is_product):
+    codes = (X[:300] > 1.5) + 2 * (np.arange(300) % 7 == 0)
+    found = []
+    for spacing in (1, 1000):
+        x, template = codes * spacing, hmmc.Categorical()
+        if is_product:
+            x, template = np.c_[X[:300], x], hmmc.Independent([Gaussian(), template])
+        result = fit(x, template, 2, seed=0)
+        assert_allclose(result.log_likelihood, result.model.log_likelihood(x))
+        found.append(result.max_log_likelihood)
+    assert_allclose(found[1], found[0], atol=1e-3)
+
+
 FLAT_LIMITS = {
     "dofs": (hmmc.StudentT([0, 0], [1, 4], [8, 8]), {"dofs": [2e4, 1e6]}),
     "sizes": (hmmc.NegativeBinomial([2, 9], [3, 5]), {"sizes": [1e7, 1e7]}),

@@ -1,6 +1,7 @@
 """Stepwise EM converges on a steady stream, and follows one that drifts."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -129,3 +130,22 @@ def test_refusals_change_nothing():
     for family in hmmc.StudentT([0.0, 3], [1.0, 1], [5.0, 5]), Centred([1.0, 2]):
         with pytest.raises(TypeError, match="cannot learn stepwise"):
             hmmc.StepwiseEM(chain_of(family)).learn(x)
+
+
+def test_threads_lose_no_steps():
+    model = hmmc.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], hmmc.Gaussian([0, 3], [1, 1]))
+    learner, x = hmmc.StepwiseEM(model), model.sample(2560, seed=0)[0]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda k: (learner.learn if k % 3 else learner.extend)(x), range(60)))
+    assert learner.n_steps == 60 * 2560
+
+
+@pytest.mark.parametrize("family", [hmmc.StudentT([0], [1], [5]), hmmc.NegativeBinomial([2], [3])])
+def test_what_cannot_learn_stepwise_is_refused_at_once(family):
+    product = hmmc.Independent([hmmc.Poisson([1]), family])
+    for emissions in family, product:
+        with pytest.raises(TypeError, match="cannot learn stepwise"):
+            hmmc.StepwiseEM(hmmc.HMM([1], [[1]], emissions))
+    learner = hmmc.StepwiseEM(hmmc.HMM([1], [[1]], product), fixed="emissions.1")
+    learner.learn(np.full((50, 2), 3))
+    assert learner.model.emissions[0].rates > 2

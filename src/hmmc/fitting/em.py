@@ -163,7 +163,7 @@ class EM[P: Parameters]:
         befores, afters, raised = old.values(), new.values(), dict[str, Floats]()
         for name, kind in new.constraints().items():
             if isinstance(kind, Positive | Probability):
-                before, after = befores[name], afters[name]
+                before, after = befores[name].clip(0), afters[name]
                 scale = 1.0 if kind.takes_counts else before.max(initial=0)
                 is_quick |= bool(((before < SMALL * scale) & (after > GROWTH * before)).any())
                 grows = (after < REVIVED * scale / 10) & (after > LEAST_GROWTH * before)

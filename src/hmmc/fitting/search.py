@@ -20,6 +20,7 @@ from hmmc.fitting.review import Review, is_held_up
 from hmmc.fitting.source import InMemory, Observations
 from hmmc.fitting.starts import MOST_SEARCHED, Guesses
 from hmmc.fitting.structure import Structure
+from hmmc.fitting.symbols import UsedSymbols
 from hmmc.fitting.unusual import Surprise, window_starts
 from hmmc.fitting.variation import shortened, unbounded
 
@@ -103,8 +104,12 @@ class Search:
             origin = floored_for_one_state(origin, rows, self.rng)
         else:
             origin = floored_by(origin, rows, is_given=False)
-        guesses = Guesses(origin, sample, self.structure.is_ordered, self.rng)
         options = self._reviewed(source, sample)
+        if source is sample and (symbols := UsedSymbols(origin, sample)):
+            origin, narrow = symbols.narrowed()
+            found = self._best(origin, narrow, narrow).candidate
+            return EM(symbols.widened(found), source, options).advance()
+        guesses = Guesses(origin, sample, self.structure.is_ordered, self.rng)
         best = self._among_variants(guesses, source, options)
         tame = self.structure.tamed(sample.sequences.move_inputs)
         if tame is not None and self.restarts != 1:  # Each outlying input makes a local optimum.
