@@ -46,6 +46,7 @@ from hmmc.transitions import (
 )
 
 # Fitting loads on first use, so that a program that filters starts fast.
+lazy from hmmc.crf import CRF
 lazy from hmmc.fitting import (
     Batch,
     Batches,
@@ -60,6 +61,7 @@ lazy from hmmc.fitting import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "CRF",
     "HMM",
     "HSMM",
     "Alignment",
@@ -118,7 +120,18 @@ __all__ = [
 
 _migration.install()
 
-_OPTIONAL_PARTS = ("bayes", "estimators", "dask", "plot", "profile", "reference")
+_OPTIONAL_PARTS = (
+    "bayes",
+    "crf",
+    "dask",
+    "estimators",
+    "jax",
+    "lattice",
+    "plot",
+    "profile",
+    "reference",
+    "torch",
+)
 
 
 def info() -> dict[str, Any]:
