@@ -16,6 +16,9 @@ const char *hmmc_status_message(hmmc_status status)
     case HMMC_IMPRECISE:
         return "the scores are too far apart for a double to tell the states apart";
     case HMMC_BAD_INPUT: return "a row of inputs gives no transitions";
+    case HMMC_BAD_BYTES: return "the bytes are cut short, altered, or not what was asked for";
+    case HMMC_NEWER_FORMAT: return "the bytes are from a newer version of hmmc";
+    case HMMC_OTHER_MODEL: return "the stream belongs to a different model";
     }
     return "unknown status";
 }

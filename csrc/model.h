@@ -105,6 +105,7 @@ struct factor {
 struct hmmc_model {
     const struct engine *engine;
     hmmc_isa isa;
+    uint64_t fingerprint; /* of its spec, for snapshots */
     struct arena arena;
     size_t n_states, n_columns, n_features, n_factors, n_statistics;
     int32_t *columns; /* padded with 0; NULL if each state has its own */

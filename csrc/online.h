@@ -33,6 +33,14 @@ static inline void hmmc_add_log_prob(hmmc_filter *filter, double term)
     add_compensated(&filter->log_likelihood, &filter->rounding, term);
 }
 
+/* Whether a filtered belief may hold this number. Its highest exponent must also be 0. */
+bool hmmc_is_weight(double mantissa, double exponent);
+
+static inline uint64_t hmmc_stream_fingerprint(const hmmc_filter *filter)
+{
+    return filter->model->fingerprint;
+}
+
 /* One stream of a bank is a record of doubles: its belief, and then these. */
 enum { RECORD_LOG_LIKELIHOOD, RECORD_ROUNDING, RECORD_STEPS, RECORD_TAIL };
 

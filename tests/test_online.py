@@ -49,6 +49,7 @@ def check_filter(model, x, rng):
         rows.append(live.probs)
     assert_close(rows, expected)
     assert_close([live.log_likelihood, sum(gains)], causal.log_likelihood(x))
+    assert_close(model.step_log_likelihoods(x), gains)
     assert (live.n_steps, live.state) == (len(x), np.argmax(rows[-1]))
 
     live.reset()
@@ -366,6 +367,22 @@ def test_a_model_may_bring_streams_of_its_own():
     assert (type(live), live.mean, isinstance(live, hmmc.OnlineFilter)) == (Own, 3, True)
     with pytest.raises(TypeError, match="no OnlineViterbi for a Continuous"):
         hmmc.OnlineViterbi(Continuous())
+
+
+def test_step_log_likelihoods_of_many_sequences():
+    frame = pd.DataFrame(
+        {"id": list("abababa"), "x": ["walk", "shop", "fly", "walk", "shop", "shop", "walk"]}
+    )
+    scores = WEATHER.step_log_likelihoods(frame.set_axis(range(10, 17)), groups="id")
+    assert_close(scores.loc[[11, 13, 15]].sum(), WEATHER.log_likelihood(["shop", "walk", "shop"]))
+    assert_close(scores.loc[[10, 12, 14, 16]], [np.log(0.3), -np.inf, -np.inf, -np.inf])
+    x = np.zeros(70_000)
+    x[69_000] = np.inf
+    with pytest.raises(ValueError, match=r"step 68000 of sequence 1 \(row 69000\): inf"):
+        SENSOR.step_log_likelihoods(x, lengths=[1000, 69_000])
+    stays = hmmc.HSMM([0.5, 0.5], [[0, 1], [1, 0]], SENSOR.emissions, hmmc.PoissonDurations([2, 9]))
+    prefixes = stays.log_likelihood([x[:t] for t in range(1, 60)])
+    assert_close(stays.step_log_likelihoods(x[:59]).cumsum(), prefixes)
 
 
 def test_an_end_that_is_not_allowed_yet():

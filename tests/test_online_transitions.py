@@ -98,6 +98,7 @@ def test_a_filter(case, isa, monkeypatch):
     assert_close(sum(gains), model.replace(end=None).log_likelihood(X[:20], inputs=seen))
     ahead = model.replace(end=None).forecast(X[:20], 3, inputs=seen, future_inputs=coming)
     assert_close(live.forecast(3, coming).mean, ahead.mean)
+    assert_close(model.step_log_likelihoods(X, inputs=inputs)[:20], gains)
     live = live.with_model(model)
     for rows in (slice(20, 21), slice(21, None)):
         assert_close(live.extend(X[rows], part(inputs, rows)), expected[rows])

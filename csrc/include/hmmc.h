@@ -43,7 +43,10 @@ typedef enum {
     HMMC_NO_MEMORY,
     HMMC_STOPPED,   /* by the host */
     HMMC_IMPRECISE, /* the only explanations lie over 1e15 nats behind states that were ruled out */
-    HMMC_BAD_INPUT  /* a row of inputs gives no transitions */
+    HMMC_BAD_INPUT, /* a row of inputs gives no transitions */
+    HMMC_BAD_BYTES, /* cut short, altered, or not what was asked for */
+    HMMC_NEWER_FORMAT,
+    HMMC_OTHER_MODEL /* the stream belongs to a different model */
 } hmmc_status;
 
 /* A constant sentence, never NULL. */
@@ -187,6 +190,30 @@ hmmc_status hmmc_filter_update(hmmc_filter *filter, const double *row, double *l
 /* probs: N, P(state | rows so far); before any row, the start's. */
 hmmc_status hmmc_filter_probs(hmmc_filter *filter, double *probs);
 double hmmc_filter_log_likelihood(const hmmc_filter *filter);
+
+/* ---- Serving: models and streams as bytes, the same on every platform ---- */
+
+/* Builds the model that Python's `save_binary` wrote. The bytes need not be trusted or aligned. */
+hmmc_status hmmc_model_read(const void *bytes, size_t size, hmmc_model **model);
+
+/* N; P + D; and the user's state that a state stands for, or SIZE_MAX if it is not below N. */
+size_t hmmc_n_states(const hmmc_model *model);
+size_t hmmc_row_size(const hmmc_model *model);
+size_t hmmc_owner_of(const hmmc_model *model, size_t state);
+
+/* A filter's whole state, as the hmmc_snapshot_size bytes of Python's `snapshot`. HMMC_NO_MEMORY
+ * if `size` is less. */
+size_t hmmc_snapshot_size(const hmmc_model *model);
+hmmc_status hmmc_filter_write(const hmmc_filter *filter, void *bytes, size_t size);
+
+/* Goes on from exactly `size` bytes of a snapshot under the same model, which need not be trusted.
+ * If they are refused, nothing changes. */
+hmmc_status hmmc_filter_read(hmmc_filter *filter, const void *bytes, size_t size);
+
+/* Goes on from the belief and the counts of `old`, whose model has the same states in the same
+ * order, and may be freed afterwards. HMMC_OTHER_MODEL if their numbers or owners differ. */
+hmmc_status hmmc_filter_take_over(hmmc_filter *filter, const hmmc_filter *old);
+uint64_t hmmc_filter_n_steps(const hmmc_filter *filter);
 
 /* ---- Jobs: many sequences, other types and strides, counts, chunks, threads ---- */
 

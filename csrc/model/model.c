@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "bytes/bytes.h"
 #include "layout.h"
 #include "simd/isa.h"
 
@@ -142,6 +143,7 @@ hmmc_status hmmc_model_new(const hmmc_spec *spec, hmmc_model **result)
     if (!status)
         status = (spec->source ? hmmc_prepare_source : hmmc_prepare_transitions)(model, spec);
     if (!status) status = prepare_emissions(model, spec);
+    if (!status) model->fingerprint = hmmc_fingerprint_of(spec);
     if (status)
         hmmc_model_free(model);
     else

@@ -78,3 +78,22 @@ double hmmc_filter_log_likelihood(const hmmc_filter *filter)
     if (!filter) return NAN;
     return filter->log_likelihood + (isnan(filter->rounding) ? 0 : filter->rounding);
 }
+
+uint64_t hmmc_filter_n_steps(const hmmc_filter *filter) { return filter ? filter->n_steps : 0; }
+
+hmmc_status hmmc_filter_take_over(hmmc_filter *filter, const hmmc_filter *old)
+{
+    if (!filter || !old) return HMMC_BAD_ARGUMENT;
+    size_t n = filter->model->n_states;
+    for (size_t i = 0; i <= n; i++)
+        if (hmmc_owner_of(filter->model, i) != hmmc_owner_of(old->model, i))
+            return HMMC_OTHER_MODEL;
+    if (old->is_prediction) return hmmc_filter_reset(filter, NULL);
+    memmove(filter->belief, old->belief, n * sizeof(double));
+    memmove(filter->belief + filter->plane, old->belief + old->plane, n * sizeof(double));
+    filter->is_prediction = false;
+    filter->n_steps = old->n_steps;
+    filter->log_likelihood = old->log_likelihood;
+    filter->rounding = old->rounding;
+    return HMMC_OK;
+}

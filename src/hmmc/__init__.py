@@ -31,7 +31,7 @@ from hmmc.models import HMM, HSMM, HigherOrderHMM, MarkovChain, Mixture
 from hmmc.online import FilterBank, FixedLagSmoother, OnlineFilter, OnlineViterbi
 from hmmc.results import ExpectedCounts, Path, Segments
 from hmmc.saving import migration as _migration
-from hmmc.saving.reading import load
+from hmmc.saving.reading import load, loads
 from hmmc.transitions import (
     JumpTransitions,
     LogitTransitions,
@@ -115,6 +115,7 @@ __all__ = [
     "info",
     "left_to_right",
     "load",
+    "loads",
     "select_states",
 ]
 

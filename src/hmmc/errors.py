@@ -14,13 +14,16 @@ class BadRowError(Exception):
 class _PlacedError(ValueError):
     problem = ""
 
-    def __init__(self, sequence: int, step: int, message: str | None = None) -> None:
+    def __init__(
+        self, sequence: Any, step: int, message: str | None = None, row: int | None = None
+    ) -> None:
         super().__init__(message or f"sequence {sequence}, step {step}: {self.problem}")
         self.sequence = sequence
         self.step = step
+        self.row = row  # In a bank's batch, whose `sequence` is the stream.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.sequence, self.step, str(self))
+        return type(self), (self.sequence, self.step, str(self), self.row)
 
 
 class ImpossibleSequenceError(_PlacedError):

@@ -13,9 +13,9 @@ from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_Check
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.ref cimport PyObject
-from libc.math cimport NAN, isfinite, nextafter
+from libc.math cimport INFINITY, NAN, isfinite, nextafter
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 from hmmc._native.buffers cimport data_of, require_fit
 from hmmc._native.engine cimport NativeChain
@@ -32,6 +32,22 @@ cdef object numpy_integer = numpy.integer, numpy_floating = numpy.floating
 
 cdef object FLOAT64 = numpy.dtype(float)
 cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
+
+cdef enum:
+    WORK_BETWEEN_SIGNALS = 1 << 22
+    BLOCK = 128  # Rows of a bank that are stepped in one call.
+    N_STAMP_WORDS = 64
+    MOST_KEPT = 1 << 19  # Doubles of a bank's spare room that outlast a call.
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__) || defined(__clang__)
+    #define fetch_record(address) __builtin_prefetch(address, 1)
+    #else
+    #define fetch_record(address) (void)(address)
+    #endif
+    """
+    void fetch_record(const void *address) noexcept nogil
 
 REFUSED_AS_IMPOSSIBLE, REFUSED_FOR_INPUTS = HMMC_IMPOSSIBLE, HMMC_BAD_INPUT
 BELIEF = ("belief", "is_prediction", "n_steps", "log_likelihood", "rounding")
@@ -64,6 +80,7 @@ cdef class Stream:
     cdef double *row  # The inputs of the move into a step, and then its features.
     cdef double *features
     cdef size_t n_inputs, n_features, row_size
+    cdef size_t work  # Roughly the operations of a step.
     cdef size_t n_own  # The model's own states, which `owners` maps the chain's to.
     cdef const int32_t[::1] owners
     cdef bint has_owners, takes_a_number, takes_numbers, takes_inputs
@@ -94,6 +111,7 @@ cdef class Stream:
         require_fit(all([part is None or <size_t>len(part) == chain.n_features for part in (lookups, names)]))
         self.chain, self.n_features, self.n_own = chain, chain.n_features, n_own
         self.n_inputs, self.row_size = chain.n_inputs, chain.n_inputs + chain.n_features
+        self.work = 50 + max(chain.n_moves, chain.n_weights) + chain.n_states * self.row_size
         self.owners, self.has_owners = owners, owners is not None
         self.memory = PyMem_Malloc(hmmc_stream_size(chain.model, lanes))
         self.row = <double *>PyMem_Calloc(self.row_size, sizeof(double))
@@ -248,6 +266,27 @@ cdef class Stream:
                 target[row * self.n_own + self.owners[i]] += source[row * n + i]
         return summed
 
+    @property
+    def _fingerprint(self):
+        self.require_model()
+        return hmmc_stream_fingerprint(self.c)
+
+    def _are_beliefs(self, const double[:, ::1] rows not None):
+        """Whether each row begins with a belief that a step could have left."""
+        self.require_model()
+        cdef size_t k, i, n = self.chain.n_states
+        cdef bint has_top
+        require_fit(<size_t>rows.shape[1] >= 2 * n)
+        for k in range(<size_t>rows.shape[0]):
+            has_top = False
+            for i in range(n):
+                has_top |= rows[k, n + i] == 0
+                if not hmmc_is_weight(rows[k, i], rows[k, n + i]):
+                    return False
+            if not has_top:
+                return False
+        return True
+
     def _mark_start(self, probs):
         """A filter can be resumed from its probabilities alone, so their bits must tell whether it
         has had a step. Before any, a zero has its sign set, as no later one has. A later row that
@@ -322,6 +361,8 @@ cdef class SingleStream(Stream):
 @cython.binding(False)
 @cython.auto_pickle(False)
 cdef class FilterStream(SingleStream):
+    cdef bint is_over  # For `_score_rows`.
+
     @cython.critical_section
     def update(self, x, inputs=None):
         """update($self, x, inputs=None)\n--\n
@@ -373,6 +414,36 @@ cdef class FilterStream(SingleStream):
         belief = empty_array(2 * self.chain.n_states)
         self.c.stepper.predict(self.c, <double *>data_of(belief))
         return belief
+
+    def _score_rows(self, const double[:, ::1] rows not None, const unsigned char[::1] begins not None,
+                    double[::1] log_probs not None):
+        """Takes in each row, after a reset if it `begins` a sequence. From an impossible row to the
+        end of its sequence, each gets -inf. Returns the status and the number of rows taken.
+
+        Only for a stream that nobody else holds.
+        """
+        self.require_model()
+        cdef size_t t, first = 0, n_rows = rows.shape[0], size = 1 + WORK_BETWEEN_SIGNALS // self.work
+        cdef hmmc_status status = HMMC_OK
+        require_fit(<size_t>rows.shape[1] == self.row_size
+                    and <size_t>begins.shape[0] == n_rows == <size_t>log_probs.shape[0])
+        while first < n_rows:
+            with nogil:
+                for t in range(first, min(first + size, n_rows)):
+                    if begins[t]:
+                        hmmc_filter_reset(self.c, NULL)
+                        self.is_over = False
+                    status = self.c.step(self.c, &rows[t, 0], &log_probs[t])
+                    self.is_over |= status == HMMC_IMPOSSIBLE
+                    if self.is_over:
+                        log_probs[t] = -INFINITY
+                    if status != HMMC_OK and status != HMMC_IMPOSSIBLE:
+                        break
+            if status != HMMC_OK and status != HMMC_IMPOSSIBLE:
+                return status, t
+            first += size
+            PyErr_CheckSignals()
+        return HMMC_OK, n_rows
 
     @cython.critical_section
     def _leap(self, prediction, uint64_t n_steps, double log_prob, const double[::1] row not None):
@@ -540,7 +611,7 @@ cdef class PathStream(SingleStream):
                 break
             count = self.write_decided(to, count, room)
             t += 1
-            if t % 256 == 0:
+            if t % (1 + WORK_BETWEEN_SIGNALS // self.work) == 0:
                 PyErr_CheckSignals()
         return status, t, states[:count]
 
@@ -590,71 +661,115 @@ cdef class PathStream(SingleStream):
 @cython.binding(False)
 @cython.auto_pickle(False)
 cdef class BankStream(Stream):
-    cdef double[:, ::1] records, spare
-    cdef unsigned char[::1] marks
-    cdef size_t n_streams
+    """Steps records, as online.h lays them out. Its owner holds `_lock` through every call."""
+
+    cdef object spare
 
     @cython.critical_section
-    def _use_records(self, double[:, ::1] records not None):
-        self.require_model()
-        require_fit(<size_t>records.shape[1] == 2 * self.chain.n_states + RECORD_TAIL)
-        spare, marks = empty_array((records.shape[0], records.shape[1])), bytearray(records.shape[0])
-        self.records, self.spare, self.marks, self.n_streams = records, spare, marks, len(records)
-
-    @property
-    def _records(self):
-        """A row for each stream, as online.h lays it out. Valid until the next step."""
-        require_fit(self.n_streams > 0)
-        return self.records.base
-
-    @property
-    def probs(self):
-        """(n_streams, N): P(state), given each stream's observations so far. A copy."""
-        require_fit(self.n_streams > 0)
-        cdef size_t k, count = self.n_streams, steps = 2 * self.chain.n_states + RECORD_TAIL - 1
+    def _probs_of(self, const double[:, ::1] records not None):
+        """(records, N): P(state), given each one's observations so far."""
+        self.require_records(records)
+        cdef size_t k, count = records.shape[0], steps = records.shape[1] - 1
         probs = empty_array((count, self.chain.n_states))
+        if count:
+            self.c.stepper.bank_probs(self.c, &records[0, 0], count, <double *>data_of(probs))
+        probs = self.own_probs(probs)
         cdef double *to = <double *>data_of(probs)
-        with cython.critical_section(self):
-            self.c.stepper.bank_probs(self.c, &self.records[0, 0], min(count, self.n_streams), to)
-            probs = self.own_probs(probs)
-            to = <double *>data_of(probs)
-            for k in range(min(count, self.n_streams)):
-                self.mark(to + k * self.n_own, self.records[k, steps] > 0)
+        for k in range(count):
+            self.mark(to + k * self.n_own, records[k, steps] > 0)
         return probs
 
-    cdef int check_streams(self, const int64_t[::1] streams) except -1:
-        cdef Py_ssize_t k = 0, good = 0, count = streams.shape[0]
-        while good < count and <uint64_t>streams[good] < self.n_streams and not self.marks[streams[good]]:
-            self.marks[streams[good]] = True
-            good += 1
-        for k in range(good):
-            self.marks[streams[k]] = False
-        if good == count:
-            return 0
-        if <uint64_t>streams[good] < self.n_streams:
-            raise ValueError(f"stream {streams[good]} is listed twice: update it in two calls")
-        raise ValueError(
-            f"streams[{good}] is {streams[good]}, but must be from 0 to {self.n_streams - 1}")
+    cdef int require_records(self, const double[:, ::1] records) except -1:
+        self.require_model()
+        return require_fit(<size_t>records.shape[1] == 2 * self.chain.n_states + RECORD_TAIL)
+
+    cdef inline size_t block_size(self) noexcept:
+        return min(BLOCK, 8 + WORK_BETWEEN_SIGNALS // self.work // 8 * 8)
 
     @cython.critical_section
-    def _step(self, const double[:, ::1] rows not None, const int64_t[::1] streams):
-        """Returns the status, which row failed if one did, and the rows' log probabilities.
-        Nobody else may hold `streams`."""
+    def _step_all(self, const double[:, ::1] records not None, const double[:, ::1] rows not None,
+                  double[:, ::1] stepped not None):
+        """Writes each record after its row to `stepped`. Returns the status, which row failed if
+        one did, and the rows' log probabilities."""
+        cdef size_t first = 0, n_rows = rows.shape[0], size = 8 * self.block_size()
         cdef bank_step job
-        cdef size_t k
-        require_fit(self.n_streams > 0)
-        log_probs = empty_array(rows.shape[0])
-        job.log_probs, job.count, job.failed = <double *>data_of(log_probs), rows.shape[0], 0
+        cdef hmmc_status status = HMMC_OK
+        self.require_records(records)
+        self.require_records(stepped)
         require_fit(<size_t>rows.shape[1] == self.row_size
-                    and job.count == (self.n_streams if streams is None else <size_t>streams.shape[0]))
-        if streams is not None:
-            self.check_streams(streams)
-        job.records, job.next, job.rows = &self.records[0, 0], &self.spare[0, 0], &rows[0, 0]
-        job.streams = <const int64_t *>NULL if streams is None else &streams[0]
-        cdef hmmc_status status = self.c.stepper.step_bank(self.c, &job)
-        if status == HMMC_OK and streams is None:
-            self.records, self.spare = self.spare, self.records
-        elif status == HMMC_OK:
-            for k in range(job.count):
-                memcpy(&self.records[streams[k], 0], &self.spare[k, 0], self.spare.strides[0])
-        return status, job.failed, log_probs
+                    and <size_t>records.shape[0] == n_rows == <size_t>stepped.shape[0])
+        log_probs = empty_array(n_rows)
+        cdef double *out = <double *>data_of(log_probs)
+        while first < n_rows:
+            job = bank_step(&records[first, 0], NULL, min(size, n_rows - first), 0, &rows[first, 0],
+                            &stepped[first, 0], out + first)
+            status = self.c.stepper.step_bank(self.c, &job)
+            if status != HMMC_OK:
+                return status, first + job.failed, log_probs
+            first += size
+            PyErr_CheckSignals()
+        return status, 0, log_probs
+
+    @cython.critical_section
+    def _step_listed(self, double[:, ::1] records not None, const double[:, ::1] rows not None,
+                     const int64_t[::1] slots not None):
+        """Steps the record in each slot by its row, in order, so a slot may come again. Returns as
+        `_step_all` does. After a failure every record is as it was. Nobody else may hold `slots`.
+        """
+        cdef size_t k, done = 0, n_rows = rows.shape[0], size = records.shape[1]
+        cdef bank_step job
+        cdef hmmc_status status = HMMC_OK
+        self.require_records(records)
+        require_fit(<size_t>rows.shape[1] == self.row_size and <size_t>slots.shape[0] == n_rows > 0)
+        for k in range(n_rows):
+            if <uint64_t>slots[k] >= <uint64_t>records.shape[0]:
+                require_fit(False)
+        log_probs, spare = empty_array(n_rows), self.spare
+        self.spare = None
+        if spare is None or <size_t>len(spare) < n_rows * size:
+            spare = empty_array(n_rows * size)
+        cdef double *out = <double *>data_of(log_probs)
+        cdef double *earlier = <double *>data_of(spare)  # Each row's record, from before its step.
+        cdef double *first = &records[0, 0]
+        try:
+            while done < n_rows:
+                job = bank_step(first, &slots[done], self.n_distinct(&slots[done], n_rows - done), 0,
+                                &rows[done, 0], earlier + done * size, out + done)
+                for k in range(done + job.count, min(done + 2 * job.count, n_rows)):
+                    fetch_record(first + slots[k] * size)
+                    fetch_record(first + slots[k] * size + size - 1)
+                status = self.c.stepper.step_bank(self.c, &job)
+                if status != HMMC_OK:
+                    return status, done + job.failed, log_probs
+                for k in range(done, done + job.count):
+                    exchange(first + slots[k] * size, earlier + k * size, size)
+                done += job.count
+                if done < n_rows:
+                    PyErr_CheckSignals()
+            return status, 0, log_probs
+        finally:
+            for k in reversed(range(done if done < n_rows else 0)):
+                memcpy(first + slots[k] * size, earlier + k * size, size * sizeof(double))
+            self.spare = spare if len(spare) <= MOST_KEPT else None
+
+    cdef size_t n_distinct(self, const int64_t *slots, size_t most) noexcept:
+        """How many of the first slots, up to a block, surely differ."""
+        cdef uint64_t seen[N_STAMP_WORDS]
+        cdef uint64_t stamp
+        cdef size_t k, other
+        most = min(most, self.block_size())
+        memset(seen, 0, sizeof(seen))
+        for k in range(most):
+            stamp = <uint64_t>slots[k] % (64 * N_STAMP_WORDS)
+            if seen[stamp // 64] >> stamp % 64 & 1:
+                for other in range(k):
+                    if slots[other] == slots[k]:
+                        return k
+            seen[stamp // 64] |= <uint64_t>1 << stamp % 64
+        return most
+
+
+cdef inline void exchange(double *first, double *second, size_t count) noexcept:
+    cdef size_t k
+    for k in range(count):
+        first[k], second[k] = second[k], first[k]

@@ -32,7 +32,7 @@ cdef extern from "online.h" nogil:
 
     ctypedef struct hmmc_filter:
         const stepper *stepper
-        hmmc_status (*step)(hmmc_filter *, const double *, double *) noexcept
+        hmmc_status (*step)(hmmc_filter *, const double *, double *) noexcept nogil
         double *belief
         size_t plane
         c_bool is_prediction
@@ -49,6 +49,8 @@ cdef extern from "online.h" nogil:
 
     size_t hmmc_stream_size(const hmmc_model *, layout)
     hmmc_filter *hmmc_stream_in(void *, const hmmc_model *, layout)
+    c_bool hmmc_is_weight(double, double)
+    uint64_t hmmc_stream_fingerprint(const hmmc_filter *)
     size_t hmmc_link_size(const hmmc_model *)
     void hmmc_add_log_prob(hmmc_filter *, double)
     hmmc_status hmmc_filter_reset(hmmc_filter *, const double *)

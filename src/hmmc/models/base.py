@@ -17,6 +17,7 @@ from hmmc.inference.chain import OWNERS
 from hmmc.inference.forecasting import forecast_sequences, residuals
 from hmmc.inference.forecasts import Forecast
 from hmmc.inference.labels import read_labels
+from hmmc.inference.step_scores import step_scores
 from hmmc.models.parts import Parts
 from hmmc.results import ExpectedCounts, Path
 
@@ -87,6 +88,23 @@ class Model(Parts):
         """
         sequences, encoded = self._read(x, lengths, groups, inputs, labels)
         return self._chain.run(engine.SCORE, sequences, encoded, threads)
+
+    def step_log_likelihoods(
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        inputs: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """(T,): log P(x at t), given the observations before t, as `OnlineFilter.update` returns.
+
+        They add up to `log_likelihood`, but for the `end` weights. From an impossible step to the
+        end of its sequence they are -inf.
+        """
+        sequences, encoded = self._read(x, lengths, groups, inputs)
+        return sequences.indexed(step_scores(self._chain, sequences, encoded, threads))
 
     def predicted(
         self,

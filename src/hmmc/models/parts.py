@@ -22,7 +22,8 @@ from hmmc.models.arguments import check_emissions, read_end, require_names
 from hmmc.sampling import listed_sampler
 from hmmc.saving.files import FilePath, write_atomically
 from hmmc.saving.header import header_of
-from hmmc.saving.writing import save
+from hmmc.saving.spec import binary_of
+from hmmc.saving.writing import dumps, save
 from hmmc.transitions import Transitions
 from hmmc.transitions.base import along_every_axis
 from hmmc.transitions.joint import Joint
@@ -139,6 +140,18 @@ class Parts(Value):
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
         save(self, path)
+
+    def dumps(self) -> str:
+        """The text that `save` writes, for `hmmc.loads`."""
+        return dumps(self)
+
+    def save_binary(self, path: FilePath) -> None:
+        """Writes the bytes from which a running C program builds the model, by `hmmc_model_read`.
+
+        Raises:
+            TypeError: Some part is computed in Python.
+        """
+        write_atomically(path, binary_of(self._chain.for_streams("save_binary")))
 
     def save_c_header(self, path: FilePath, name: str = "model") -> None:
         """Writes C constants, and a function `<name>_new` that builds the model through hmmc.h."""

@@ -3,14 +3,14 @@
 from abc import ABCMeta
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from hmmc._native.online import (
+    BELIEF,
     REFUSED_AS_IMPOSSIBLE,
     REFUSED_FOR_INPUTS,
-    BankStream,
     FilterStream,
     PathStream,
     SingleStream,
@@ -25,16 +25,16 @@ from hmmc.emissions import ContextCategorical
 from hmmc.emissions.regression import lagged_values
 from hmmc.errors import BadInputError, BadObservationError, ImpossibleSequenceError
 from hmmc.models.base import Model
+from hmmc.online import snapshots
 from hmmc.online.pairs import from_pairs
 from hmmc.online.pickles import VERSION, State, upgraded
-from hmmc.online.recent import Recent
+from hmmc.online.recent import CLOCK, OBSERVATIONS, Recent, shapes_of_recent
 from hmmc.online.rows import lookups_of, table_of_row
 from hmmc.online.steps import Steps
+from hmmc.saving.binary import Unpacker, require_sound
 
 # The most doubles that a bank's beliefs, or a smoother's window, may take.
 MAX_VALUES = 2**31
-OBSERVATIONS = "observations"  # The recent rows that emissions look back at.
-CLOCK = "clock"  # The time of the last step, for transitions that read one.
 
 
 class _ByModel(ABCMeta):
@@ -50,6 +50,8 @@ class Online(Stream, metaclass=_ByModel):
     A model with no chain has streams of its own: its `_stream_class(name)` gives the class that
     stands in for the public one of that name, with the same arguments, or else None.
     """
+
+    _content: ClassVar[str]  # What its snapshots say that they hold.
 
     @classmethod
     def _class_for(cls, model: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -77,7 +79,9 @@ class Online(Stream, metaclass=_ByModel):
             if columns is None or all(isinstance(column, str) for column in columns):
                 self._read_inputs_plainly(columns)
         self._model, self._chain, self._names = model, chain, names
-        self._recent: dict[str, Recent] = {}
+        self._recent = {
+            name: Recent.empty(*shape) for name, shape in shapes_of_recent(chain).items()
+        }
 
     @property
     def model(self) -> Model:
@@ -94,7 +98,7 @@ class Online(Stream, metaclass=_ByModel):
             finally:
                 self._is_held = was_held
 
-    def _place(self, row: int) -> tuple[int, int]:
+    def _place(self, row: int) -> tuple[Any, int]:
         """The sequence and the step of a row of the current call."""
         assert isinstance(self, SingleStream)
         return 0, self.n_steps + row
@@ -107,13 +111,13 @@ class Online(Stream, metaclass=_ByModel):
         """The steps that each stream has taken."""
         return self._streams_in_call()[1]
 
-    def _after_recent(self, name: str, order: int, values: Floats) -> Floats:
+    def _after_recent(self, name: str, values: Floats) -> Floats:
         """(streams, order + steps, width): each stream's last rows, then its share of `values`."""
-        if name not in self._recent:
-            self._recent[name] = Recent.empty(len(self._all_steps()), order, values.shape[1])
         return self._recent[name].followed_by(values, *self._streams_in_call())
 
     def _recent_rows(self) -> dict[str, Floats]:
+        if not self._recent:
+            return {}
         n_steps = self._all_steps()
         streams = np.arange(len(n_steps))
         return {name: own.rows(streams, n_steps) for name, own in self._recent.items()}
@@ -138,11 +142,73 @@ class Online(Stream, metaclass=_ByModel):
         state = upgraded(state)
         is_paired = state["version"] == 1 and self._chain.table is not None
         self._resume(from_pairs(state, self._chain.table) if is_paired else state)
-        n_steps = self._all_steps()
-        self._recent = {name: Recent(rows, n_steps) for name, rows in state["recent"].items()}
+        for name, rows in state["recent"].items():
+            self._recent[name] = Recent(rows, self._all_steps())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments(), self.__getstate__()
+
+    def snapshot(self) -> bytes:
+        """Its whole state, exactly, for `restore`. It holds no model and no pickle.
+
+        Raises:
+            TypeError: A bank has an id that cannot be stored.
+        """
+        state = self.__getstate__()
+        arrays = [*self._stored(state), *map(state["recent"].get, (OBSERVATIONS, CLOCK))]
+        return snapshots.write(self._content, self._model, arrays, self._fingerprint)
+
+    @classmethod
+    def restore(cls, model: Any, data: bytes) -> Any:
+        """The stream whose `snapshot()` is `data`, which had this `model` or an equal one.
+
+        Raises:
+            ValueError: The bytes are cut short, altered, or of another class or model.
+        """
+        if hasattr(model, "_stream_class"):
+            return cls._class_for(model, 1).restore(model, data)
+        probe = Online(model)
+        fingerprint = probe._fingerprint if probe._chain.is_direct else None
+        arrays = snapshots.read(cls._contents(), model, data, fingerprint)
+        stream, state = cls._from_stored(model, arrays)
+        n_steps, recent = np.atleast_1d(state["n_steps"]), dict[str, Floats]()
+        for name in (OBSERVATIONS, CLOCK):
+            shape = shapes_of_recent(stream._chain).get(name)
+            rows = arrays.take(np.float64, -1, *shape or (1,))
+            if shape and n_steps.any() and not len(rows):
+                raise ValueError(
+                    "a snapshot from C lacks the lags or the time that this model needs"
+                )
+            require_sound(len(rows) in (0, len(n_steps) if shape else 0))
+            recent |= {name: rows} if len(rows) else {}
+        arrays.finish()
+        stream.__setstate__(state | {"version": VERSION, "recent": recent})
+        return stream
+
+    @classmethod
+    def _contents(cls) -> tuple[str, ...]:
+        """What a snapshot that it restores may hold."""
+        return (cls._content,)
+
+    def _stored(self, state: State) -> list[Array | bytes]:
+        """The arrays of a snapshot: by default those of a belief."""
+        counts = np.array([state["n_steps"], state["is_prediction"]], np.uint64)
+        return [counts, np.array([state["log_likelihood"], state["rounding"]]), state["belief"]]
+
+    @classmethod
+    def _from_stored(cls, model: Model, arrays: Unpacker) -> tuple[Online, State]:
+        """A new stream, and the state for it, checked."""
+        raise NotImplementedError
+
+    def _stored_belief(self, arrays: Unpacker) -> State:
+        assert isinstance(self, SingleStream)
+        n_steps, is_prediction = arrays.take(np.uint64, 2).tolist()
+        sums, belief = arrays.take(np.float64, 2), arrays.take(np.float64, 2 * self._chain.n_states)
+        if is_prediction:
+            require_sound((n_steps, is_prediction) == (0, 1))
+            return self._save()
+        require_sound(self._are_beliefs(belief[None]) and not np.isnan(sums[0]) and n_steps < 2**63)
+        return dict(zip(BELIEF, (belief, False, n_steps, *sums), strict=True))
 
     def _encode(self, x: Any, inputs: Any) -> Floats:
         """One observation as the kernels read it."""
@@ -173,7 +239,7 @@ class Online(Stream, metaclass=_ByModel):
         is_move = np.ones((len(have_begun), n_rows // len(have_begun)), bool)
         is_move[:, 0] = have_begun
         if kind._reads_earlier:
-            earlier = self._after_recent(CLOCK, 1, kind._clock(inputs))[:, :-1].reshape(n_rows, -1)
+            earlier = self._after_recent(CLOCK, kind._clock(inputs))[:, :-1].reshape(n_rows, -1)
         return kind._move_inputs(inputs, is_move.ravel(), earlier)
 
     def _table_of_row(self, x: Any) -> Table:
@@ -191,16 +257,14 @@ class Online(Stream, metaclass=_ByModel):
     def _context(self, table: Table, inputs: Inputs | None) -> Context:
         (streams, n_steps), past = self._streams_in_call(), None
         if lags := self._chain.emissions.lags:
-            rows = self._after_recent(
-                OBSERVATIONS, lags, lagged_values(self._model.emissions, table)
-            )
+            rows = self._after_recent(OBSERVATIONS, lagged_values(self._model.emissions, table))
             windows = np.lib.stride_tricks.sliding_window_view(rows[:, :-1], lags, axis=1)
             past = windows[..., ::-1].reshape(len(table), -1, lags)
         steps = (n_steps[:, None] + np.arange(len(table) // len(streams))).ravel()
         return Context(inputs, steps, past)
 
     def _codes_in_context(self, family: ContextCategorical, table: Table) -> Floats:
-        rows = self._after_recent(OBSERVATIONS, family.order, family._indices(table)[:, None])
+        rows = self._after_recent(OBSERVATIONS, family._indices(table))
         codes = family._codes(rows.ravel(), np.arange(0, rows.size, rows.shape[1]))
         return codes.reshape(len(rows), -1)[:, family.order :].ravel()
 
@@ -228,7 +292,7 @@ class Online(Stream, metaclass=_ByModel):
             self._refuse_width(table)
         return encoded
 
-    def _read_chunk(self, chunk: Any, inputs: Any) -> tuple[Table, Inputs | None] | None:
+    def _read_chunk(self, chunk: Any, inputs: Any, labels: Any = None) -> Sequences | None:
         """Consecutive steps, in any form that one sequence takes. None if there are none."""
         self._check_inputs(inputs)
         if hasattr(chunk, "__len__") and not len(chunk):
@@ -239,10 +303,10 @@ class Online(Stream, metaclass=_ByModel):
             elif not is_frame(chunk[0]) and labelled_items(chunk[0]):
                 chunk = self._table_of_rows(chunk)
         family, names = self._model.emissions, self._model.feature_names
-        sequences = read_sequences(chunk, family, features=names, inputs=inputs)
+        sequences = read_sequences(chunk, family, features=names, inputs=inputs, labels=labels)
         if sequences.lengths is not None:
             raise ValueError("that is a list of sequences: pass one array, table or flat list")
-        return sequences.table, sequences.inputs
+        return sequences
 
     def _table_of_rows(self, rows: Any) -> Sequences:
         """Dicts, named tuples or pandas rows."""
@@ -282,8 +346,7 @@ class Online(Stream, metaclass=_ByModel):
 
     def _bad_observation(self, row: int, problem: str) -> BadObservationError:
         sequence, step = self._place(row)
-        stream = f" of stream {sequence}" if isinstance(self, BankStream) else ""
-        return BadObservationError(sequence, step, f"observation at step {step}{stream}: {problem}")
+        return BadObservationError(sequence, step, f"observation at step {step}: {problem}")
 
     def _impossible(self, row: int) -> ImpossibleSequenceError:
         return ImpossibleSequenceError(*self._place(row))

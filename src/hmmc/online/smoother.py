@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from hmmc._native.online import LagStream
-from hmmc.arrays import Floats, whole_number
+from hmmc.arrays import Array, Floats, whole_number
 from hmmc.models.base import Model
 from hmmc.online.base import MAX_VALUES, Online
 from hmmc.online.pickles import State
+from hmmc.saving.binary import Unpacker, require_sound
 
 
 class FixedLagSmoother(LagStream, Online):
@@ -16,6 +17,8 @@ class FixedLagSmoother(LagStream, Online):
 
     Memory, and the time of an update, grow with `lag` and not with the stream.
     """
+
+    _content = "FixedLagSmoother"
 
     def __init__(self, model: Model, lag: int) -> None:
         super().__init__(model)
@@ -51,3 +54,14 @@ class FixedLagSmoother(LagStream, Online):
             self._restore(state | {"belief": belief, "n_steps": step})
             self._link(inputs)
         self._restore(state)
+
+    def _stored(self, state: State) -> list[Array | bytes]:
+        return [np.array([self.lag], np.uint64), *super()._stored(state), state["links"]]
+
+    @classmethod
+    def _from_stored(cls, model: Model, arrays: Unpacker) -> tuple[Online, State]:
+        stream = cls(model, arrays.take(np.uint64, 1).item())
+        state, links = stream._stored_belief(arrays), arrays.take(np.float64, -1, stream._link_size)
+        require_sound(len(links) == min(state["n_steps"], stream.lag + 1))
+        require_sound(state["n_steps"] or state["is_prediction"])
+        return stream, state | {"links": links}

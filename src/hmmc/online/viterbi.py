@@ -13,6 +13,7 @@ from hmmc.models.base import Model
 from hmmc.online.base import Online
 from hmmc.online.pickles import State
 from hmmc.online.steps import Steps
+from hmmc.saving.binary import Unpacker, require_sound
 
 # Of a long chunk, this many last rows go step by step, for the best paths to meet in.
 TAIL = 256
@@ -26,6 +27,8 @@ class OnlineViterbi(PathStream, Online):
         max_lag: The most steps that may stay undecided. Beyond it, the oldest is fixed as the
             best path so far has it. The result is a legal path, but may not be the best.
     """
+
+    _content = "OnlineViterbi"
 
     def __init__(self, model: Model, max_lag: int | None = None) -> None:
         super().__init__(model)
@@ -46,7 +49,7 @@ class OnlineViterbi(PathStream, Online):
         if read is None:
             return np.empty(0, state_type(self._model.n_states))
         with self._alone():
-            steps, kind = self._steps(*read), self._chain.table
+            steps, kind = self._steps(read.table, read.inputs), self._chain.table
             if self._max_lag is not None or (kind is not None and kind._is_evaluated):
                 return self._decode_in_steps(steps, False)
             states = self._decode_in_bulk(steps)
@@ -131,7 +134,7 @@ class OnlineViterbi(PathStream, Online):
         """Every best path passes through the last decided state, so replaying from there
         finds the same ones."""
         self._restart(last, n_steps - len(scores))
-        self._take(scores, True)
+        require_sound(not self._take(scores, True)[0])
 
     def _arguments(self) -> tuple[Any, ...]:
         return self._model, self._max_lag
@@ -142,3 +145,17 @@ class OnlineViterbi(PathStream, Online):
 
     def _resume(self, state: State) -> None:
         self._replay(state["n_steps"], state["last"], state["scores"])
+
+    def _stored(self, state: State) -> list[Array | bytes]:
+        most = -1 if self._max_lag is None else min(self._max_lag, 2**63 - 1)
+        return [np.array([most, state["n_steps"], state["last"]], np.int64), state["scores"]]
+
+    @classmethod
+    def _from_stored(cls, model: Model, arrays: Unpacker) -> tuple[Online, State]:
+        most, n_steps, last = arrays.take(np.int64, 3).tolist()
+        stream = cls(model, None if most == -1 else most)
+        n = stream._chain.n_states
+        scores = arrays.take(np.float64, -1, stream._chain.native.n_inputs + n)
+        require_sound(-1 <= last < n and len(scores) <= n_steps and (scores[:, -n:] < np.inf).all())
+        require_sound((last < 0) == (len(scores) == n_steps))
+        return stream, {"n_steps": n_steps, "last": last, "scores": scores}

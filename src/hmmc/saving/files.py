@@ -7,9 +7,9 @@ import stat
 type FilePath = str | os.PathLike[str]
 
 
-def write_atomically(path: FilePath, text: str) -> None:
-    """Whatever fails, `path` holds either its old content or all of `text`."""
-    data, mode = text.encode("ascii"), None
+def write_atomically(path: FilePath, content: str | bytes) -> None:
+    """Whatever fails, `path` holds either its old content or all of the new."""
+    data, mode = content.encode("ascii") if isinstance(content, str) else content, None
     with contextlib.suppress(FileNotFoundError):
         mode = os.stat(os.fspath(path)).st_mode
     if mode is not None and not stat.S_ISREG(mode):  # A pipe or a device is not ours to replace.

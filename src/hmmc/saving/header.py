@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from hmmc.arrays import Array
-from hmmc.emissions import Categorical, ContextCategorical
+from hmmc.emissions import Categorical
 from hmmc.emissions.base import Factor
 from hmmc.inference.chain import Chain
+from hmmc.saving.spec import spec_of
 
 C_TYPES = {"float64": "double", "int64": "int64_t", "int32": "int32_t"}
 
@@ -23,24 +24,7 @@ def require_identifier(name: str) -> None:
 def header_of(chain: Chain, n_states: int, states: Sequence[Hashable] | None, name: str) -> str:
     """Every identifier begins with `name`. `n_states` and `states` are the model's own."""
     require_identifier(name)
-    if isinstance(chain.emissions, ContextCategorical):
-        raise TypeError("ContextCategorical encodes its contexts in NumPy, which C cannot run")
-    factors = chain.emissions._factors(chain.n_columns)
-    if factors is None:
-        raise TypeError(
-            f"{type(chain.emissions).__name__} is scored in NumPy, which C cannot run. Export the "
-            "model with hmmc.LogScores() as its emissions, and compute the scores in C"
-        )
-    if chain.table is not None and chain.table._gives_tables and not chain.reads_plainly:
-        raise TypeError(
-            f"{type(chain.table).__name__} computes its matrices in Python, which C cannot "
-            "run. Export an HMM with hmmc.StepTransitions(), and compute the matrices in C"
-        )
-    fields: dict[str, Any] = {"start": chain.start, "end": chain.end, "columns": chain.columns}
-    if (moves := chain.moves) is not None:
-        fields |= {"transitions": moves.weights, "row_starts": moves.row_starts}
-        fields |= {"targets": moves.targets, "drivers": chain.drivers, "owners": chain.owners}
-    arrays = {field: array for field, array in fields.items() if array is not None}
+    arrays, factors = spec_of(chain)
     macro = name.upper()
     sizes = f"#define {macro}_N_STATES {chain.n_states}\n"
     sizes += f"#define {macro}_N_FEATURES {chain.native.n_inputs + chain.n_features}"

@@ -28,23 +28,44 @@ def load(path: FilePath, *, classes: Iterable[type] = ()) -> Any:
     Raises:
         ValueError: The file is cut short, not a model, inconsistent, or from a newer hmmc.
     """
+    with open(os.fspath(path), "rb") as file:
+        _require_size(os.fstat(file.fileno()).st_size, path)
+        return _model_of(file.read(), classes, path)
+
+
+def loads(text: str | bytes, *, classes: Iterable[type] = ()) -> Any:
+    """Like `load`, for what `model.dumps()` returned or the content of a saved file."""
+    if not isinstance(text, str | bytes | bytearray):
+        raise TypeError(
+            f"loads takes text or bytes, not {type(text).__name__}. For a path, use load"
+        )
+    _require_size(len(text), "the text")
+    return _model_of(
+        text.removeprefix("\ufeff") if isinstance(text, str) else text, classes, "the text"
+    )
+
+
+def _require_size(size: int, source: Any) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"cannot load {source}: it is larger than the limit of {MAX_BYTES:,} bytes"
+        )
+
+
+def _model_of(data: str | bytes, classes: Iterable[type], source: Any) -> Any:
     known = {kind.__name__: kind for kind in classes}
     try:
-        with open(os.fspath(path), "rb") as file:
-            if os.fstat(file.fileno()).st_size > MAX_BYTES:
-                raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-            document = _parse(file.read())
-        model = _decode(_model_in(document), "model", known)
+        model = _decode(_model_in(_parse(data)), "model", known)
         if not hasattr(model, "save"):
             raise ValueError(f"it holds a {type(model).__name__}, not a model")
     except RecursionError:
-        raise ValueError(f"cannot load {path}: it is nested too deeply to be a model") from None
+        raise ValueError(f"cannot load {source}: it is nested too deeply to be a model") from None
     except ValueError as error:
-        raise ValueError(f"cannot load {path}: {error}") from None
+        raise ValueError(f"cannot load {source}: {error}") from None
     return model
 
 
-def _parse(data: bytes) -> Any:
+def _parse(data: str | bytes) -> Any:
     try:
         return json.loads(data, object_pairs_hook=_without_repeats)
     except UnicodeDecodeError as error:

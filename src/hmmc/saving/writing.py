@@ -14,11 +14,15 @@ from hmmc.value import Value
 
 
 def save(model: Value, path: FilePath) -> None:
+    write_atomically(path, dumps(model))
+
+
+def dumps(model: Value) -> str:
     document = {"format": NAME, "version": VERSION, "model": _encode(model, "model")}
     text = _lay_out(document, "") + "\n"
     if len(text) > MAX_BYTES:
         raise ValueError(f"the model takes {len(text):,} bytes, but the limit is {MAX_BYTES:,}")
-    write_atomically(path, text)
+    return text
 
 
 def _encode(value: Any, place: str) -> Any:
