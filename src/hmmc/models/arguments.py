@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc._native import engine
@@ -30,12 +31,63 @@ def read_chain(
 ) -> tuple[Floats, Transitions]:
     """The start and the transitions of a chain of first order."""
     if not isinstance(transitions, Transitions):
-        transitions = Matrix(read_moves(in_order(transitions, names), normalized))
+        refuse_mistaken_transitions(transitions)
+        matrix = in_order(transitions, names)
+        try:
+            transitions = Matrix(read_moves(matrix, normalized))
+        except ValueError as error:
+            raise ValueError(f"{error}{_advice_on(matrix)}") from None
+    if start is None or isinstance(start, str):
+        raise TypeError(
+            f"start must be a probability for each state, not {start!r}. For the stationary "
+            "distribution, give any start and then take model.replace(start=model.stationary())"
+        )
     start = by_state("start", start, names)
     first = probability_rows("start", start, 1) if normalized else read_weights("start", start, 1)
     n = transitions.n_states or len(first)
     require_shape("start", first, (n,), "to match transitions")
     return first, transitions._in_model((n, n), names)
+
+
+def refuse_class(name: str, value: Any) -> None:
+    if isinstance(value, type):
+        raise TypeError(f"{name} is the class {value.__name__}: call it, as {value.__name__}(...)")
+
+
+def refuse_mistaken_transitions(value: Any) -> None:
+    """What is neither a kind of `Transitions` nor anything like a matrix."""
+    refuse_class("transitions", value)
+    if isinstance(value, Emissions):
+        raise TypeError(
+            f"transitions is a {type(value).__name__}: the order is start, transitions, emissions"
+        )
+    if callable(value):
+        raise TypeError("transitions is a function: wrap it, as hmmc.StepTransitions(function)")
+
+
+def _advice_on(refused: Any) -> str:
+    """What a matrix of transitions that was refused probably is."""
+    if is_sparse(refused):
+        return ""
+    try:
+        matrix = float_array("transitions", refused, 1, 2, 3)
+    except ValueError:
+        return ""
+    if matrix.ndim == 1:
+        return ". The order is start, transitions, emissions"
+    if matrix.ndim == 3:
+        return (
+            ". For a matrix at each step, use hmmc.StepTransitions() and pass them as inputs=; "
+            "for a longer memory, hmmc.HigherOrderHMM"
+        )
+    if len(matrix) != len(matrix.T) or np.abs(matrix).max() > 1e100:
+        return ""
+    if matrix.min() < 0:
+        is_generator = np.allclose(matrix.sum(axis=1), 0, atol=1e-6 * matrix.max())
+        return ". For rates in continuous time, use hmmc.RateTransitions(rates)" * is_generator
+    if np.allclose(matrix.sum(axis=0), 1):
+        return ". Its columns do: a row is the state that is left, so transpose it"
+    return ". If it holds counts or percentages, divide each row by its sum" * int(matrix.max() > 1)
 
 
 def read_end(end: ArrayLike | None, n_states: int, names: Names) -> Floats | None:
@@ -55,10 +107,11 @@ def read_weights(
 
 
 def check_emissions(emissions: Any, n_states: int) -> None:
+    refuse_class("emissions", emissions)
     if not isinstance(emissions, Emissions):
         raise TypeError(
             "emissions must be a family such as hmmc.Categorical(...) or hmmc.Gaussian(...), "
-            f"not {type(emissions).__name__}"
+            f"not {type(emissions).__name__}. A table of probabilities goes in Categorical"
         )
     name = type(emissions).__name__
     if getattr(emissions, "is_template", False):

@@ -36,18 +36,20 @@ MOST_RATE = 1e100
 
 
 class Rates(Positive):
-    """The positive rates by their logs. A diagonal that is minus its row's sum stays so."""
+    """Positive numbers that acceleration must not take near 0, from where EM is slow to return."""
 
     reach = 2.5
     most_log = 200.0
 
-    def unpack(self, vector: Floats, like: Floats) -> Floats:
-        return with_diagonal(super().unpack(vector, like), like)
-
 
 def with_diagonal(rates: Floats, like: Floats) -> Floats:
     """Rates whose diagonal is 0, in the form of `like`."""
-    return rates - np.diag(rates.sum(axis=1)) if like.diagonal().any() else rates
+    return generator_of(rates) if like.diagonal().any() else rates
+
+
+def generator_of(rates: Floats) -> Floats:
+    """Rates whose diagonal is 0, with minus each row's sum there."""
+    return rates - np.diag(rates.sum(axis=1))
 
 
 class RateTransitions(ByName):
@@ -135,7 +137,7 @@ class RateTransitions(ByName):
     def matrices(self, rows: Floats) -> Floats:
         """(k, N, N): the probabilities of the moves over each of k lengths of time."""
         gaps, places = np.unique(np.ravel(rows), return_inverse=True)
-        generator = with_diagonal(self._leaving, np.eye(1))
+        generator = generator_of(self._leaving)
         # Squaring by hand keeps each row a distribution, however long the gap.
         halvings = np.frexp(gaps * -generator.min())[1].clip(0)
         tables = expm(np.ldexp(gaps, -halvings)[:, None, None] * generator).clip(0)
@@ -158,7 +160,7 @@ class RateTransitions(ByName):
         n, new_places = len(order), np.argsort(order).tolist()
         exact = [new_places[k] if type(k) is int and 0 <= k < n else k for k in self.exact]
         states = self._states and tuple(self._states[k] for k in order)
-        rates = along_every_axis(self.rates, order)
+        rates = along_every_axis(self._leaving, order)
         return self._with(rates=rates, exact=tuple(exact), _states=states)
 
     def _in_model(self, shape: Shape, states: tuple[Hashable, ...] | None) -> Transitions:
@@ -168,8 +170,7 @@ class RateTransitions(ByName):
         assert isinstance(placed, RateTransitions)
         placed = placed._with(_states=states or ())
         if placed._is_blank:
-            leaving = placed._leaving * ~placed._is_exact(shape[0])[:, None]
-            placed = placed._with(rates=with_diagonal(leaving, np.eye(1)))
+            placed = placed._with(rates=placed._leaving * ~placed._is_exact(shape[0])[:, None])
         placed._require_absorbing(is_final=True)
         return placed
 
@@ -209,7 +210,9 @@ class RateTransitions(ByName):
         if (is_bad := gaps < 0).any():
             row = int(is_bad.argmax())
             raise BadRowError(
-                row, f"its time is {-gaps[row]:g} before the last step's: sort the rows by time"
+                row,
+                f"its time is {-gaps[row]:g} before the last step's. Sort the rows by time; or if "
+                "they hold the gaps between steps, pass their cumulative sum",
             )
         return gaps[:, None]
 
@@ -223,7 +226,7 @@ class RateTransitions(ByName):
         names = require_inputs(inputs, "RateTransitions").labels or ()
         column = dict[Any, Any](enumerate(names)).get(self.column, self.column)
         allowed = np.ones((n_states, n_states), bool) if self.allowed is None else self.allowed
-        rates = _read_rates(allowed * (1 - np.eye(len(allowed))))
+        rates = _read_rates(generator_of(allowed * (1 - np.eye(len(allowed)))))
         own = {"column": column, "columns": (column,), "n_states": len(rates)}
         return self._with(rates=rates, allowed=None, _is_blank=True, **own)
 
@@ -244,13 +247,22 @@ class RateTransitions(ByName):
 
     def _rates_for(self, probs: Floats) -> Floats:
         """Those that give about these probabilities over a typical gap."""
-        return with_diagonal((self.rates > 0) * probs / self._typical_gap, self.rates)
+        return (self.rates > 0) * probs / self._typical_gap
 
     def _following(self, states: Array, bounds: Array, rng: np.random.Generator) -> Values:
         if not self._is_blank:
             return {}
         rough = Matrix.even(len(self.rates))._following(states, bounds, rng)
         return {RATES: self._rates_for(rough["transitions"])}
+
+    def _values(self) -> Values:
+        return {RATES: self._leaving}
+
+    def _with(self, **values: Any) -> Self:
+        """New rates have a diagonal of 0, and take the form of the old."""
+        if "rates" in values and self.rates is not None:
+            values["rates"] = with_diagonal(values["rates"], self.rates)
+        return super()._with(**values)
 
     def _constraints(self) -> dict[str, Constraint]:
         return {RATES: Rates()}
@@ -261,14 +273,14 @@ class RateTransitions(ByName):
         jumps = counts.move_statistics.reshape(old.shape)
         times = jumps.diagonal()[:, None]
         if learning.is_stationary:  # The slope of the first states' term joins both.
-            shares, generator = self._stationary_start(), with_diagonal(old, np.eye(1))
+            shares, generator = self._stationary_start(), generator_of(old)
             values = np.linalg.solve(shares * old.max() - generator, counts.start / shares)
             values -= values.min()
             jumps = jumps + old * np.outer(shares, values)
             times = times + (shares * values)[:, None]
         new = np.divide(jumps, times, out=old.copy(), where=times > 0)
         new = (old > 0) * new.clip(LEAST / self._typical_gap, MOST_RATE)
-        found = {RATES: with_diagonal(new, self.rates)}
+        found = {RATES: new}
         return part_ways(self._values(), found) if learning.is_stationary else (found,)
 
     def _require_stationary_start(self) -> None:
@@ -299,5 +311,10 @@ def _read_rates(value: ArrayLike) -> Floats:
     require("rates", rates, is_diagonal | is_rate, f"must be from 0 to {MOST_RATE:g}")
     totals = rates.sum(axis=1, where=~is_diagonal, keepdims=True)
     is_balanced = (rates == 0) | (np.abs(rates + totals) <= 1e-6 * totals)
-    require("rates", rates, ~is_diagonal | is_balanced, "must be 0 or minus the sum of its row")
+    require(
+        "rates",
+        rates,
+        ~is_diagonal | is_balanced,
+        "must be 0 or minus the sum of its row: rates are not probabilities",
+    )
     return rates

@@ -47,7 +47,10 @@ def clock_of(times: Array, unit: str | None) -> Floats:
     if (times.dtype.kind in "mM") != (unit is not None):
         if unit is None:
             raise TypeError('the times are datetimes, so RateTransitions needs unit=, such as "1D"')
-        raise TypeError(f"unit={unit!r} is for datetimes, but the times are {times.dtype}")
+        raise TypeError(
+            f"unit={unit!r} is for datetimes, but the times are such as {times[:1].tolist()[0]!r}. "
+            "Leave it out for numbers, and convert text first, as by pandas.to_datetime"
+        )
     clock = np.zeros((len(times), 2))
     if unit is not None:
         whole = times.astype(f"{times.dtype.kind}8[s]")
