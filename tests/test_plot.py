@@ -246,7 +246,7 @@ def test_covariates_reach_the_model():
     np.testing.assert_array_equal(ordered, np.sort(model.residuals(X, inputs=inputs)))
     with pytest.raises(TypeError, match="no one density"):
         plot.emissions(model, X, inputs=inputs)
-    with pytest.raises(TypeError, match="no one graph"):
+    with pytest.raises(TypeError, match="pass inputs="):
         plot.transitions(model)
 
 
@@ -334,3 +334,45 @@ def test_bad_input_is_refused_and_leaves_no_figure(draw, message):
     with pytest.raises((TypeError, ValueError), match=message):
         draw()
     assert not plt.get_fignums()
+
+
+def test_values_that_crowd_against_zero_get_a_log_scale():
+    model = sticky(hmmc.LogNormal([0, 4], [1, 1]))
+    x = model.sample(500, seed=0)[0]
+    ax = plot.emissions(model, x)
+    places, total = ax.lines[0].get_data()
+    shares = model.posterior(x).mean(axis=0)
+    expected = stats.norm.pdf(np.log(places)[:, None], [0, 4]) @ shares * np.log(10)
+    assert ax.get_xscale() == "log"
+    np.testing.assert_allclose(total, expected, rtol=1e-3)
+    seen, edges, _ = ax.patches[0].get_data()
+    assert seen @ np.diff(np.log10(edges)) == pytest.approx(1)
+    assert plot.emissions(model, x, log=False).get_xscale() == "linear"
+    with pytest.raises(ValueError, match="above 0"):
+        plot.emissions(TWO, X, log=True)
+
+
+def test_the_heat_map_of_means():
+    probs = [[0.1, 0.9], [0.6, 0.4], [0.2, 0.8]]
+    ax = plot.means(sticky(hmmc.Bernoulli(probs), feature_names=["a", "b"]))
+    np.testing.assert_allclose(ax.images[0].get_array(), probs)
+    parts = {"n": hmmc.Poisson([1, 5, 2]), "side": hmmc.Categorical(probs, ["left", "right"])}
+    ax = plot.means(sticky(hmmc.Independent(parts)))
+    assert [own.get_text() for own in ax.get_xticklabels()] == ["n", "side: left", "side: right"]
+    np.testing.assert_allclose(ax.images[0].get_array()[:, 0], [0, 1, 0.25])
+    assert [text.get_text() for text in ax.texts[3:6]] == ["5", "0.6", "0.4"]
+    with pytest.raises(TypeError, match="no one mean"):
+        plot.means(TWO.replace(emissions=hmmc.LogScores()))
+
+
+def test_the_transitions_of_each_kind():
+    def drawn(kind, **inputs):
+        ax = plot.transitions(TWO.replace(transitions=kind), kind="matrix", **inputs)
+        return ax.images[0].get_array().filled(0)
+
+    np.testing.assert_allclose(drawn(hmmc.RateTransitions([[-2, 2], [3, -3]])), [[0, 2], [3, 0]])
+    np.testing.assert_allclose(
+        drawn(hmmc.JumpTransitions(0.5, [0.2, 0.8])), [[0.6, 0.4], [0.1, 0.9]]
+    )
+    logit = hmmc.LogitTransitions(np.zeros((2, 2)), np.log([[1, 3], [1, 1]]))
+    np.testing.assert_allclose(drawn(logit, inputs=[0, 1]), [[0.375, 0.625], [0.5, 0.5]])

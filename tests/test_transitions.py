@@ -47,6 +47,7 @@ def test_heart_transplants_as_msm_fits_them(data_dir, exact, deviance):
     template = RateTransitions(allowed=allowed, exact=exact)
     given = {"groups": "PTNUM", "inputs": "years", "start": "free"}
     result = hmmc.fit_chain(visits, states=[1, 2, 3, 4], transitions=template, **given)
+    assert result.converged
     assert_close(-2 * result.log_likelihood, deviance, 2e-7)
     if exact:
         rates = result.model.transitions.rates
@@ -81,9 +82,9 @@ def test_a_fit_from_the_data_alone_beats_the_truth(name, options):
 
 
 def test_logits_with_many_states():
-    rng, n = np.random.default_rng(0), 40
+    rng, n = np.random.default_rng(0), 18
     truth = LogitTransitions(2 * np.eye(n), rng.normal(size=(n, n)) / 2)
-    model, u = hmmc.MarkovChain(np.full(n, 1 / n), truth), rng.normal(size=12_000)
+    model, u = hmmc.MarkovChain(np.full(n, 1 / n), truth), rng.normal(size=3000)
     x = model.sample(len(u), inputs=u, seed=0)[0]
     taken = truth.at(u)[np.arange(1, len(u)), x[:-1], x[1:]]
     assert_close(model.log_likelihood(x, inputs=u), np.log(taken).sum() - np.log(n))

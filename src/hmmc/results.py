@@ -1,4 +1,4 @@
-"""What decoding and counting return."""
+"""What decoding, counting and sampling return."""
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -20,6 +20,13 @@ class ExpectedCounts(NamedTuple):
     transitions: Any
     occupancy: Floats
     log_likelihood: float
+
+
+class Sample(NamedTuple):
+    """A sequence that a model drew, and the states behind it."""
+
+    observations: Array
+    states: Array
 
 
 class Segments(NamedTuple):
@@ -108,6 +115,10 @@ class Path:
             np.isnan(values[rows]) if byte_values is None else np.isnan(byte_values)[values[rows]]
         )
         return np.asarray(gaps.all(axis=1)) if gaps.ndim == 2 else gaps
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """To NumPy it is its `states`, so that `path == truth` compares each step."""
+        return np.array(self.states, dtype, copy=copy)
 
     def __repr__(self) -> str:
         states = np.array2string(self._states, separator=", ", threshold=30)

@@ -25,6 +25,7 @@ from hmmc.data.columns import (
 )
 from hmmc.data.names import Names
 from hmmc.emissions.alphabet import in_order
+from hmmc.results import Path
 
 UNKNOWN = -1
 MOST_IN_SETS = 2**31  # Different sets, times the states.
@@ -180,6 +181,7 @@ def states_of(known: list[Any], n_states: int | None) -> tuple[int, Names]:
 
 def _in_rows(labels: Any, sequences: Sequences) -> Column:
     """In the order of the input."""
+    labels = labels.labels if isinstance(labels, Path) else labels
     sequences.require_same_order("labels", labels)
     is_nested = (
         sequences.lengths is not None

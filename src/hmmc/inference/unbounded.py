@@ -16,7 +16,7 @@ from hmmc.data import Encoded, Sequences
 from hmmc.emissions import Emissions
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.inference.chain import JOINT, Chain, Free, some_rows
-from hmmc.inference.labels import Labels
+from hmmc.inference.labels import Labels, labelled
 from hmmc.inference.long_stays import LongStays
 from hmmc.transitions.durations import RAREST
 from hmmc.transitions.semi_markov import Ages, UnboundedAges, split_moves
@@ -174,6 +174,9 @@ class UnboundedChain(AgeChain):
         states: Array | None = None,
         by_column: bool = False,
     ) -> Any:
+        known = sequences.known
+        if algorithm == engine.SCORE and known is not None and known.path is not None:
+            algorithm, sequences, states = engine.SCORE_PATH, labelled(sequences, None), known.path
         job = algorithm, sequences, encoded, threads
         if states is None or algorithm == engine.SMOOTH:
             return self._covering(*job).run(*job, probs, states, by_column)

@@ -15,6 +15,8 @@ from hmmc.transitions import Transitions
 from hmmc.transitions.matrix import Matrix
 from hmmc.transitions.moves import in_order, is_sparse, read_moves
 
+MOST_EXAMINED = 2**24  # Entries of a refused matrix, in search of advice.
+
 
 def read_names(states: Iterable[Any] | None, labelled: Any = None) -> Names:
     """Without `states`, the text that labels the rows of a table of transitions."""
@@ -67,7 +69,7 @@ def refuse_mistaken_transitions(value: Any) -> None:
 
 def _advice_on(refused: Any) -> str:
     """What a matrix of transitions that was refused probably is."""
-    if is_sparse(refused):
+    if is_sparse(refused) or getattr(refused, "size", 0) > MOST_EXAMINED:
         return ""
     try:
         matrix = float_array("transitions", refused, 1, 2, 3)

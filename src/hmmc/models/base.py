@@ -19,7 +19,8 @@ from hmmc.inference.forecasts import Forecast
 from hmmc.inference.labels import read_labels
 from hmmc.inference.step_scores import step_scores
 from hmmc.models.parts import Parts
-from hmmc.results import ExpectedCounts, Path
+from hmmc.results import ExpectedCounts, Path, Sample
+from hmmc.sampling import generator
 
 
 class Model(Parts):
@@ -39,6 +40,8 @@ class Model(Parts):
         labels: Any = None,
     ) -> Sequences:
         """The observations as they are given, with nothing encoded yet."""
+        if type(x) is Sample:
+            raise TypeError("x is the pair that sample gave: unpack it, as x, states = ...")
         if inputs is not None:
             refuse_unused(inputs, self._chain.reads_inputs)
         names = self.feature_names or (self.states and self._states_among(x))
@@ -269,6 +272,7 @@ class Model(Parts):
         n: int,
         *,
         seed: Any = None,
+        rng: Any = None,
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
@@ -277,10 +281,11 @@ class Model(Parts):
     ) -> Any:
         """(n, T): independent draws from P(states | x); a list of such for a list of sequences.
 
-        `seed` may be a NumPy `Generator`, which each call advances.
+        `seed`, or `rng`, may be a NumPy `Generator`, which each call advances.
         """
         sequences, encoded = self._read(x, lengths, groups, inputs, labels)
-        steps = sequences.per_step(draw_paths(self._chain, sequences, encoded, threads, n, seed).T)
+        paths = draw_paths(self._chain, sequences, encoded, threads, n, generator(seed, rng))
+        steps = sequences.per_step(paths.T)
         return [own.T for own in steps] if sequences.is_list else steps.T
 
     def forecast(

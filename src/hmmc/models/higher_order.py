@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hmmc.arrays import distributions, float_array, require_shape
 from hmmc.emissions import Emissions
-from hmmc.models.arguments import read_names, read_weights
+from hmmc.models.arguments import read_names, read_weights, refuse_mistaken_transitions
 from hmmc.models.base import Model
 from hmmc.transitions import Transitions
 from hmmc.transitions.histories import MOST_ORDER, HigherOrder, Tensor, require_order
@@ -41,6 +41,7 @@ class HigherOrderHMM(Model):
         joint = read("start", start, *range(1, MOST_ORDER + 2))
         n, order = len(joint), joint.ndim
         if not is_kind:
+            refuse_mistaken_transitions(transitions)
             table = read("transitions", transitions, *range(2, MOST_ORDER + 2))
             n, order = len(table), table.ndim - 1
             require_shape("transitions", table, (n,) * table.ndim, "for one length on every axis")

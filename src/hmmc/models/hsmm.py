@@ -10,7 +10,7 @@ from hmmc.arrays import Floats
 from hmmc.data.names import Names, by_state, labels_of
 from hmmc.emissions import Emissions
 from hmmc.inference.unbounded import UnboundedChain
-from hmmc.models.arguments import read_chain, read_names
+from hmmc.models.arguments import read_chain, read_names, refuse_class
 from hmmc.models.base import Model
 from hmmc.transitions.durations import DurationFamily, Durations, DurationTable
 from hmmc.transitions.semi_markov import SemiMarkov, states_left
@@ -59,6 +59,12 @@ class HSMM(Model):
             raise ValueError(
                 f"transitions[{state}, {state}] must be 0, since durations say how long a state "
                 "stays; or 1 and alone in its row, for a state that is never left"
+            )
+        refuse_class("durations", durations)
+        if isinstance(durations, list | tuple | np.ndarray) and all(map(np.isscalar, durations)):
+            raise ValueError(
+                "durations must have a row of probabilities for each state. For mean stays, use "
+                "hmmc.PoissonDurations(means)"
             )
         stays = (
             durations

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,8 @@ from hmmc.inference.chain import Chain, unobserved
 from hmmc.inference.ordering import MOST_MATCHED, matching_order, read_order
 from hmmc.inference.unbounded import UnboundedChain
 from hmmc.models.arguments import check_emissions, read_end, require_names
-from hmmc.sampling import listed_sampler
+from hmmc.results import Sample
+from hmmc.sampling import generator, listed_sampler
 from hmmc.saving.files import FilePath, write_atomically
 from hmmc.saving.header import header_of
 from hmmc.saving.spec import binary_of
@@ -32,6 +33,14 @@ from hmmc.transitions.steps import reordered
 from hmmc.value import Value, given
 
 CACHED = ("_chain", "_walker", "_unobserved")
+# What other libraries' models have.
+ELSEWHERE = {
+    "fit": "A model never changes: hmmc.fit(x, model).model is a fitted one",
+    "predict": "viterbi(x).states is the likeliest path, and forecast(x, horizon) looks ahead",
+    "decode": "viterbi(x) gives the likeliest path",
+    "predict_proba": "posterior(x) gives each state's probability",
+    "score": "log_likelihood(x) gives the log probability",
+}
 
 
 class Parts(Value):
@@ -134,6 +143,13 @@ class Parts(Value):
 
     __hash__ = Value.__hash__
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in ELSEWHERE:
+                raise AttributeError(f"{type(self).__name__} has no {name}. {ELSEWHERE[name]}")
+            return object.__getattribute__(self, name)  # Raises what it did before.
+
     def _repr_html_(self) -> str:
         return model_html(self)
 
@@ -198,12 +214,14 @@ class Parts(Value):
         apart = np.abs(np.subtract.outer(*staying))
         return self.reorder(matching_order(self.emissions, other.emissions, apart, columns, inputs))
 
-    def sample(self, length: int, *, seed: Any = None, inputs: Any = None) -> tuple[Array, Array]:
-        """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`.
+    def sample(
+        self, length: int, *, seed: Any = None, rng: Any = None, inputs: Any = None
+    ) -> Sample:
+        """Draws one sequence: `(observations, states)`. `seed`, or `rng`, may be a `Generator`.
 
         Each path of this length is drawn in proportion to its weight, `end` included.
         """
-        rng = np.random.default_rng(seed)
+        rng = generator(seed, rng)
         refuse_unused(inputs, self._chain.reads_inputs)
         length = whole_number("length", length, 1)
         found = None if inputs is None else read_inputs(inputs, length)
@@ -212,7 +230,7 @@ class Parts(Value):
             drawn = self.emissions._sample_in(states, rng, found)
         except BadRowError as error:
             raise ValueError(f"step {error.row}: {error.problem}") from None
-        return drawn, states.astype(state_type(self.n_states))
+        return Sample(drawn, states.astype(state_type(self.n_states)))
 
     def _draw_states(self, length: int, rng: np.random.Generator, inputs: Inputs | None) -> Array:
         """By a walk if the weights are constant probabilities; else from a posterior."""

@@ -6,7 +6,17 @@ Each function draws on `ax`, or on a new figure if there is none, and returns th
 from hmmc.plot.checks import convergence, residuals
 from hmmc.plot.densities import emissions
 from hmmc.plot.graph import transitions
+from hmmc.plot.heat_map import means
 from hmmc.plot.style import colors
 from hmmc.plot.timelines import posteriors, states
 
-__all__ = ["colors", "convergence", "emissions", "posteriors", "residuals", "states", "transitions"]
+__all__ = [
+    "colors",
+    "convergence",
+    "emissions",
+    "means",
+    "posteriors",
+    "residuals",
+    "states",
+    "transitions",
+]

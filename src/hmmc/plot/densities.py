@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from hmmc.arrays import Array, Floats, whole_number
+from hmmc.arrays import Array, Floats, one_of, whole_number
 from hmmc.constraints import wrapped
 from hmmc.emissions import ContextCategorical, Multinomial, VonMises
 from hmmc.emissions.base import Family
@@ -23,6 +23,7 @@ from hmmc.plot.features import Feature, pick
 N_POINTS = 400
 MOST_STACKED = 5  # So few whole values are drawn like symbols.
 MOST_BINS = 10_000
+CROWDED = 0.06  # A log scale is used if half the values lie in this first share of a linear one.
 
 
 class Comparison(NamedTuple):
@@ -35,6 +36,7 @@ class Comparison(NamedTuple):
     unit: str = "density"
     note: str = ""
     ticks: list[str] | None = None
+    is_log: bool = False
 
 
 def emissions(
@@ -43,6 +45,7 @@ def emissions(
     *,
     feature: Any = None,
     bins: int | None = None,
+    log: bool | None = None,
     lengths: Any = None,
     groups: Any = None,
     inputs: Any = None,
@@ -53,11 +56,14 @@ def emissions(
     Args:
         feature: The name or position of the column to draw. By default the first.
         bins: The number of bars; for counts and symbols, the most. The commonest symbols are kept.
+        log: Whether positive numbers get a log scale. By default they do if a linear one would
+            squeeze half of them against 0.
     """
     style.require_model(model)
     bins = None if bins is None else whole_number("bins", bins, 1, MOST_BINS)
+    one_of("log", log, (None, True, False))
     posterior = model.posterior(x, lengths=lengths, groups=groups, inputs=inputs)
-    chosen = pick(model, x, model._sequences(x, lengths, groups), feature)
+    chosen = pick(model, x, model._sequences(x, lengths, groups, inputs), feature)
     family = chosen.family
     if isinstance(family, ContextCategorical) or family.is_conditional:
         name = type(family).__name__
@@ -67,12 +73,14 @@ def emissions(
     if not is_seen.any():
         raise ValueError("every value of this feature is missing")
     shares = is_seen @ chosen.in_step(posterior) / is_seen.sum()
+    if log and (family.is_discrete or chosen.symbols() is not None):
+        raise ValueError("log=True is for a continuous feature")
     if (symbols := chosen.symbols()) is not None:
         found = _symbols(family, symbols, values[is_seen], bins or 30)
     elif family.is_discrete:
         found = _counts(chosen, values[is_seen], bins or 60)
     else:
-        found = _numbers(chosen, values[is_seen], bins, shares)
+        found = _numbers(chosen, values[is_seen], bins, shares, log)
 
     ax = style.axes(ax, style.PLAIN)
     _draw(ax, model, found, found.expected * shares)
@@ -86,9 +94,9 @@ def _draw(ax: Axes, model: Model, found: Comparison, curves: Floats) -> None:
     if found.ticks is None:
         lines: Any = np.stack(np.broadcast_arrays(found.places, curves.T), axis=2)
         ax.add_collection(LineCollection(lines, colors=colors, linewidths=1.8))
-        look = "--" if found.unit == "density" else ".--"
+        look = "--" if found.unit != "probability" else ".--"
         others = ax.plot(found.places, total, look, color=ink, linewidth=1, label="model")
-        if found.unit != "density":
+        if found.unit == "probability":
             style.whole_ticks(ax.xaxis)
     else:  # Symbols have no order for a curve to follow, so the states are stacked.
         sides = (found.places[:, None] + [-0.25, 0.25, np.nan]).ravel()
@@ -98,6 +106,8 @@ def _draw(ax: Axes, model: Model, found: Comparison, curves: Floats) -> None:
         others = []
     # A density with a pole, or a collapsed state, must not flatten the rest.
     top = np.clip(total.max(), found.seen.max(), 2 * found.seen.max())
+    if found.is_log:
+        ax.set_xscale("log")
     ax.set(xlim=found.edges[[0, -1]], ylim=(0, 1.05 * top or 1), ylabel=found.unit)
     style.add_key(ax, model, others=[bars, *others])
 
@@ -135,24 +145,35 @@ def _reach(values: Floats) -> tuple[tuple[float, float], str]:
     return (near.min(), near.max()), f"{n_far:,} far value(s) not shown" if n_far else ""
 
 
-def _numbers(chosen: Feature, values: Floats, bins: int | None, shares: Floats) -> Comparison:
+def _numbers(
+    chosen: Feature, values: Floats, bins: int | None, shares: Floats, log: bool | None
+) -> Comparison:
     family, n_values = chosen.family, len(values)
-    reach, note = _reach(values)
+    reach, note, zeros = *_reach(values), ""
     if isinstance(family, VonMises):
         values, reach, note = wrapped(values), (-np.pi, np.pi), ""
     elif getattr(family, "zero_mass", None) is not None:  # A mass has no density to draw.
         expected = _cdf(chosen, np.zeros(1))[0] @ shares
         zeros = f"zeros: {np.mean(values == 0):.1%} observed, {expected:.1%} expected"
-        note = f"{note}\n{zeros}".strip()
         values, reach = values[values > 0], (0, reach[1] or 1)
+    is_positive = len(values) and 0 < values.min() < values.max()
+    if log and not is_positive:
+        raise ValueError("log=True needs values that are all above 0, and not all the same")
+    if log is None:
+        log = bool(is_positive and np.median(values) < CROWDED * reach[1])
+    if log:
+        reach, note = _reach(values := np.log10(values))
     counts, edges = np.histogram(values, bins or int(np.clip(n_values**0.5, 10, 80)), reach)
-    grid = np.linspace(edges[0], edges[-1], N_POINTS + 1)
-    places = (grid[1:] + grid[:-1]) / 2
+    seen, grid = counts / np.diff(edges) / n_values, np.linspace(edges[0], edges[-1], N_POINTS + 1)
+    places, widths = (grid[1:] + grid[:-1]) / 2, np.diff(grid)[:, None]
+    if log:
+        edges, grid, places = 10**edges, 10**grid, 10**places
     if chosen.span.stop - chosen.span.start == 1 and _has_only_density(family):
-        densities = np.exp(family.log_density(places))
+        masses = np.exp(family.log_density(places)) * np.diff(grid)[:, None]
     else:
-        densities = np.diff(_cdf(chosen, grid), axis=0) / np.diff(grid)[:, None]
-    return Comparison(edges, counts / np.diff(edges) / n_values, places, densities, note=note)
+        masses = np.diff(_cdf(chosen, grid), axis=0)
+    unit, note = "density per factor of 10" if log else "density", f"{note}\n{zeros}".strip()
+    return Comparison(edges, seen, places, masses / widths, unit, note, is_log=log)
 
 
 def _has_only_density(family: Any) -> bool:

@@ -11,6 +11,8 @@ from matplotlib.path import Path
 from hmmc.arrays import Array, Floats, one_of, real_number
 from hmmc.models.base import Model
 from hmmc.plot import style
+from hmmc.transitions import RateTransitions, Transitions
+from hmmc.transitions.base import require_table
 from hmmc.transitions.moves import Moves, is_sparse, read_moves
 
 MOST_NODES = 8  # That are drawn as a graph by default.
@@ -20,7 +22,12 @@ DECADES = 6  # Of the matrix's colour scale. Smaller weights take its palest col
 
 
 def transitions(
-    model: Model, *, kind: str | None = None, threshold: float = 0.001, ax: Axes | None = None
+    model: Model,
+    *,
+    kind: str | None = None,
+    threshold: float = 0.001,
+    inputs: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The transition graph, or the matrix on a log scale with impossible moves left blank.
 
@@ -28,13 +35,13 @@ def transitions(
         kind: "graph", for up to 20 states, or "matrix". By default a graph up to 8 states.
         threshold: A graph leaves out, and counts in a note, each move that has less than this
             share of all the weight that leaves its state for another.
+        inputs: For transitions that follow covariates: one row of them or more, whose mean matrix
+            is drawn. `RateTransitions` need none, since their rates are drawn.
     """
     style.require_model(model)
     one_of("kind", kind, (None, "graph", "matrix"))
     threshold = real_number("threshold", threshold, 1)
-    matrix: Any = getattr(model, "transitions", None)
-    if not (isinstance(matrix, np.ndarray) or is_sparse(matrix)) or matrix.ndim != 2:
-        raise TypeError("these transitions are not one fixed matrix, so they have no one graph")
+    matrix, unit = _matrix_of(model, inputs)
     if kind == "graph" and model.n_states > style.MOST_NAMED:
         raise ValueError(f'a graph holds at most {style.MOST_NAMED} states: use kind="matrix"')
 
@@ -42,8 +49,29 @@ def transitions(
     if kind == "graph" or (kind is None and model.n_states <= MOST_NODES):
         _draw_graph(ax, model, matrix.toarray() if is_sparse(matrix) else matrix, threshold)
     else:
-        _draw_matrix(ax, model, read_moves(matrix, normalized=False))
+        _draw_matrix(ax, model, read_moves(matrix, normalized=False), unit)
     return ax
+
+
+def _matrix_of(model: Model, inputs: Any) -> tuple[Any, str]:
+    """What to draw, and what its numbers are."""
+    matrix: Any = getattr(model, "transitions", None)
+    is_rates = isinstance(matrix, RateTransitions)
+    is_driven = isinstance(matrix, Transitions) and matrix._reads_inputs and not is_rates
+    if inputs is not None and not is_driven:
+        raise ValueError("inputs= was given, but this picture does not depend on covariates")
+    if is_rates:
+        return matrix.rates.clip(0), "rate"
+    if is_driven and inputs is None:
+        raise TypeError(
+            "these transitions are not one fixed matrix: pass inputs=, to draw their mean there"
+        )
+    if isinstance(matrix, Transitions):
+        require_table("a picture", (model.n_states,) * 2)
+        matrix = matrix.at(inputs if is_driven else [0]).mean(axis=0)
+    if matrix is None or matrix.ndim != 2:
+        raise TypeError("these transitions are not one fixed matrix, so they have no one graph")
+    return matrix, "probability" if model.normalized else "weight"
 
 
 def _draw_graph(ax: Axes, model: Model, weights: Floats, threshold: float) -> None:
@@ -117,7 +145,7 @@ def _figure(weight: float) -> str:
     return f"{weight:.{digits}g}"
 
 
-def _draw_matrix(ax: Axes, model: Model, moves: Moves) -> None:
+def _draw_matrix(ax: Axes, model: Model, moves: Moves, unit: str) -> None:
     """A cell that pools several moves shows the greatest."""
     n = model.n_states
     pool = -(-n // MOST_CELLS)
@@ -140,6 +168,4 @@ def _draw_matrix(ax: Axes, model: Model, moves: Moves) -> None:
         names = style.state_names(model)
         ax.set_xticks(range(n), names, rotation=90 if model.states else 0)
         ax.set_yticks(range(n), names)
-    style.add_color_bar(
-        ax, image, "probability" if getattr(model, "normalized", True) else "weight"
-    )
+    style.add_color_bar(ax, image, unit)

@@ -40,7 +40,7 @@ def states(
         time: A number, date or duration for each step. By default a pandas index, if it rises.
     """
     style.require_model(model)
-    sequences = model._sequences(x)
+    sequences = model._sequences(x, inputs=inputs)
     clock = Clock(sequences, time)
     if path is None:
         path = model.viterbi(x, inputs=inputs)
@@ -118,7 +118,7 @@ def posteriors(
     """
     style.require_model(model)
     one_of("kind", kind, ("posterior", "filter", "predicted"))
-    clock = Clock(model._sequences(x), time)
+    clock = Clock(model._sequences(x, inputs=inputs), time)
     probs = np.asarray(getattr(model, kind)(x, inputs=inputs))
     bounds = clock.cells()
     pooled = np.add.reduceat(probs, bounds[:-1]) / np.diff(bounds)[:, None]
