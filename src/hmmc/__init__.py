@@ -57,6 +57,7 @@ lazy from hmmc.fitting import (
     fit_chain,
     select_states,
 )
+lazy from hmmc.kalman import LinearGaussian
 
 __version__ = "0.1.0"
 
@@ -85,6 +86,7 @@ __all__ = [
     "ImpossibleSequenceError",
     "Independent",
     "JumpTransitions",
+    "LinearGaussian",
     "LogNormal",
     "LogScores",
     "LogitTransitions",
@@ -126,6 +128,7 @@ _OPTIONAL_PARTS = (
     "crf",
     "dask",
     "estimators",
+    "kalman",
     "jax",
     "lattice",
     "plot",
