@@ -7,6 +7,7 @@ optimized, and with F3=0, so it never goes on to find domains.
 """
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,16 +19,14 @@ from timing import best_time, figure, pin_to_one_core, table
 
 from hmmc._native import host
 from hmmc.profile import Profile, read, read_sequences
-from hmmc.profile.alphabets import AMINO
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from profile_proteins import digitized, proteome, random_protein
 
 ALPHABET = easel.Alphabet.amino()
 UNFILTERED = {"F1": 1, "F2": 1, "bias_filter": False}
 LONG = 35_000  # about the length of titin
 rng = np.random.default_rng(0)
-
-
-def random_protein(length: int) -> str:
-    return "".join(rng.choice(list(AMINO.residues), length, p=AMINO.shares[-1]))
 
 
 def both_profiles(profile: Profile) -> tuple[Profile, Any]:
@@ -41,14 +40,12 @@ def both_profiles(profile: Profile) -> tuple[Profile, Any]:
     return ours, theirs
 
 
-def digitized(sequences: list[str]) -> Any:
-    texts = (easel.TextSequence(name=str(i), sequence=x) for i, x in enumerate(sequences))
-    return easel.DigitalSequenceBlock(ALPHABET, [text.digitize(ALPHABET) for text in texts])
-
-
 def largest_difference(ours: Profile, theirs: Any, sequences: list[str]) -> float:
     pipeline = plan7.Pipeline(ALPHABET, F3=1, null2=False, E=1e9, **UNFILTERED)
-    hits, scores = pipeline.search_hmm(theirs, digitized(sequences)), ours.score(sequences)
+    hits, scores = (
+        pipeline.search_hmm(theirs, digitized(dict(enumerate(sequences)), ALPHABET)),
+        ours.score(sequences),
+    )
     difference = max(abs(hit.pre_score - scores[int(hit.name)]) for hit in hits)
     if not difference < 0.05:
         raise SystemExit(f"{ours.name}: the scores differ by {difference} bits")
@@ -60,13 +57,11 @@ def speed(call: Callable[[], Any], profile: Profile, sequences: list[str]) -> fl
 
 
 def forward_row(ours: Profile, theirs: Any, sequences: list[str]) -> Iterator[str]:
-    targets = digitized(sequences)
+    targets = digitized(dict(enumerate(sequences)), ALPHABET)
     unfiltered = plan7.Pipeline(ALPHABET, F3=0, **UNFILTERED)
-    filtered = plan7.Pipeline(ALPHABET)
     peer = speed(lambda: unfiltered.search_hmm(theirs, targets), ours, sequences)
     own = speed(lambda: ours.score(sequences, threads=1), ours, sequences)
     yield from (str(ours.length), figure(own), figure(peer), figure(own / peer))
-    yield figure(speed(lambda: filtered.search_hmm(theirs, targets), ours, sequences))
     yield f"{largest_difference(ours, theirs, sequences[:40]):.0e}"
 
 
@@ -76,6 +71,7 @@ def other_row(profile: Profile, sequences: list[str]) -> Iterator[str]:
     yield str(profile.length)
     yield figure(speed(lambda: profile.score(short), profile, [short]))
     yield figure(speed(lambda: profile.score(long), profile, [long]))
+    yield figure(speed(lambda: profile.score(some, threads=1), profile, some))
     yield figure(speed(lambda: profile.score(some, mode="glocal", threads=1), profile, some))
     yield figure(speed(lambda: profile.score(some, mode="global", threads=1), profile, some))
     yield figure(speed(lambda: profile.align(long), profile, [long]))
@@ -91,19 +87,27 @@ def main() -> None:
     if options.profiles:
         profiles = [profile for path in options.profiles for profile in read(path)]
     else:
-        profiles = [Profile.from_alignment([random_protein(n)]) for n in (23, 85, 260, 1100)]
+        profiles = [Profile.from_alignment([random_protein(rng, n)]) for n in (23, 85, 260, 1100)]
     if options.sequences:
         sequences = list(read_sequences(options.sequences).values())
     else:
-        sequences = [random_protein(int(n)) for n in rng.lognormal(5.5, 0.7, 2000)]
+        sequences = proteome(rng, 2000)
 
     pairs = [both_profiles(profile) for profile in profiles]
     print(
         f"{len(sequences):,} proteins, {sum(map(len, sequences)):,} residues, {host.current_isa()}"
     )
-    header = ["Nodes", "hmmc", "pyhmmer", "Ratio", "pyhmmer, filtered", "Largest difference, bits"]
+    header = ["Nodes", "hmmc", "pyhmmer", "Ratio", "Largest difference, bits"]
     print("", table(header, (list(forward_row(*pair, sequences)) for pair in pairs), 0), sep="\n")
-    header = ["Nodes", "One of 300", f"One of {LONG:,}", "Glocal", "Global", f"Align {LONG:,}"]
+    header = [
+        "Nodes",
+        "One of 300",
+        f"One of {LONG:,}",
+        "Local",
+        "Glocal",
+        "Global",
+        f"Align {LONG:,}",
+    ]
     print("", table(header, (list(other_row(ours, sequences)) for ours, _ in pairs), 0), sep="\n")
 
 

@@ -11,18 +11,17 @@
 #define TASKS_PER_THREAD 8
 #define MAX_TASKS 512
 
-struct hmmc_profile {
-    const profile_method *method;
-    void *tables;
-    size_t n_nodes;
-};
-
 static const profile_method *method_for(hmmc_profile_method method, hmmc_isa isa)
 {
-    if (isa == HMMC_ISA_BEST) isa = hmmc_best_isa();
-    return method == HMMC_PROFILE_SCALED ? KERNEL_FOR(isa, profile_scaled)
-           : method == HMMC_PROFILE_WIDE ? KERNEL_FOR(isa, profile_wide)
-                                         : KERNEL_FOR(isa, profile_viterbi);
+    switch (method) {
+    case HMMC_PROFILE_SCALED: return KERNEL_FOR(isa, profile_scaled);
+    case HMMC_PROFILE_SEGMENTED: return KERNEL_FOR(isa, profile_segmented);
+    case HMMC_PROFILE_WIDE: return KERNEL_FOR(isa, profile_wide);
+    case HMMC_PROFILE_UNGAPPED: return KERNEL_FOR(isa, profile_ungapped);
+    case HMMC_PROFILE_GAPPED: return KERNEL_FOR(isa, profile_gapped);
+    case HMMC_PROFILE_SINGLE: return KERNEL_FOR(isa, profile_single);
+    default: return KERNEL_FOR(isa, profile_viterbi);
+    }
 }
 
 hmmc_status hmmc_profile_new(const hmmc_profile_spec *spec, hmmc_profile **profile)
@@ -31,7 +30,8 @@ hmmc_status hmmc_profile_new(const hmmc_profile_spec *spec, hmmc_profile **profi
     if (spec->n_nodes > HMMC_MAX_STATES / 3) return HMMC_TOO_LARGE;
     hmmc_profile *made = malloc(sizeof *made);
     if (!made) return HMMC_NO_MEMORY;
-    made->method = method_for(spec->method, spec->isa);
+    made->isa = spec->isa == HMMC_ISA_BEST ? hmmc_best_isa() : spec->isa;
+    made->method = method_for(spec->method, made->isa);
     made->tables = made->method->prepare(spec);
     made->n_nodes = spec->n_nodes;
     if (!made->tables) {
@@ -63,9 +63,10 @@ static void score_task(void *argument, size_t index, size_t worker)
     scoring *job = argument;
     size_t first = job->firsts[index];
     hmmc_profile_batch part = {job->batch->symbols, job->batch->starts + first,
-                               job->firsts[index + 1] - first};
+                               job->batch->stops + first, job->firsts[index + 1] - first};
+    poller poll = {.host = job->host};
     job->statuses[index] =
-        job->profile->method->score(job->profile->tables, &part, job->host, job->scores + first);
+        job->profile->method->score(job->profile->tables, &part, &poll, job->scores + first);
 }
 
 /* Fills `firsts` and returns the number of tasks. Each but the last has over 1 / `most` of the
@@ -77,7 +78,8 @@ static size_t cut_into_tasks(scoring *job, size_t n_threads)
     size_t most = n_threads > 1 ? n_threads * TASKS_PER_THREAD : 1;
     const int64_t *starts = job->batch->starts;
     size_t n_sequences = job->batch->n_sequences, n_tasks = 0;
-    size_t residues = (size_t)(starts[n_sequences] - starts[0]) / most;
+    size_t residues =
+        n_sequences ? (size_t)(job->batch->stops[n_sequences - 1] - starts[0]) / most : 0;
     if (residues < TASK_CELLS / job->profile->n_nodes)
         residues = TASK_CELLS / job->profile->n_nodes;
     for (size_t i = 0; i < n_sequences; i++)
@@ -107,5 +109,6 @@ hmmc_status hmmc_profile_align(const hmmc_profile *profile, const uint8_t *symbo
                                const hmmc_host *host, hmmc_profile_path *path)
 {
     if (!profile->method->align) return HMMC_BAD_ARGUMENT;
-    return profile->method->align(profile->tables, symbols, length, host, path);
+    poller poll = {.host = host};
+    return profile->method->align(profile->tables, symbols, length, &poll, path);
 }

@@ -31,9 +31,15 @@ typedef enum {
 } hmmc_flanks;
 
 typedef enum {
-    HMMC_PROFILE_SCALED, /* Forward; NaN for a sequence whose score it cannot certify */
-    HMMC_PROFILE_WIDE,   /* Forward; always exact, and slower */
-    HMMC_PROFILE_VITERBI
+    HMMC_PROFILE_SCALED,    /* Forward; NaN for a sequence whose score it cannot certify */
+    HMMC_PROFILE_SEGMENTED, /* the same, for glocal entries and exits and a profile of any length */
+    HMMC_PROFILE_WIDE,      /* Forward; always exact, and slower */
+    HMMC_PROFILE_VITERBI,
+    /* The filters of a search, for many local hits. The first two are infinite beyond their range.
+     */
+    HMMC_PROFILE_UNGAPPED,
+    HMMC_PROFILE_GAPPED,
+    HMMC_PROFILE_SINGLE
 } hmmc_profile_method;
 
 /* Weights are finite or -inf. Those of moves and entries are at most 0, and the rest 25. */
@@ -46,10 +52,11 @@ typedef struct {
     hmmc_isa isa;
 } hmmc_profile_spec;
 
-/* Sequence i is symbols[starts[i]] up to symbols[starts[i + 1]]. Each is below n_symbols. */
+/* Sequence i is symbols[starts[i]] up to symbols[stops[i]]. Each symbol is
+ * below n_symbols. */
 typedef struct {
     const uint8_t *symbols;
-    const int64_t *starts;
+    const int64_t *starts, *stops;
     size_t n_sequences;
 } hmmc_profile_batch;
 
@@ -70,7 +77,7 @@ typedef struct hmmc_profile hmmc_profile;
 hmmc_status hmmc_profile_new(const hmmc_profile_spec *spec, hmmc_profile **profile);
 void hmmc_profile_free(hmmc_profile *profile);
 
-/* The total weight of all paths for each sequence. Needs a Forward method. */
+/* The score of each sequence. They must lie in order. Needs any method but Viterbi. */
 hmmc_status hmmc_profile_score(const hmmc_profile *profile, const hmmc_profile_batch *batch,
                                const hmmc_host *host, size_t n_threads, double *scores);
 

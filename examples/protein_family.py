@@ -1,9 +1,9 @@
-"""Build a profile of a protein family, rank candidates with it and locate their domains.
+"""Build a profile of a protein family, search proteins with it and see their domains.
 
 The sequences are made up, in the pattern of a C2H2 zinc finger.
 """
 
-from hmmc.profile import Profile
+from hmmc.profile import Profile, search
 
 family = Profile.from_alignment(
     [
@@ -23,8 +23,8 @@ candidates = {
     "none": "MGLSAEDVTLIKEAWPKVIADAPGLGAEVLIALFEANPAYQALFPDLAGIPLDQL",
 }
 
-for name, bits in zip(candidates, family.score(candidates), strict=True):
-    print(f"{name:12} {bits:6.1f} bits")
+hits = search(family, candidates)
+print(hits)
 
-print()
-print(family.align(candidates["two fingers"]))
+for domain in hits[0].domains:
+    print(f"\n{domain.score:.1f} bits, E = {domain.e_value:.1g}\n{domain}")

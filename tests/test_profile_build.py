@@ -3,7 +3,8 @@ import gzip
 import numpy as np
 import pytest
 
-from hmmc.profile import Profile, read, read_sequences
+from hmmc.profile import Profile, read, read_sequences, search
+from hmmc.profile.alphabets import AMINO
 
 ROWS = ["AC--GT", "ACTTGT", "A---GA", "-C--GT"]
 
@@ -29,6 +30,27 @@ def test_pseudocounts_favour_likely_substitutes():
     assert profile.score("IIII") > profile.score("VVVV") > profile.score("DDDD") > -np.inf
 
 
+def test_the_default_profile_finds_more_distant_members_than_plain_pseudocounts(data_dir):
+    rows = list(read_sequences(data_dir / "hmmer/fn3.sto").values())
+    others = [row.replace("-", "") for row in rows[8:]]
+    default, plain = (
+        len(search(Profile.from_alignment(rows[:8], pseudocount=count), others))
+        for count in (None, 10)
+    )
+    assert default > plain
+
+
+@pytest.mark.parametrize("n_nodes", [20, 300])
+def test_close_relatives_leave_room_for_distant_ones(n_nodes):
+    """The information is 0.63 bits a node, or for a short profile 45 more than its search costs."""
+    rng = np.random.default_rng(0)
+    letters = np.tile(rng.choice(list(AMINO.residues), n_nodes), (50, 1))
+    letters[np.arange(50), rng.integers(n_nodes, size=50)] = "A"
+    profile = Profile.from_alignment(["".join(row) for row in letters])
+    bits = (profile.match * np.log2(profile.match / AMINO.background)).sum()
+    assert bits == pytest.approx({20: 45 + np.log2(210), 300: 189}[n_nodes], rel=1e-3)
+
+
 def test_a_fragment_has_no_deletions_at_its_ends():
     rows = ["MKWVLEFHYC"] * 3 + ["....LEF..."]
     assert not Profile.from_alignment(rows, pseudocount=0).transitions[:, 2].any()
@@ -44,9 +66,9 @@ def test_an_alignment_of_mostly_fragments_keeps_every_column(n_whole):
     assert not profile.transitions[:, 2].any()
 
 
-def test_one_long_overhang_does_not_make_fragments_of_the_rest():
-    rows = ["-" * 30 + row for row in ("MKWVLE", "MRWILE", "FKYVAD")] + ["GS" * 15 + "MKWVLD"]
-    assert Profile.from_alignment(rows).length == 6
+def test_an_overhang_or_a_long_insertion_does_not_make_fragments_of_the_rest():
+    rows = [f"---{row[:3]}{'-' * 30}{row[3:]}" for row in ("MKWVLE", "MRWILE", "FKYVAD")]
+    assert Profile.from_alignment([*rows, f"GSGMKW{'GS' * 15}VLD"]).length == 6
 
 
 @pytest.mark.parametrize(("odd", "tidy"), [("A-TC-G", "ATC--G"), ("AGTC--", "AGT--C")])

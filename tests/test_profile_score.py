@@ -6,8 +6,10 @@ import signal
 import numpy as np
 import pytest
 from profile_oracle import AMINO, MODES, null, oracle, random_profile, random_sequence
+from profile_proteins import family, random_protein
 
 from hmmc.profile import Profile, read, read_sequences
+from hmmc.profile.modes import Mode
 
 
 def exactly(value):
@@ -69,6 +71,40 @@ def test_long_profiles_delete_beyond_the_range_of_a_double(n_nodes):
     for mode, multi_hit in MODES:
         expected = oracle(profile, sequence, mode, multi_hit)
         assert profile.score(sequence, mode=mode, multi_hit=multi_hit) == exactly(expected)
+
+
+@pytest.mark.parametrize("n_nodes", [401, 513, 1700])
+@pytest.mark.parametrize("flanks", [2, 3])
+def test_long_glocal_profiles_stay_off_the_slow_path(each_isa, n_nodes, flanks):
+    rng = np.random.default_rng(n_nodes)
+    profile, mode = family(rng, n_nodes), Mode("glocal", flanks)
+    word = profile.consensus
+    sequences = [
+        "W",
+        random_protein(rng, 300) + "*",
+        word,
+        word[200:] + word,
+        word[:250] + word[-20:],
+    ]
+    batch = profile._encode(sequences, mode)
+    expected = profile._kernels._total(batch, mode, "wide", 1)
+    for _ in each_isa():
+        assert profile._kernels._total(batch, mode, "segmented", 1) == exactly(expected)
+    for sequence in ("", "*", "AW*" + word[:9], "AW***"):
+        slow = profile._kernels._total(profile._encode([sequence], mode), mode, "wide", 1)[0]
+        found = profile.score(sequence, mode="glocal", multi_hit=flanks == 3)
+        assert found == exactly(slow - null(len(sequence)) / math.log(2))
+
+
+@pytest.mark.parametrize(("sharpness", "zeros"), [(1, 0), (5, 0), (40, 0), (3, 0.01)])
+def test_any_long_profile_scores_as_on_the_slow_path(isa, sharpness, zeros):
+    rng = np.random.default_rng(sharpness)
+    profile = random_profile(rng, 700, sharpness=sharpness, zeros=zeros)
+    sequences = [random_sequence(rng, n) for n in (1, 40, 3000)] + [profile.consensus * 2]
+    for mode in Mode("glocal", 2), Mode("glocal", 3):
+        slow = profile._kernels._total(profile._encode(sequences, mode), mode, "wide", 1)
+        found = profile.score(sequences, mode="glocal", multi_hit=mode.flanks == 3)
+        assert found == exactly(slow - [null(len(x)) / math.log(2) for x in sequences])
 
 
 def test_a_local_score_too_small_for_a_double_is_exact(isa):

@@ -12,19 +12,26 @@
  *   from_log(x)            the number whose base-2 log is x
  *   plus(a, b), times(a, b), times_plus(a, b, c)
  *   rotated(a, count)      as vrotate
- *   tidy(a)                a, in a form that can take a few more operations */
+ *   tidy(a)                a, in a form that can take a few more operations
+ *
+ * For a number of some other width it defines WIDTH, and in place of from_log
+ *
+ *   from_logs(logs)        the same for an array of WIDTH doubles
+ *   constant(log)          the same for one double, in every lane */
 #ifndef HMMC_PROFILE_RECURSION_H
 #define HMMC_PROFILE_RECURSION_H
-
-#include <stdlib.h>
 
 #include "methods.h"
 #include "simd/vector.h"
 
-#define SCAN_STEPS ((LANES > 1) + (LANES > 2) + (LANES > 4))
+#ifndef WIDTH
+#define WIDTH LANES
+INLINE number from_logs(const double *logs) { return from_log(vload(logs)); }
+INLINE number constant(double log) { return from_log(vsplat(log)); }
+#endif
+
+#define SCAN_STEPS ((WIDTH > 1) + (WIDTH > 2) + (WIDTH > 4) + (WIDTH > 8) + (WIDTH > 16))
 #define MAX_TOGETHER 4
-/* The host is asked whether to stop after this many stripes. */
-#define STRIPES_PER_POLL ((size_t)1 << 21)
 
 /* Insert states are kept divided by the weight of entering them, which is charged on leaving. */
 typedef struct {
@@ -35,9 +42,9 @@ typedef struct {
 
 typedef struct {
     number carry_out; /* from a lane's first delete state to the next lane's first match state */
-    number spans[3];  /* to a lane's first delete state from those 1, 2 and 4 lanes before */
+    number spans[5];  /* to a lane's first delete state from those 1, 2, 4, ... lanes before */
     number again;     /* 1 if a hit may follow another, else 0 */
-    size_t n_nodes, n_stripes;
+    size_t n_nodes, n_stripes, n_symbols;
     hmmc_flanks flanks;
     bool is_out_of_range; /* for a method with a limited one to set */
     stripe *stripes;
@@ -58,13 +65,7 @@ typedef struct {
     cell cells[];
 } row;
 
-/* Allocate this much more than you need, and use the block from aligned(block) on. */
-#define ALIGNMENT 64
-
-INLINE void *aligned(void *block) { return (char *)block + (-(uintptr_t)block & (ALIGNMENT - 1)); }
-INLINE number constant(double log) { return from_log(vsplat(log)); }
 INLINE number zero(void) { return constant(-INFINITY); }
-INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 INLINE size_t row_size(const tables *t) { return sizeof(row) + t->n_stripes * sizeof(cell); }
 
 INLINE row *row_at(const tables *t, void *rows, size_t index)
@@ -73,22 +74,23 @@ INLINE row *row_at(const tables *t, void *rows, size_t index)
 }
 
 /* Stripe q of a value that each of the first `count` nodes has; the rest get zero. */
-static number striped(const tables *t, const double *logs, size_t stride, size_t count, size_t q)
+INLINE number striped(const tables *t, const double *logs, size_t stride, size_t count, size_t q)
 {
-    double lanes[LANES];
-    for (size_t l = 0; l < LANES; l++) {
+    double lanes[WIDTH];
+    for (size_t l = 0; l < WIDTH; l++) {
         size_t node = l * t->n_stripes + q;
         lanes[l] = node < count ? logs[node * stride] : -INFINITY;
     }
-    return from_log(vload(lanes));
+    return from_logs(lanes);
 }
 
-/* The last node gets no moves, so a rotation brings only zeros round to lane 0. */
-static void fill_stripe(const tables *t, const double *weights, size_t q, stripe *s)
+static inline void fill_stripe(const tables *t, const double *weights, size_t n_moving, size_t q,
+                               stripe *s)
 {
     number w[HMMC_NODE_WEIGHTS];
     for (size_t i = 0; i < HMMC_NODE_WEIGHTS; i++)
-        w[i] = striped(t, weights + i, HMMC_NODE_WEIGHTS, t->n_nodes - (i < HMMC_ENTRY), q);
+        w[i] =
+            striped(t, weights + i, HMMC_NODE_WEIGHTS, i < HMMC_ENTRY ? n_moving : t->n_nodes, q);
     s->entry = w[HMMC_ENTRY];
     s->exit = w[HMMC_EXIT];
     s->match_match = w[HMMC_MATCH_MATCH];
@@ -99,15 +101,38 @@ static void fill_stripe(const tables *t, const double *weights, size_t q, stripe
     s->delete_delete = w[HMMC_DELETE_DELETE];
 }
 
-static void *prepare(const hmmc_profile_spec *spec)
+/* Works out the weights of the carry from those of the stripes. */
+static inline void link_deletions(tables *t)
 {
-    size_t n_nodes = spec->n_nodes, n_stripes = (n_nodes + LANES - 1) / LANES;
-    void *block = malloc(ALIGNMENT + sizeof(tables) +
-                         n_stripes * (sizeof(stripe) + spec->n_symbols * sizeof(number)));
-    if (!block) return NULL;
-    tables *t = aligned(block);
-    t->n_nodes = n_nodes;
+    number chain = constant(0), to_match = zero();
+    for (size_t q = 0; q < t->n_stripes; q++) {
+        stripe *s = t->stripes + q;
+        s->carry_match = to_match;
+        to_match = times(chain, s->delete_match);
+        chain = tidy(times(chain, s->delete_delete));
+    }
+    t->carry_out = to_match;
+    t->spans[0] = rotated(chain, 1 % WIDTH);
+    for (int i = 1; i < SCAN_STEPS; i++)
+        t->spans[i] = times(t->spans[i - 1], rotated(t->spans[i - 1], (size_t)1 << (i - 1)));
+}
+
+INLINE size_t stripes_for(size_t n_nodes) { return (n_nodes + WIDTH - 1) / WIDTH; }
+
+INLINE size_t tables_size(size_t n_stripes, size_t n_symbols)
+{
+    return sizeof(tables) + n_stripes * (sizeof(stripe) + n_symbols * sizeof(number));
+}
+
+/* Each symbol's emissions start `stride` after the last's. Only the first `n_moving` nodes get
+ * their moves: if the last has none, a rotation brings only zeros round to lane 0. */
+static inline void fill_tables(tables *t, const hmmc_profile_spec *spec, size_t stride,
+                               size_t n_moving)
+{
+    size_t n_stripes = stripes_for(spec->n_nodes);
+    t->n_nodes = spec->n_nodes;
     t->n_stripes = n_stripes;
+    t->n_symbols = spec->n_symbols;
     t->flanks = spec->flanks;
     t->is_out_of_range = false;
     t->stripes = (stripe *)(t + 1);
@@ -118,25 +143,21 @@ static void *prepare(const hmmc_profile_spec *spec)
     for (size_t x = 0; x < spec->n_symbols; x++)
         for (size_t q = 0; q < n_stripes; q++)
             t->emissions[x * n_stripes + q] =
-                striped(t, spec->emissions + x * n_nodes, 1, n_nodes, q);
-
-    number chain = constant(0), to_match = zero();
-    for (size_t q = 0; q < n_stripes; q++) {
-        stripe *s = t->stripes + q;
-        fill_stripe(t, spec->weights, q, s);
-        s->carry_match = to_match;
-        to_match = times(chain, s->delete_match);
-        chain = tidy(times(chain, s->delete_delete));
-    }
-    t->carry_out = to_match;
-    t->spans[0] = rotated(chain, 1 % LANES);
-    for (int i = 1; i < SCAN_STEPS; i++)
-        t->spans[i] = times(t->spans[i - 1], rotated(t->spans[i - 1], (size_t)1 << (i - 1)));
+                striped(t, spec->emissions + x * stride, 1, t->n_nodes, q);
+    for (size_t q = 0; q < n_stripes; q++)
+        fill_stripe(t, spec->weights, n_moving, q, t->stripes + q);
+    link_deletions(t);
     end_flushing(mode);
+}
+
+static inline void *prepare(const hmmc_profile_spec *spec)
+{
+    void *block = malloc(ALIGNMENT + tables_size(stripes_for(spec->n_nodes), spec->n_symbols));
+    if (block) fill_tables(aligned(block), spec, spec->n_nodes, spec->n_nodes - 1);
     return block;
 }
 
-static void start_row(const tables *t, size_t length, row *r)
+static inline void start_row(const tables *t, size_t length, row *r)
 {
     double flanks = t->flanks, total = (double)length + flanks;
     r->stay = constant(flanks ? log2((double)length / total) : -INFINITY);
@@ -147,9 +168,21 @@ static void start_row(const tables *t, size_t length, row *r)
     for (size_t q = 0; q < t->n_stripes; q++) r->cells[q] = (cell){r->carry, r->carry};
 }
 
+/* Divides a row by 2^bits. */
+static inline void rescale(const tables *t, row *r, int bits)
+{
+    const number factor = constant(-bits);
+    r->before = times(r->before, factor);
+    r->after = times(r->after, factor);
+    r->carry = times(r->carry, factor);
+    for (size_t q = 0; q < t->n_stripes; q++)
+        r->cells[q] = (cell){times(r->cells[q].match, factor), times(r->cells[q].insert, factor)};
+    r->exponent += bits;
+}
+
 /* Takes each of `count` rows past its symbol. `count` must be a constant: the rows share the
  * loads of the weights, and each hides the others' latency. With a `trace`, the first row's
- * match and insert states for this residue are written there. */
+ * states for this residue are written there, the match states before they emit it. */
 INLINE void advance(const tables *t, size_t count, row *const rows[], const uint8_t symbols[],
                     cell *trace)
 {
@@ -170,9 +203,10 @@ INLINE void advance(const tables *t, size_t count, row *const rows[], const uint
         UNROLL_FOR (size_t i = 0; i < count; i++) {
             cell *c = rows[i]->cells + q;
             number waiting = times_plus(carry[i], s.carry_match, c->match);
-            number match = times(times_plus(begin[i], s.entry, waiting), emissions[i][q]);
+            number arriving = times_plus(begin[i], s.entry, waiting);
+            number match = times(arriving, emissions[i][q]);
             number insert = c->insert;
-            if (trace) trace[q] = (cell){match, insert};
+            if (trace) trace[q] = (cell){arriving, insert};
             c->match = tidy(onward[i]);
             c->insert = tidy(times_plus(insert, s.insert_insert, match));
             onward[i] = times_plus(match, s.match_match, times(insert, s.via_insert));
@@ -185,25 +219,16 @@ INLINE void advance(const tables *t, size_t count, row *const rows[], const uint
 
     UNROLL_FOR (size_t i = 0; i < count; i++) {
         row *r = rows[i];
-        number scan = rotated(deleted[i], 1 % LANES);
+        number scan = rotated(deleted[i], 1 % WIDTH);
         UNROLL_FOR (int step = 0; step < SCAN_STEPS; step++) {
             scan = times_plus(rotated(scan, (size_t)1 << step), t->spans[step], scan);
-            end[i] = plus(rotated(end[i], LANES / 2 >> step), end[i]);
+            end[i] = plus(rotated(end[i], WIDTH / 2 >> step), end[i]);
         }
         r->carry = tidy(scan);
-        r->cells[0].match = tidy(rotated(times_plus(scan, t->carry_out, onward[i]), 1 % LANES));
+        r->cells[0].match = tidy(rotated(times_plus(scan, t->carry_out, onward[i]), 1 % WIDTH));
         r->after = tidy(times_plus(r->after, r->stay, end[i]));
         r->before = tidy(times(r->before, r->stay));
     }
-}
-
-/* Counts the work of `n_rows` more rows in `unpolled`, and asks the host when there is enough. */
-static bool is_stopped(const tables *t, const hmmc_host *host, size_t n_rows, size_t *unpolled)
-{
-    *unpolled += n_rows * t->n_stripes;
-    if (!host || *unpolled < STRIPES_PER_POLL) return false;
-    *unpolled = 0;
-    return host->should_stop(host->context);
 }
 
 #endif

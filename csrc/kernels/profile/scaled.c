@@ -9,44 +9,18 @@
  * with entries above 2^-800, a loss of 2^-1022 units is far below the rounding of a weight that
  * is kept. That leaves lost paths that match nothing more. They would add no more than their
  * own weight to the total, which is checked at the end. */
-#include "simd/elementary.h"
+#include "doubles.h"
 
-typedef vec number;
-
-INLINE number from_log(vec x)
-{
-    x = vmax(x, vsplat(-1100));
-    vec whole = vround(x);
-    return vscale(vexp_near_zero((x - whole) * LN_2), whole);
-}
-
-INLINE number plus(number a, number b) { return a + b; }
-INLINE number times(number a, number b) { return a * b; }
-INLINE number times_plus(number a, number b, number c) { return vfma(a, b, c); }
-INLINE number rotated(number a, size_t count) { return vrotate(a, count); }
-INLINE number tidy(number a) { return a; }
-
-#include "recursion.h"
-
-#define TOGETHER (REGISTERS > 16 ? 4 : 2)
 #define RESCALE_BITS 200
 
-static NOINLINE void rescale(const tables *t, row *r)
-{
-    const double factor = ldexp(1, -RESCALE_BITS);
-    r->before *= factor;
-    r->after *= factor;
-    r->carry *= factor;
-    for (size_t q = 0; q < t->n_stripes; q++) {
-        r->cells[q].match *= factor;
-        r->cells[q].insert *= factor;
-    }
-    r->exponent += RESCALE_BITS;
-}
+INLINE void start_sequence(const tables *t, size_t length, row *r) { start_row(t, length, r); }
 
-INLINE void keep_in_range(const tables *t, row *r)
+INLINE void step(const tables *t, size_t count, row *const rows[], const uint8_t symbols[])
 {
-    if (RARELY(vlane(r->after * t->again, 0) > ldexp(1, RESCALE_BITS))) rescale(t, r);
+    advance(t, count, rows, symbols, NULL);
+    UNROLL_FOR (size_t i = 0; i < count; i++)
+        if (RARELY(vlane(rows[i]->after * t->again, 0) > ldexp(1, RESCALE_BITS)))
+            rescale(t, rows[i], RESCALE_BITS);
 }
 
 static double total(const row *r)
@@ -91,11 +65,11 @@ static void *prepare_scaled(const hmmc_profile_spec *spec)
     return block;
 }
 
-static hmmc_status score_scaled(void *prepared, const hmmc_profile_batch *batch,
-                                const hmmc_host *host, double *scores)
+static hmmc_status score_scaled(void *prepared, const hmmc_profile_batch *batch, poller *poll,
+                                double *scores)
 {
     const tables *t = aligned(prepared);
-    if (!t->is_out_of_range) return score(prepared, batch, host, scores);
+    if (!t->is_out_of_range) return score(prepared, batch, poll, scores);
     for (size_t i = 0; i < batch->n_sequences; i++) scores[i] = NAN;
     return HMMC_OK;
 }

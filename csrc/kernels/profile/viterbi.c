@@ -72,12 +72,8 @@ static void mark_insert(tracer *tr, size_t at, size_t node)
 static bool add_hit(tracer *tr, size_t start, double flank)
 {
     hmmc_profile_path *path = tr->path;
-    if (path->n_hits == path->capacity) {
-        hmmc_profile_hit *grown = realloc(path->hits, (2 * path->capacity + 8) * sizeof *grown);
-        if (!grown) return false;
-        path->hits = grown;
-        path->capacity = 2 * path->capacity + 8;
-    }
+    if (!make_room(&path->hits, path->n_hits + 1, &path->capacity, sizeof *path->hits))
+        return false;
     path->hits[path->n_hits++] =
         (hmmc_profile_hit){start, tr->hit_stop, tr->hit_weight - flank - tr->leave};
     return true;
@@ -164,6 +160,8 @@ static void run_block(const tables *t, row *r, const uint8_t *symbols, size_t co
         }
         row *record = row_at(t, records, i);
         advance(t, 1, &r, symbols + i, record->cells);
+        const number *emissions = t->emissions + symbols[i] * t->n_stripes;
+        for (size_t q = 0; q < t->n_stripes; q++) record->cells[q].match += emissions[q];
         record->before = r->before;
         record->after = r->after;
     }
@@ -171,10 +169,9 @@ static void run_block(const tables *t, row *r, const uint8_t *symbols, size_t co
 
 /* `checkpoints` has a row for the start of each block and one for the end. */
 static hmmc_status find_path(tracer *tr, size_t length, size_t block_length, size_t n_blocks,
-                             void *checkpoints, void *records, const hmmc_host *host)
+                             void *checkpoints, void *records, poller *poll)
 {
     const tables *t = tr->t;
-    size_t unpolled = 0;
     row *r = row_at(t, checkpoints, 0);
     start_row(t, length, r);
     tr->stay = vlane(r->stay, 0);
@@ -183,7 +180,7 @@ static hmmc_status find_path(tracer *tr, size_t length, size_t block_length, siz
         size_t start = b * block_length, count = smaller(block_length, length - start);
         r = memcpy(row_at(t, checkpoints, b + 1), r, row_size(t));
         run_block(t, r, tr->symbols + start, count, NULL);
-        if (is_stopped(t, host, count, &unpolled)) return HMMC_STOPPED;
+        if (is_stopped(poll, count * t->n_stripes)) return HMMC_STOPPED;
     }
     double after_block = vlane(r->after, 0);
     if (after_block == -INFINITY) return HMMC_OK;
@@ -197,13 +194,13 @@ static hmmc_status find_path(tracer *tr, size_t length, size_t block_length, siz
         if (tr->goal == FLANK && only_flank) continue;
         run_block(t, r, tr->symbols + start, count, records);
         if (!trace_block(tr, records, start, start + count)) return HMMC_NO_MEMORY;
-        if (is_stopped(t, host, count, &unpolled)) return HMMC_STOPPED;
+        if (is_stopped(poll, count * t->n_stripes)) return HMMC_STOPPED;
     }
     return tr->goal == NOTHING || add_hit(tr, 0, 0) ? HMMC_OK : HMMC_NO_MEMORY;
 }
 
-static hmmc_status align(void *prepared, const uint8_t *symbols, size_t length,
-                         const hmmc_host *host, hmmc_profile_path *path)
+static hmmc_status align(void *prepared, const uint8_t *symbols, size_t length, poller *poll,
+                         hmmc_profile_path *path)
 {
     const tables *t = aligned(prepared);
     size_t block_length = MIN_BLOCK_LENGTH + (size_t)sqrt((double)length);
@@ -214,7 +211,7 @@ static hmmc_status align(void *prepared, const uint8_t *symbols, size_t length,
     if (!block) return HMMC_NO_MEMORY;
     tracer tr = {.t = t, .symbols = symbols, .path = path, .goal = FLANK};
     hmmc_status status = find_path(&tr, length, block_length, n_blocks, aligned(block),
-                                   row_at(t, aligned(block), n_blocks + 1), host);
+                                   row_at(t, aligned(block), n_blocks + 1), poll);
     free(block);
     return status;
 }

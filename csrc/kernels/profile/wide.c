@@ -51,7 +51,12 @@ INLINE number tidy(number a)
 
 #define TOGETHER 1
 
-INLINE void keep_in_range(const tables *t, row *r) { (void)t, (void)r; }
+INLINE void start_sequence(const tables *t, size_t length, row *r) { start_row(t, length, r); }
+
+INLINE void step(const tables *t, size_t count, row *const rows[], const uint8_t symbols[])
+{
+    advance(t, count, rows, symbols, NULL);
+}
 
 static double total(const row *r)
 {

@@ -29,6 +29,8 @@ class Alphabet:
         shares = np.array([[r in meaning for r in residues] for meaning in meanings]) * background
         # Row s is the chance of each residue, given symbol s. `*` has no row.
         self.shares: Floats = shares / shares.sum(axis=1, keepdims=True)
+        # For each symbol, a bit for each residue that it stands for.
+        self.members = [sum(1 << residues.index(r) for r in meaning) for meaning in [*meanings, ""]]
         table = bytearray([UNKNOWN]) * 256
         for letter in [*self.symbols, *synonyms]:
             code = self.symbols.index(synonyms.get(letter, letter))
@@ -37,10 +39,17 @@ class Alphabet:
 
     def match_scores(self, match: Floats) -> Floats:
         """Log odds in bits, symbol by node. An ambiguity code scores its residues' mean."""
-        odds = (match / self.background).T
-        scores = self.shares @ np.log2(np.where(odds > 0, odds, 1))
-        scores[self.shares @ (odds == 0) > 0] = -np.inf
-        return np.vstack([scores, np.full(len(match), -np.inf)])
+        is_zero = match.T == 0
+        scores = np.empty((len(self.symbols), len(match)))
+        np.matmul(self.shares, np.log2(match.T / self.background[:, None] + is_zero), scores[:-1])
+        if is_zero.any():
+            scores[:-1][self.shares @ is_zero > 0] = -np.inf
+        scores[-1] = -np.inf
+        return scores
+
+    def information(self, match: Floats) -> Floats:
+        """Each node's relative entropy to the background, in bits."""
+        return (match * np.log2(np.where(match > 0, match, 1) / self.background)).sum(axis=1)
 
 
 def _nucleotides(name: str, fourth: str, other_fourth: str) -> Alphabet:

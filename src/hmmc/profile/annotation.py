@@ -1,4 +1,4 @@
-"""What a HMMER file says of a profile beyond its probabilities. None of it affects a score."""
+"""What a HMMER file says of a profile beyond its probabilities. None of it affects `score`."""
 
 import re
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ _FORMS = {
     **dict.fromkeys(CUTOFFS, (rf"{_REAL};?(?: {_REAL};?){{0,2}}", "one or two scores")),
     **dict.fromkeys(NODE_FIELDS, ("YES|NO", "yes or no")),
 }
+_PATTERNS = {tag: re.compile(pattern) for tag, (pattern, _) in _FORMS.items()}
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -33,19 +35,19 @@ class Annotation:
 
     header: tuple[tuple[str, str], ...] = ()  # tags and their text
     nodes: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each of NODE_FIELDS that is present
+    composition: tuple[float, ...] | None = None  # of a file's COMPO line; empty if it has none
 
 
 def checked_text(tag: str, text: str) -> str:
     """The text of a header line in its usual spelling, if it is fit for the tag."""
-    if re.search(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]", text):
+    if _CONTROL.search(text):
         raise ValueError(f"{tag} must be one line of plain text, not {text!r:.80}")
     if tag not in _FORMS:
         return text.strip()
     if tag not in ("NAME", "ACC"):
         text = " ".join(text.upper().split())
-    pattern, form = _FORMS[tag]
-    if len(text) > 1000 or not re.fullmatch(pattern, text):
-        raise ValueError(f"{tag} must be {form}, not {text!r:.80}")
+    if len(text) > 1000 or not _PATTERNS[tag].fullmatch(text):
+        raise ValueError(f"{tag} must be {_FORMS[tag][1]}, not {text!r:.80}")
     if tag in CUTOFFS:
         return " ".join((text.replace(";", "").split() * 2)[:2])
     return text

@@ -1,58 +1,102 @@
-"""The score distributions of random sequences, from which HMMER computes E-values.
+"""The score distributions of random sequences, which give E-values and the filters' thresholds.
 
-HMMER's filters need them, so a profile without them could be read but not searched with.
 The method is that of Eddy (2008), "A probabilistic model of local sequence alignment that
 simplifies statistical significance estimation": the slope is nearly log 2, and the locations
 come from a small simulation.
 """
 
+import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from hmmc.profile.alphabets import Alphabet, Floats
-from hmmc.profile.modes import LOCAL
-from hmmc.profile.parameters import MM, MOVES
-from hmmc.profile.search import Searcher
+from hmmc.profile.annotation import DISTRIBUTIONS, Annotation
+from hmmc.profile.kernels import Kernels
+from hmmc.profile.modes import Method
 from hmmc.profile.sequences import Batch
 
 _FORWARD_TAIL = 0.04
-_LOWEST = -100.0  # stands in for the score of an impossible sequence
+_EXTREME = 100.0  # stands in for an infinite score
 
 
-def _filter_score(searcher: Searcher, symbols: bytes) -> float:
-    """The Viterbi score in HMMER's filters, which charge every residue as if it were in a flank."""
-    hits, score = searcher.viterbi(symbols, LOCAL)
-    n_in_hits = sum(len(hit.nodes) for hit in hits)
-    return max(score - n_in_hits * math.log2(1 + LOCAL.flanks / len(symbols)), _LOWEST)
+class Gumbel(NamedTuple):
+    location: float
+    slope: float
+
+    def score_at(self, p_value: float) -> float:
+        return self.location - math.log(-math.log1p(-p_value)) / self.slope
 
 
-def calibrate(match: Floats, searcher: Searcher, alphabet: Alphabet) -> list[tuple[float, float]]:
-    """The location and slope for ungapped Viterbi, Viterbi and Forward scores."""
+class Exponential(NamedTuple):
+    location: float
+    slope: float
+
+    def score_at(self, p_value: float) -> float:
+        return self.location - math.log(p_value) / self.slope
+
+    def p_value(self, score: float) -> float:
+        return math.exp(-self.slope * max(score - self.location, 0))
+
+
+class Statistics(NamedTuple):
+    """In the order of a file's STATS lines."""
+
+    ungapped: Gumbel
+    gapped: Gumbel
+    forward: Exponential
+
+
+@functools.cache
+def _random_sequences(alphabet: Alphabet, count: int, length: int) -> Batch:
     rng = np.random.default_rng(0)
+    rows = rng.choice(len(alphabet.residues), (count, length), p=alphabet.shares[-1])
+    return Batch.of([row.tobytes() for row in rows.astype(np.uint8)])
 
-    def random_sequences(count: int, length: int) -> list[bytes]:
-        rows = rng.choice(len(alphabet.residues), (count, length), p=alphabet.shares[-1])
-        return [row.tobytes() for row in rows.astype(np.uint8)]
 
-    information = float(
-        (match * np.log2(np.where(match > 0, match, 1) / alphabet.background)).sum()
-    )
-    slope = math.log(2) + 1.44 / max(information, 1)
+def _gumbel_location(scores: Floats, slope: float) -> float:
+    """By maximum likelihood, for a known slope."""
+    lowest = float(scores.min())
+    return lowest - math.log(np.exp(-slope * (scores - lowest)).mean()) / slope
 
-    def gumbel_location(of: Searcher) -> float:
-        scores = np.array([_filter_score(of, x) for x in random_sequences(200, 200)])
-        return -math.log(np.exp(-slope * scores).mean()) / slope
 
-    no_gaps = np.zeros((len(match) + 1, len(MOVES)))
-    no_gaps[:, MM] = 1
-    forward = searcher.forward(Batch.of(random_sequences(1000, 100)), LOCAL, None)
-    # The Gumbel distribution with the scores' mean and variance tells where their tail starts.
-    forward = np.maximum(forward, _LOWEST)
-    scale = forward.std() * math.sqrt(6) / math.pi
-    tail_start = forward.mean() - scale * (np.euler_gamma + math.log(-math.log1p(-_FORWARD_TAIL)))
-    return [
-        (gumbel_location(Searcher(no_gaps, searcher.match_scores)), slope),
-        (gumbel_location(searcher), slope),
-        (tail_start + math.log(_FORWARD_TAIL) / slope, slope),
-    ]
+def _fit_gumbel(scores: Floats) -> tuple[float, float]:
+    """The location and scale by maximum likelihood, from a damped fixed-point iteration."""
+    excess = scores - scores.min()
+    scale = float(excess.std()) + 1e-6
+    for _ in range(12):
+        weights = np.exp(-excess / scale)
+        scale = (scale + float(excess.mean() - weights @ excess / weights.sum())) / 2
+    return _gumbel_location(scores, 1 / scale), scale
+
+
+def _calibrate(kernels: Kernels) -> Statistics:
+    alphabet = kernels.alphabet
+    slope = math.log(2) + 1.44 / max(float(alphabet.information(kernels.match).sum()), 1)
+
+    def simulated(method: Method, count: int, length: int) -> Floats:
+        scores = kernels.filter_scores(_random_sequences(alphabet, count, length), method)
+        return scores.clip(-_EXTREME, _EXTREME)
+
+    def gumbel(method: Method) -> Gumbel:
+        location = _gumbel_location(simulated(method, 400, 200), slope)
+        return Gumbel(round(location, 4), round(slope, 5))
+
+    # The Gumbel distribution that fits the scores best tells where their tail starts.
+    middle, scale = _fit_gumbel(simulated("single", 1000, 100))
+    tail_start = middle - scale * math.log(-math.log1p(-_FORWARD_TAIL))
+    location = tail_start + math.log(_FORWARD_TAIL) / slope
+    # Rounded as in a file, so that saving a profile does not change them.
+    tail = Exponential(round(location, 4), round(slope, 5))
+    return Statistics(gumbel("ungapped"), gumbel("gapped"), tail)
+
+
+def statistics_of(annotation: Annotation, kernels: Kernels) -> Statistics:
+    """Those of the profile's file, or else from a simulation."""
+    lines = [text.split() for tag, text in annotation.header if tag == "STATS"]
+    if not lines:
+        return _calibrate(kernels)
+    fits = {name: (float(location), float(slope)) for _, name, location, slope in lines}
+    ungapped, gapped, forward = (fits[name] for name in DISTRIBUTIONS)
+    return Statistics(Gumbel(*ungapped), Gumbel(*gapped), Exponential(*forward))

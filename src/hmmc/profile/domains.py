@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hmmc.profile.alphabets import Floats
-from hmmc.profile.search import Hit
+from hmmc.profile.kernels import Stretch
 
 _COLUMNS_PER_LINE = 80
 
@@ -85,7 +85,12 @@ def _numbered(letters: str, gap: str, n_before: int, width: int) -> tuple[str, i
 
 
 def describe(
-    hit: Hit, text: str, symbols: bytes, consensus: str, match_scores: Floats, whole_profile: bool
+    hit: Stretch,
+    text: str,
+    symbols: bytes,
+    consensus: str,
+    match_scores: Floats,
+    whole_profile: bool,
 ) -> Domain:
     """Lays out a hit. With `whole_profile`, nodes before and after it show as deletions."""
     first, last = (0, len(consensus)) if whole_profile else (hit.nodes[0] - 1, hit.nodes[-1])

@@ -11,7 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from hmmc.profile.alphabets import AMINO, DNA, RNA, Alphabet, Floats
 from hmmc.profile.parameters import DD, DM, II, IM, MD, MI, MM, MOVES, MOVES_FROM, check_length
-from hmmc.profile.priors import MOVE_PRIOR, substitutions
+from hmmc.profile.priors import (
+    MOVE_COUNTS,
+    MOVE_PRIOR,
+    for_distant_members,
+    posterior_mean,
+    substitutes,
+)
 from hmmc.profile.sequences import encode
 
 type Flags = NDArray[np.bool_]
@@ -41,11 +47,14 @@ def estimate(
     rows: list[str],
     alphabet: Alphabet,
     weights: ArrayLike | None,
-    pseudocount: float,
+    pseudocount: float | None,
     match_columns: ArrayLike | None,
 ) -> Estimate:
-    if not isinstance(pseudocount, numbers.Real) or not 0 <= pseudocount < 1e100:
-        raise ValueError(f"pseudocount must be a number from 0 to 1e100, not {pseudocount!r}")
+    is_number = isinstance(pseudocount, numbers.Real)
+    if pseudocount is not None and not (is_number and 0 <= pseudocount < 1e100):
+        raise ValueError(
+            f"pseudocount must be None or a number from 0 to 1e100, not {pseudocount!r}"
+        )
     columns = _columns_of(rows, alphabet)
     filled = columns < len(alphabet.shares)
     if not filled.any():
@@ -64,14 +73,22 @@ def estimate(
     check_length(len(chosen))
 
     counts = _residue_counts(columns[chosen], counts_as, alphabet)
-    related = _normalized(counts @ substitutions(alphabet), alphabet.background)
-    match = _normalized(counts + pseudocount * related, alphabet.background)
+    if pseudocount is None:
+        if weights is None:
+            match, scale = for_distant_members(counts, len(set(rows)) / counts_as.sum(), alphabet)
+        else:
+            match, scale = posterior_mean(counts, alphabet), 1.0
+        move_prior, strength = MOVE_COUNTS, 1 / scale
+    else:
+        related = substitutes(counts, alphabet)
+        match = _normalized(counts + pseudocount * related, alphabet.background)
+        move_prior, strength = MOVE_PRIOR, pseudocount
 
     _close_up(filled, covered, chosen)
     # Node 0 has no delete state, and none follows the last node.
-    prior = np.tile(MOVE_PRIOR, (len(chosen) + 1, 1))
+    prior = np.tile(move_prior, (len(chosen) + 1, 1))
     prior[0, DD] = prior[-1, [MD, DD]] = 0
-    moves = _move_counts(filled, covered, chosen, counts_as) + pseudocount * prior
+    moves = _move_counts(filled, covered, chosen, counts_as) + strength * prior
     transitions = np.hstack([_normalized(moves[:, s], prior[:, s]) for s in MOVES_FROM.values()])
     return Estimate(match, transitions, chosen)
 
@@ -117,12 +134,12 @@ def _checked_columns(match_columns: ArrayLike, n_columns: int) -> NDArray[np.int
 def _covered(filled: Flags) -> Flags:
     """Where each sequence says something. The gaps at a fragment's ends are no deletions.
 
-    A fragment has under half the median number of residues, or spans under half of the columns
-    that two or more sequences fill. The second rule holds where most sequences are fragments."""
+    A fragment has under half the median number of residues, or spans under half of the columns.
+    The second rule is hmmbuild's, and holds where most sequences are fragments."""
     within = np.logical_or.accumulate(filled) & np.logical_or.accumulate(filled[::-1])[::-1]
-    lengths, shared = filled.sum(axis=0), filled.sum(axis=1) > 1
+    lengths, used = filled.sum(axis=0), filled.any(axis=1)
     is_long = lengths >= np.median(lengths[lengths > 0]) / 2
-    return within | (is_long & (within[shared].sum(axis=0) >= shared.sum() / 2))
+    return within | (is_long & (within[used].sum(axis=0) >= used.sum() / 2))
 
 
 def _close_up(filled: Flags, covered: Flags, chosen: NDArray[np.intp]) -> None:

@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.profile.alphabets import AMINO, Floats, alphabet_named
 from hmmc.profile.annotation import CUTOFFS, Annotation, checked_text
+from hmmc.profile.calibration import Statistics, statistics_of
 from hmmc.profile.domains import Alignment, describe
 from hmmc.profile.estimation import estimate, guess_alphabet
 from hmmc.profile.files import FilePath
+from hmmc.profile.kernels import Kernels
 from hmmc.profile.modes import Mode, ModeName
 from hmmc.profile.parameters import MOVES, check_length, check_probabilities
-from hmmc.profile.search import Searcher
 from hmmc.profile.sequence_files import read_rows
 from hmmc.profile.sequences import Batch, encode, text_of, texts_of
 from hmmc.profile.writer import write
@@ -95,7 +96,7 @@ class Profile:
         name: str | None = None,
         alphabet: str | None = None,
         weights: ArrayLike | None = None,
-        pseudocount: float = 10.0,
+        pseudocount: float | None = None,
         match_columns: ArrayLike | None = None,
     ) -> Profile:
         """Builds a profile from aligned sequences.
@@ -106,10 +107,11 @@ class Profile:
             name: By default the file's name, or "profile". In a file of several alignments,
                 it chooses the one with this ID.
             alphabet: `"amino"`, `"dna"` or `"rna"`; by default it is inferred from the letters.
-            weights: How many observations each sequence counts as. By default, position-based
-                weights, by which close relatives share their weight.
-            pseudocount: The observations added to each node, spread over the likely
-                substitutes of its residues. With 0, probabilities are the weighted frequencies.
+            weights: How many observations each sequence counts as. By default close relatives
+                share their weight, and the total is what suits finding distant members.
+            pseudocount: By default the prior is a mixture of kinds of column. A number replaces
+                it with so many observations at each node, spread over the likely substitutes of
+                its residues. With 0, probabilities are the weighted frequencies.
             match_columns: The columns that become nodes, as booleans or as numbers from 0.
                 By default, those in which at least half of the weight is residues.
         """
@@ -152,8 +154,12 @@ class Profile:
         return {tag: (float(first), float(second)) for tag, (first, second) in texts.items()}
 
     @functools.cached_property
-    def _searcher(self) -> Searcher:
-        return Searcher(self.transitions, alphabet_named(self.alphabet).match_scores(self.match))
+    def _kernels(self) -> Kernels:
+        return Kernels(self.match, self.transitions, alphabet_named(self.alphabet))
+
+    @functools.cached_property
+    def _statistics(self) -> Statistics:
+        return statistics_of(self._annotation, self._kernels)
 
     def _encode(self, texts: list[str], mode: Mode) -> Batch:
         if mode.name == "global":  # no flank is there to take a stop
@@ -204,7 +210,7 @@ class Profile:
         """
         chosen, one = Mode.chosen(mode, multi_hit), text_of(sequences)
         texts = [one] if one is not None else texts_of(sequences)
-        scores = self._searcher.forward(self._encode(texts, chosen), chosen, threads)
+        scores = self._kernels.forward(self._encode(texts, chosen), chosen, threads)
         return scores if one is None else float(scores[0])
 
     def align(
@@ -221,11 +227,11 @@ class Profile:
         if text is None:
             raise TypeError(f"align takes one str or bytes, not {type(sequence).__name__}")
         symbols = self._encode([text], chosen).symbols
-        hits, score = self._searcher.viterbi(symbols, chosen)
+        hits, score = self._kernels.viterbi(symbols, chosen)
         if not hits:
             message = "no alignment to this profile can produce the sequence"
             raise ImpossibleSequenceError(0, max(len(symbols) - 1, 0), message)
-        scores = self._searcher.match_scores
+        scores = self._kernels.match_scores
         domains = (
             describe(h, text, symbols, self.consensus, scores, mode != "local") for h in hits
         )

@@ -1,18 +1,19 @@
 """What each alignment mode makes of a profile: where hits start and end, and at what price."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hmmc._native.profile import ProfileKernel
+from hmmc._native.profile import ProfileKernel, fill_exits
 from hmmc.profile.alphabets import Floats
 from hmmc.profile.parameters import DD, DM, MD, MI, MM
 from hmmc.profile.sequences import Batch
 from hmmc.profile.summaries import match_occupancy
 
 type ModeName = Literal["local", "glocal", "global"]
-type Method = Literal["scaled", "wide", "viterbi"]
+type Method = Literal["scaled", "segmented", "wide", "viterbi", "ungapped", "gapped", "single"]
 
 
 class Mode(NamedTuple):
@@ -52,11 +53,9 @@ def _local_entries(transitions: Floats) -> Floats:
 
 def _local_exits(transitions: Floats) -> Floats:
     """A local hit leaves for free from its last match state, or from a delete state after it."""
-    exits, from_next_delete = [], 0.0
-    for moves in transitions[:0:-1].tolist():
-        exits.append(1 + moves[MD] * from_next_delete)
-        from_next_delete = 1 + moves[DD] * from_next_delete
-    return np.log2(exits[::-1])
+    exits = np.empty(len(transitions) - 1)
+    fill_exits(transitions[1:], exits)
+    return np.log2(exits)
 
 
 def _glocal_entries(logs: Floats) -> Floats:
@@ -88,8 +87,12 @@ def marked(batch: Batch, mark: int) -> Batch:
 
 
 @np.errstate(divide="ignore", under="ignore")
-def prepare(transitions: Floats, scores: Floats, mode: Mode, method: Method) -> ProfileKernel:
-    """The kernel for a profile's transitions and its match scores, symbol by node."""
+def prepare(
+    transitions: Floats, scores: Floats, mode: Mode, methods: Sequence[Method]
+) -> list[ProfileKernel]:
+    """Kernels for a profile's transitions and its match scores, symbol by node.
+
+    Viterbi has exits of its own, so it cannot be among other methods."""
     logs = np.log2(transitions)
     if mode.name == "global":
         weights, scores = _global_tables(logs, scores)
@@ -98,9 +101,8 @@ def prepare(transitions: Floats, scores: Floats, mode: Mode, method: Method) -> 
             entries, exits = _glocal_entries(logs), _glocal_exits(logs)
         else:
             entries = _local_entries(transitions)
-            exits = np.zeros(len(entries)) if method == "viterbi" else _local_exits(transitions)
+            exits = np.zeros(len(entries)) if "viterbi" in methods else _local_exits(transitions)
         # With many hits, another one follows half the time.
         weights = np.column_stack([logs[1:], entries, exits - (mode.flanks == LOCAL.flanks)])
-    return ProfileKernel(
-        method, np.ascontiguousarray(weights), np.ascontiguousarray(scores), mode.flanks
-    )
+    weights, scores = np.ascontiguousarray(weights), np.ascontiguousarray(scores)
+    return [ProfileKernel(method, weights, scores, mode.flanks) for method in methods]

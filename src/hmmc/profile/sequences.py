@@ -50,6 +50,13 @@ def texts_of(sequences: Any) -> list[str]:
     return texts
 
 
+def describe_letter(text: str, position: int, alphabet: Alphabet) -> str:
+    letter = text[position]
+    advice = "; remove gaps and white space" if letter in "-." or letter.isspace() else ""
+    place = f"has {letter!r} at position {position}"
+    return f"{place}, which is not in the {alphabet.name} alphabet{advice}"
+
+
 def encode(texts: list[str], alphabet: Alphabet, codes: bytes | None = None) -> Batch:
     """Numbers the letters by the alphabet's table of `codes`, or by the one given."""
     starts = np.cumsum([0, *map(len, texts)], dtype=np.int64)
@@ -57,11 +64,6 @@ def encode(texts: list[str], alphabet: Alphabet, codes: bytes | None = None) -> 
     place = symbols.find(UNKNOWN)
     if place >= 0:
         index = int(np.searchsorted(starts, place, side="right")) - 1
-        position = place - starts[index]
-        letter = texts[index][position]
-        advice = "; remove gaps and white space" if letter in "-." or letter.isspace() else ""
-        raise ValueError(
-            f"sequence {index} has {letter!r} at position {position}, "
-            f"which is not in the {alphabet.name} alphabet{advice}"
-        )
+        why = describe_letter(texts[index], place - starts[index], alphabet)
+        raise ValueError(f"sequence {index} {why}")
     return Batch(symbols, starts)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 lazy from scipy.signal import lfilter
 
+from hmmc._native.profile import fill_occupancy
 from hmmc.profile.alphabets import Floats
-from hmmc.profile.parameters import DM, IM, MI, MM
+from hmmc.profile.parameters import IM, MI
 
 _LENGTH_TAIL = 1e-7
 _NEGLIGIBLE = 1e-16
@@ -15,11 +16,9 @@ _MAX_INSERTED = 100_000
 
 def match_occupancy(transitions: Floats) -> Floats:
     """The chance that a path through the whole profile uses each match state, node 0's first."""
-    used = [1.0]
-    for moves in transitions[:-1].tolist():
-        share = used[-1] * (moves[MM] + moves[MI]) + (1 - used[-1]) * moves[DM]
-        used.append(min(share, 1.0))
-    return np.array(used)
+    used = np.empty(len(transitions))
+    fill_occupancy(transitions, used)
+    return used
 
 
 def composition(match: Floats, insert: Floats, transitions: Floats, occupancy: Floats) -> Floats:

@@ -1,17 +1,13 @@
 """Writes HMMER3 text files."""
 
-import gzip
-import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hmmc.profile.alphabets import Floats, alphabet_named
 from hmmc.profile.annotation import DISTRIBUTIONS, NODE_FIELDS
-from hmmc.profile.calibration import calibrate
-from hmmc.profile.files import FilePath
+from hmmc.profile.files import FilePath, write_text
 from hmmc.profile.parameters import MOVES
 from hmmc.profile.summaries import composition, match_occupancy, max_length
 
@@ -25,12 +21,10 @@ def write(path: FilePath, profiles: Iterable[Any]) -> None:
     for profile in profiles:
         if not hasattr(profile, "_annotation"):
             raise TypeError(f"expected a list of profiles, but found {type(profile).__name__}")
-        texts.append("".join(line + "\n" for line in _lines(profile)).encode())
+        texts.append("".join(line + "\n" for line in _lines(profile)))
     if not texts:
         raise ValueError("there are no profiles to write")
-    data = b"".join(texts)
-    is_gzip = os.fspath(path).lower().endswith(".gz")
-    Path(path).write_bytes(gzip.compress(data, mtime=0) if is_gzip else data)
+    write_text(path, "".join(texts))
 
 
 @np.errstate(divide="ignore")
@@ -57,8 +51,7 @@ def _lines(profile: Any) -> Iterator[str]:
         *(line for line in profile._annotation.header if line[0] != "MAXL"),
     ]
     if "STATS" not in others:
-        fits = calibrate(profile.match, profile._searcher, alphabet)
-        for name, (location, slope) in zip(DISTRIBUTIONS, fits, strict=True):
+        for name, (location, slope) in zip(DISTRIBUTIONS, profile._statistics, strict=True):
             header.append(("STATS", f"LOCAL {name} {location:.4f} {slope:.5f}"))
 
     yield "HMMER3/f [hmmc]"
