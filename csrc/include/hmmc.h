@@ -72,7 +72,7 @@ bool hmmc_has_isa(hmmc_isa isa);
  *   "poisson"                D rates
  *   "bernoulli"              D probabilities of a 1
  *   "multinomial"            the probability of each of D categories; the features count them
- *   "negative_binomial"      D means, then D sizes
+ *   "negative_binomial"      D means, D sizes and, optionally, D probabilities of an extra 0
  *   "exponential"            D rates
  *   "gamma"                  D shapes, D scales and, to accept zeros, D probabilities of 0
  *   "log_normal"             D means of the log, then D variances of the log
@@ -81,6 +81,20 @@ bool hmmc_has_isa(hmmc_isa isa);
  *   "von_mises"              D mean angles in radians, then D concentrations
  *   "regression"             an intercept, K coefficients, a variance and K centres (any finite
  *                            numbers); the features are y and then its K regressors
+ *   "binomial"               D probabilities, then the number of trials; without that number, it
+ *                            is one more feature, after the D counts
+ *   "weibull"                D shapes, D scales and, to accept zeros, D probabilities of 0
+ *   "wrapped_cauchy"         D mean angles in radians, then D concentrations from 0 to below 1
+ *   "student_t_full"         D locations, the D x D scale matrix, then the degrees of freedom
+ *   "vector_regression"      D; D rows of an intercept and K coefficients; the D x D covariance; K
+ *                            centres. The features are D values and then their K regressors
+ *   "glm LAW"                an intercept, a shape, the probability of an extra 0 or else -1, K
+ *                            coefficients and K centres. The features are y, K inputs and perhaps
+ *                            an offset. By LAW, the shape is: "poisson", "exponential": 1; "gamma",
+ *                            "weibull": the shape; "negative_binomial": the size; "beta": alpha +
+ *                            beta; "gaussian", "log_normal": 1 / variance; "binomial": the number
+ *                            of trials, or 0 if that is one more feature
+ *   "tied FAMILY"            an index k, then row k of that family. Each row up to the last is used
  *   "log_scores"             none: the C features are the log densities themselves */
 typedef struct {
     const char *family;

@@ -16,6 +16,8 @@
  * no more than 1e-13. Beyond it the mean is subtracted first. */
 #define MOST_OFFSET 512
 
+#define MAX_FULL_FEATURES 2048 /* of a factor that holds a matrix over them */
+
 /* Feature d of step t is values[t * stride + d]. NaN is missing. */
 struct observed {
     const vec *values;
@@ -62,6 +64,14 @@ struct family {
 
 hmmc_status KERNEL(prepare_factor)(struct factor *, const hmmc_factor *, struct arena *);
 
+/* Prepares a factor that another one holds. */
+hmmc_status
+    KERNEL(prepare_inner)(struct factor *, const hmmc_factor *, size_t n_columns, struct arena *);
+
+/* For the families whose names end in another's, such as "tied gaussian". */
+hmmc_status KERNEL(prepare_glm)(struct factor *, const char *, const double *, struct arena *);
+hmmc_status KERNEL(prepare_tied)(struct factor *, const char *, const double *, struct arena *);
+
 /* The sum of all the factors' scores. `spare` is as large as `scores`, if there are several. */
 bool KERNEL(score_factors)(const hmmc_model *, struct observed, vec *scores, vec *spare);
 
@@ -105,6 +115,28 @@ INLINE enum content content_of(struct observed x, size_t n_features)
         for (size_t t = 0; t < x.n_steps; t++)
             largest = vmax(vabs(x.values[t * x.stride + d]), largest);
     return vall(vless(largest, vsplat(INFINITY))) ? HAS_MISSING : HAS_INFINITE;
+}
+
+/* Whether nothing is infinite, and each row that has one of its first `n_responses` features has
+ * all those after them. */
+static inline bool has_regressors(struct observed x, size_t n_responses, size_t n_features)
+{
+    enum content content = content_of(x, n_features);
+    vmask bad = vmask_of(0);
+    for (size_t t = 0; content == HAS_MISSING && t < x.n_steps; t++) {
+        const vec *row = x.values + t * x.stride;
+        vmask any = vmask_of(0), all = vmask_of(ALL_LANES);
+        for (size_t d = 0; d < n_responses; d++) any |= is_present(row[d]);
+        for (size_t d = n_responses; d < n_features; d++) all &= is_present(row[d]);
+        bad |= any & vmask_of(ALL_LANES & ~vmask_bits(all));
+    }
+    return content != HAS_INFINITE && !vany(bad);
+}
+
+/* exp(x) for any x, with infinity where it overflows. */
+INLINE vec exp_of(vec x)
+{
+    return vselect(vless(x, vsplat(709)), vexp(vmin(x, vsplat(709))), vsplat(INFINITY));
 }
 
 /* The lanes that are negative, fractional, or `limit` or more; limit <= 2^52. NaN passes. */

@@ -2,8 +2,6 @@
 #include "gaussian_full.h"
 #include "kernels/products.h"
 
-#define MAX_FEATURES 2048
-
 /* The block of a product that is held in registers. */
 #define GROUP 4
 #define ROWS (REGISTERS > 16 ? 4 : 3)
@@ -66,7 +64,7 @@ static bool has_far_mean(const vec *across, size_t dim)
 static hmmc_status prepare(struct factor *factor, const double *parameters, struct arena *arena)
 {
     size_t n = factor->n_columns, dim = factor->n_features, stride = round_up(n, PANEL);
-    if (dim > MAX_FEATURES) return HMMC_TOO_LARGE;
+    if (dim > MAX_FULL_FEATURES) return HMMC_TOO_LARGE;
     if (factor->n_parameters != dim + dim * dim) return HMMC_BAD_ARGUMENT;
     size_t size = dim + triangle(dim);
     struct full_table *table = arena_take(arena, 1, sizeof *table);

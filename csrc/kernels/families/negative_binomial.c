@@ -1,12 +1,14 @@
-/* Overdispersed counts. Small ones are looked up; the rest are scored as a binomial of
- * n = x + size trials, by Stirling's series.
+/* Overdispersed counts, with an optional extra mass at 0. Small ones are looked up; the rest are
+ * scored as a binomial of n = x + size trials, by Stirling's series.
  *
  * Summands: x, and the sums over j < x of u and of u^2, where u = size / (size + j). Those two
- * are the derivatives of log gamma(x + size) in the size, which has no sufficient statistic. */
+ * are the derivatives of log gamma(x + size) in the size, which has no sufficient statistic.
+ * Then whether x is 0. */
 #include "stirling.h"
 
-#define N_PARAMETERS 2
-#define N_SUMS 3
+#define N_PARAMETERS 3
+#define N_OPTIONAL 1
+#define N_SUMS 4
 #define COST 10
 #define N_LISTED 256
 
@@ -23,10 +25,12 @@ struct terms {
 static bool derive(const double *parameters, struct constants *k)
 {
     double mean = parameters[0], size = parameters[1], total = mean + size;
+    double zero_mass = isnan(parameters[2]) ? 0 : parameters[2], log_other = log1p(-zero_mass);
+    if (zero_mass < 0 || zero_mass > 1) return false;
     if (mean < 0 || !is_positive(mean + 1) || !is_positive(size)) return false;
     k->mean = mean, k->size = size, k->inverse_total = 1 / total;
-    k->log_mean = log(mean), k->offset = -gamma_rest(size) - 0.5 * log(total);
-    double steps[N_LISTED], score = -size * log1p(mean / size), sum = 0, squares = 0;
+    k->log_mean = log(mean), k->offset = log_other - gamma_rest(size) - 0.5 * log(total);
+    double steps[N_LISTED], score = log_other - size * log1p(mean / size), sum = 0, squares = 0;
     for (size_t j = 0; j < N_LISTED; j += LANES) {
         vec count = lane_numbers() + (double)j;
         vstore(steps + j, vlog((count + size) / (total * (count + 1))) + k->log_mean);
@@ -36,6 +40,7 @@ static bool derive(const double *parameters, struct constants *k)
         k->scores[j] = score, k->sums[j] = sum, k->squares[j] = squares;
         score += steps[j], sum += u, squares += u * u;
     }
+    if (zero_mass > 0) k->scores[0] = log(zero_mass + exp(k->scores[0]));
     return true;
 }
 
@@ -79,6 +84,7 @@ INLINE void summands(struct terms at, const struct constants *k, vec *out)
     out[0] = at.x;
     out[1] = look_up(k->sums, at.x, N_LISTED);
     out[2] = look_up(k->squares, at.x, N_LISTED);
+    out[3] = vselect(vequal(at.x, vzero()), vsplat(1), vzero());
     if (!vany(is_large(at.x))) return;
 
     /* The rest of each sum is an integral, with Euler and Maclaurin's corrections at its ends. */

@@ -47,13 +47,10 @@ static bool score(const struct factor *factor, struct observed x, vec *restrict 
 {
     const struct column *columns = factor->table;
     size_t n = factor->n_columns, dim = factor->n_features;
-    enum content content = content_of(x, dim);
-    vmask bad = vmask_of(0);
+    if (!has_regressors(x, 1, dim)) return false;
     for (size_t t = 0; t < x.n_steps; t++) {
         const vec *row = x.values + t * x.stride;
         vmask present = is_present(row[0]);
-        for (size_t d = 1; content == HAS_MISSING && d < dim; d++)
-            bad |= present & vequal(vselect(is_present(row[d]), vsplat(1), vzero()), vzero());
         for (size_t c = 0; c < n; c++) {
             vec z = residual_of(&columns[c], row, dim) * columns[c].scale;
             /* The maximum turns the NaN of an overflow into -inf. */
@@ -61,7 +58,7 @@ static bool score(const struct factor *factor, struct observed x, vec *restrict 
             scores[t * n + c] = vselect(present, density, vzero());
         }
     }
-    return content != HAS_INFINITE && !vany(bad);
+    return true;
 }
 
 /* Each step's v in the scratch, and then its weight. All are 0 where the step does not count. */
