@@ -15,6 +15,24 @@ def chain_of(family):
     return hmmc.HMM([0.5, 0.5], TRANSITIONS, family)
 
 
+def check_slopes(model, x, inputs=None):
+    """A family's `_slopes` against differences of the log likelihood, in random directions."""
+    family, rng = model.emissions, np.random.default_rng(0)
+    counts = model._chain.count(*model._read(x, None, None, inputs), 1, statistics=True)
+    slopes = family._slopes(counts.statistics)
+    for key, kind in family._constraints().items():
+        value = family.parameters[key]
+        vector = kind.pack(value, value)
+        nudge = 1e-5 * rng.normal(size=len(vector))
+        ends = [kind.unpack(vector + sign * nudge, value) for sign in (1, -1)]
+        high, low = (
+            model.replace(emissions=family._with(**{key: end})).log_likelihood(x, inputs=inputs)
+            for end in ends
+        )
+        expected = np.vdot(slopes[key], ends[0] - ends[1])
+        np.testing.assert_allclose(high - low, expected, 1e-4, 1e-10, err_msg=key)
+
+
 class Laplace(hmmc.Emissions):
     """A user's family: a Laplace distribution about 0."""
 
@@ -171,6 +189,48 @@ def log_normal(means, variances):
     return continuous(stats.lognorm(variances**0.5, scale=np.exp(means)))
 
 
+def weibull(shapes, scales, mass=None):
+    frozen = stats.weibull_min(shapes, scale=scales)
+    return continuous(frozen) if mass is None else inflated(frozen, mass)
+
+
+def with_extra_zeros(law, mass):
+    def chance(x):
+        return (x == 0) * mass + (1 - mass) * law.mass(x)
+
+    return Law(
+        lambda x: np.where(x == 0, np.log(mass + (1 - mass) * law.mass(0)), np.log1p(-mass) + law.log_density(x)),
+        lambda x: (x >= 0) * mass + (1 - mass) * law.cdf(x),
+        (1 - mass) * law.mean,
+        chance,
+    )
+
+
+def wrapped_cauchy(means, concentrations):
+    frozen = stats.wrapcauchy(concentrations)
+
+    def wound(x):
+        turns, rest = np.divmod(x - means, 2 * np.pi)
+        return turns + frozen.cdf(rest)
+
+    return Law(
+        lambda x: frozen.logpdf((x - means) % (2 * np.pi)), lambda x: wound(x) - wound(-np.pi), None
+    )
+
+
+def multivariate_t_case():
+    locations, dofs = np.array([[0, 1, -1], [6, -5, 3.0]]), np.array([2.5, 5])
+    scales = np.array([1, 2])[:, None, None] * np.array([[1, 0.6, -0.2], [0.6, 2, 0], [-0.2, 0, 1]])
+
+    def joint(row, seen):
+        each = zip(locations[:, seen], scales[:, seen][:, :, seen], dofs, strict=True)
+        return [stats.multivariate_t.logpdf(row[seen], *own) if seen.any() else 0 for own in each]
+
+    laws = [continuous(stats.t(dofs, locations[:, d], scales[:, d, d] ** 0.5)) for d in range(3)]
+    template = hmmc.StudentT(covariance="full")
+    return Case(hmmc.StudentT(locations, scales, dofs), template, laws, (), joint)
+
+
 COUNTS = (-1, 0.5, 2.0**52)
 WEIGHTS, MEANS = np.array([[0.3, 0.7], [0.6, 0.4]]), np.array([[0, 5], [12, 18.0]])
 CASES = (
@@ -194,7 +254,45 @@ CASES = (
         hmmc.StudentT, lambda m, s, n: continuous(stats.t(n, m, s)), (), [-2, 5], [1, 2], [2.5, 4]
     )
     | scalar(hmmc.VonMises, lambda m, k: circular(stats.vonmises(k, m)), (), [-2.9, 0.5], [2, 30])
+    | scalar(hmmc.WrappedCauchy, wrapped_cauchy, (), [-2.9, 0.5], [0.6, 0.9])
+    | scalar(hmmc.Weibull, weibull, (0, -1), [0.8, 5], [0.5, 6])
     | {
+        "Weibull zero_inflated": Case(
+            hmmc.Weibull([0.8, 5], [0.5, 6], [0.3, 0.1]),
+            hmmc.Weibull(zero_inflated=True),
+            [weibull([0.8, 5], [0.5, 6], np.array([0.3, 0.1]))],
+            (-1,),
+        ),
+        "Poisson zero_inflated": Case(
+            hmmc.Poisson([3, 300], [0.3, 0.1]),
+            hmmc.Poisson(zero_inflated=True),
+            [with_extra_zeros(discrete(stats.poisson([3, 300])), np.array([0.3, 0.1]))],
+            COUNTS,
+        ),
+        "NegativeBinomial zero_inflated": Case(
+            hmmc.NegativeBinomial([6, 300], [3, 7], [0.3, 0.1]),
+            hmmc.NegativeBinomial(zero_inflated=True),
+            [with_extra_zeros(negative_binomial(np.array([6, 300]), np.array([3, 7])), np.array([0.3, 0.1]))],
+            COUNTS,
+        ),
+        "Binomial": Case(
+            hmmc.Binomial([0.2, 0.7], 12),
+            hmmc.Binomial(n_trials=12),
+            [discrete(stats.binom(12, [0.2, 0.7]))],
+            (-1, 0.5, 13),
+        ),
+        "Binomial large x2": Case(
+            hmmc.Binomial([[0.2, 0.9], [0.7, 0.01]], 3000),
+            hmmc.Binomial(n_trials=3000),
+            [discrete(stats.binom(3000, probs)) for probs in ([0.2, 0.7], [0.9, 0.01])],
+            (-1, 0.5, 3001),
+        ),
+        "StudentT full": multivariate_t_case(),
+        "Tied": Case(
+            hmmc.Tied(hmmc.Gaussian([4, 0], [2, 1]), [1, 0]),
+            hmmc.Tied(hmmc.Gaussian(covariance="diag"), [1, 0]),
+            [continuous(stats.norm([0, 4], [1, 2**0.5]))],
+        ),
         "GaussianMixture": Case(
             hmmc.GaussianMixture(WEIGHTS, MEANS, np.ones((2, 2))),
             hmmc.GaussianMixture(n_components=2),

@@ -43,6 +43,14 @@ FAMILIES = {
     "beta": lambda: hmmc.Beta([2, 5], [3, 1.5]),
     "student_t": lambda: hmmc.StudentT([0, 2], [1, 0.5], [3, 30]),
     "von_mises": lambda: hmmc.VonMises([0, 3], [0.5, 4]),
+    "binomial": lambda: hmmc.Binomial(PROBS, 7),
+    "weibull": lambda: hmmc.Weibull([0.5, 3], [1, 2], zero_mass=[0.1, 0]),
+    "wrapped_cauchy": lambda: hmmc.WrappedCauchy([0, 3], [0, 1 / 3]),
+    "extra_zeros": lambda: hmmc.Independent(
+        [hmmc.Poisson([1, 4], [0.1, 0]), hmmc.NegativeBinomial([1, 9], [0.5, 3], [1 / 3, 0.2])]
+    ),
+    "student_t_full": lambda: hmmc.StudentT(MEANS, COVARIANCES, [3, 30]),
+    "tied": lambda: hmmc.Tied(hmmc.Poisson([1 / 3]), [0, 0]),
     "by_position": lambda: hmmc.Independent([hmmc.Poisson([1, 4]), hmmc.Gaussian(MEANS, POSITIVE)]),
     "by_name": lambda: hmmc.Independent(
         {("x", "y"): hmmc.Gaussian(MEANS, POSITIVE), "base": hmmc.Categorical(PROBS, "ACG")}
@@ -87,6 +95,12 @@ def models():
         transitions=hmmc.RateTransitions([[0, 0.3], [0, 0]], column="day", unit="1D", exact=[1])
     )
     found["jumps"] = base.replace(transitions=hmmc.JumpTransitions(0.9, [0.25, 0.75]))
+    found["glm"] = base.replace(
+        emissions=hmmc.GLM(hmmc.Gamma([0.5, 3], [1, 2]), [0.1, -1 / 3], intercepts=[-0.5, 2])
+    )
+    found["vector_regression"] = base.replace(
+        emissions=hmmc.Regression(MEANS, np.divide(COVARIANCES, 4), lags=1, covariances=COVARIANCES)
+    )
     return found
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from cases import assert_close, check_against_reference
-from families import CASES, TRANSITIONS, chain_of
+from families import CASES, TRANSITIONS, chain_of, check_slopes
 from scipy import stats
 
 import hmmc
@@ -150,5 +150,23 @@ def test_a_state_with_no_data_keeps_its_parameters(name):
     family = CASES[name].family
     fitted = hmmc.fit(drawn(name, 60), hmmc.HMM([1, 0], np.eye(2), family), max_iter=5).model
     for key, value in family.parameters.items():
-        assert_close(fitted.emissions.parameters[key][1], value[1], 1e-14)
-        assert (fitted.emissions.parameters[key][0] != value[0]).any()
+        used, unused = getattr(family, "index", (0, 1))
+        assert_close(fitted.emissions.parameters[key][unused], value[unused], 1e-14)
+        assert (fitted.emissions.parameters[key][used] != value[used]).any()
+
+
+def test_slopes_are_those_of_the_likelihood(name):
+    if "own" in name:
+        pytest.skip("a user's family has no formula")
+    check_slopes(chain_of(CASES[name].family), drawn(name, 90, 0.2))
+
+
+def test_variances_are_those_of_samples(name):
+    family = CASES[name].family
+    if name.startswith(("StudentT", "VonMises", "WrappedCauchy", "Independent", "own")):
+        pytest.skip("it has no variance, or none that a sample would show")
+    x = family.sample(np.ones(20_000, int), np.random.default_rng(0)).reshape(20_000, -1)
+    expected = np.atleast_2d(np.cov(x.T))
+    units = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    np.testing.assert_allclose(family._covariances()[1] / units, expected / units, atol=0.2)
+    assert_close(np.ravel(family.variance()[1]), family._covariances()[1].diagonal())

@@ -6,8 +6,10 @@ from typing import Any
 from hmmc._native import host as _host
 from hmmc.alignment import Alignment, align
 from hmmc.emissions import (
+    GLM,
     Bernoulli,
     Beta,
+    Binomial,
     Categorical,
     ContextCategorical,
     Emissions,
@@ -19,11 +21,16 @@ from hmmc.emissions import (
     LogNormal,
     LogScores,
     Multinomial,
+    MultivariateT,
     NegativeBinomial,
     Poisson,
     Regression,
     StudentT,
+    Tied,
+    VectorRegression,
     VonMises,
+    Weibull,
+    WrappedCauchy,
 )
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.inference.forecasts import Forecast
@@ -63,6 +70,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CRF",
+    "GLM",
     "HMM",
     "HSMM",
     "Alignment",
@@ -70,6 +78,7 @@ __all__ = [
     "Batches",
     "Bernoulli",
     "Beta",
+    "Binomial",
     "Categorical",
     "ContextCategorical",
     "Emissions",
@@ -93,6 +102,7 @@ __all__ = [
     "MarkovChain",
     "Mixture",
     "Multinomial",
+    "MultivariateT",
     "NegativeBinomial",
     "NegativeBinomialDurations",
     "OnlineFilter",
@@ -108,8 +118,12 @@ __all__ = [
     "StepTransitions",
     "StepwiseEM",
     "StudentT",
+    "Tied",
     "Transitions",
+    "VectorRegression",
     "VonMises",
+    "Weibull",
+    "WrappedCauchy",
     "align",
     "banded",
     "fit",

@@ -98,6 +98,15 @@ class Probability(Constraint):
         return (value < EDGE) | (value > 1 - EDGE)
 
 
+class Fraction(Probability):
+    """Between 0 and 1, but the chance of nothing."""
+
+    takes_counts = False
+
+    def log_prior(self, value: Floats, pseudocount: Any = 1.0) -> float:
+        return 0.0
+
+
 class Simplex(Positive):
     """Distributions along the last axis, or in the runs that `row_starts` cuts a vector into.
 
@@ -222,7 +231,7 @@ def _deviations(covariances: Floats) -> Floats:
 
 
 REAL, ANGLE, POSITIVE, PROBABILITY = Constraint(), Angle(), Positive(), Probability()
-SIMPLEX, COVARIANCE = Simplex(), Covariance()
+FRACTION, SIMPLEX, COVARIANCE = Fraction(), Simplex(), Covariance()
 KINDS = {
     "real": REAL,
     "angle": ANGLE,

@@ -149,6 +149,27 @@ cdef double least_squares(const double *moments, Py_ssize_t size, Py_ssize_t fir
     return rest[place(size, size)]
 
 
+def solve_in_order(const double[:, :, :] matrices not None, const double[:, :, :] rights not None,
+                   const unsigned char[:, :] is_free not None, double[:, :, ::1] out not None):
+    """Fills `out` with the steps of `least_squares`, for each matrix and each of its `rights`."""
+    cdef Py_ssize_t n = out.shape[0], size = out.shape[2], count = place(size + 1, 0), state, r, i, j
+    if not (matrices.shape[0] == rights.shape[0] == is_free.shape[0] == n
+            and matrices.shape[1] == matrices.shape[2] == rights.shape[2] == is_free.shape[1] == size
+            and rights.shape[1] == out.shape[1] and size):
+        check_status(HMMC_BAD_ARGUMENT)
+    cdef double *moments = <double *>PyMem_Calloc(2 * count, sizeof(double))
+    if not moments:
+        raise MemoryError
+    for state in range(n):
+        for r in range(out.shape[1]):
+            for i in range(size):
+                for j in range(i + 1):
+                    moments[place(i, j)] = matrices[state, i, j] if is_free[state, i] else 0
+                moments[place(size, i)] = rights[state, r, i] if is_free[state, i] else 0
+            least_squares(moments, size, 0, size, moments + count, &out[state, r, 0])
+    PyMem_Free(moments)
+
+
 def regress(const double[::1] sums not None, double[:, ::1] rows not None, bint moves_intercepts,
             bint moves_coefficients, bint moves_variances, bint is_tied,
             const double[::1] floors not None, double no_weight):
@@ -187,15 +208,17 @@ def regress(const double[::1] sums not None, double[:, ::1] rows not None, bint 
         rows[i, size] = max(squares, floors[i % floors.shape[0]])
 
 
-def add_lags(double[::1] y not None, const int64_t[::1] states not None,
-             const double[:, :] coefficients not None):
-    """Adds to each value in turn its state's coefficients times the values before it."""
-    cdef Py_ssize_t t, k
+def add_lags(double[:, ::1] y not None, const int64_t[::1] states not None,
+             const double[:, :, :] coefficients not None):
+    """Adds to each row in turn its state's coefficients times the rows before it, latest first."""
+    cdef Py_ssize_t size = y.shape[1], t, d, k
     for t in range(y.shape[0]):
-        if t >= states.shape[0] or not 0 <= states[t] < coefficients.shape[0]:
+        if (t >= states.shape[0] or not 0 <= states[t] < coefficients.shape[0]
+                or coefficients.shape[1] != size):
             check_status(HMMC_BAD_ARGUMENT)
-        for k in range(min(t, coefficients.shape[1])):
-            y[t] += coefficients[states[t], k] * y[t - 1 - k]
+        for d in range(size):
+            for k in range(min(t * size, coefficients.shape[2])):
+                y[t, d] += coefficients[states[t], d, k] * y[t - 1 - k // size, k % size]
 
 
 # Counts the starts, moves and steps of a given path.

@@ -9,6 +9,7 @@ How a family learns. `hmmc.fit` knows no family by name; it calls these, in this
    `_started(x, states, n_states, setting, rng)` gives rough parameters for that partition.
 4. `_updated(statistics, setting)`, the M-step, at each iteration. It must be cheap.
 5. `_spreads(statistics, setting)`, now and then: a collapsed state has its floors raised.
+6. `_slopes(statistics)`, for standard errors and for fits under constraints.
 
 `x` is always a bounded sample of the encoded observations: (T, D) floats with NaN for missing.
 The rest follows from `constraints`, `parameters` and `_with`: acceleration, the pseudocounts' share
@@ -27,6 +28,7 @@ import numpy as np
 from hmmc.arrays import Array, Floats
 from hmmc.constraints import KINDS, Constraint
 from hmmc.data import Encoded, Sequences, Table
+from hmmc.data.columns import floats_in
 from hmmc.data.inputs import Context, Inputs
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.marginals import Marginals
@@ -64,6 +66,7 @@ class Learner(NamedTuple):
     columns: slice  # Of the encoded observations.
     statistics: list[Floats]
     setting: Setting
+    index: Array | None = None  # type: ignore[assignment]  # If states are tied: each one's row.
 
     def spreads(self) -> Spreads | None:
         return self.family._spreads(self.statistics, self.setting)
@@ -86,6 +89,7 @@ class Emissions(Marginals):
     _has_plain_sums = False  # Whether its statistics are the same for any parameters.
     column_names: Sequence[Hashable] | None = None  # What to read of a DataFrame; None for all.
     is_conditional = False  # Whether it reads a step's context, through `_encode_in`.
+    _tells_states_apart = False  # Whether a template's states have a meaning before any fit.
     lags = 0
     n_inputs = 0
 
@@ -200,7 +204,8 @@ class Emissions(Marginals):
         """The M-step, from one flat array for each factor, or else the sum of `statistics`.
 
         The statistics were gathered under `self`. The step need not maximise (Newton or ECM steps
-        will do), but must not lower the expected log likelihood plus pseudocounts. It keeps
+        will do), but must lead uphill in the expected log likelihood plus pseudocounts; if it
+        overshoots, the fit shortens it. It keeps
         `setting.fixed` (it is not called if all are fixed), the floors and structural zeros, and
         makes no new zeros (see `LEAST`). A state with no weight keeps its parameters (see
         `averages`). Build the result by `_with`.
@@ -208,6 +213,13 @@ class Emissions(Marginals):
         new = self.updated(statistics[0])
         kept = {name: self.parameters[name] for name in setting.fixed}
         return new._with(**kept) if kept else new
+
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats] | None:
+        """The log likelihood's derivative in each entry of `parameters`, if it has a formula.
+
+        By Fisher's identity, that is the derivative of the expected log density.
+        """
+        return None
 
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
         """What statistics gathered under `self` would be, with the same weights, under `new`."""
@@ -258,6 +270,10 @@ class Emissions(Marginals):
         """Like `sample`, for one sequence with these inputs."""
         return self.sample(states, rng)
 
+    def _encoded_names(self, names: list[Any]) -> list[Any]:
+        """Of its encoded features, given those of the features that it reads."""
+        return names
+
     def _for_inputs(self, inputs: Inputs | None) -> Emissions:
         """This family, or a template that knows which of these inputs it will read."""
         return self
@@ -301,7 +317,7 @@ class Family(Value, Emissions):
         """
         if self.is_template:
             raise ValueError(f"{type(self).__name__}() has no parameters, so it has no density")
-        table = Table(np.ascontiguousarray(x, np.float64))
+        table = Table(floats_in(x))
         rows, n_states = table.numbers(), self.n_states or table.n_features
         factors = self._factors(n_states) or []
         table.require_features(sum(factor.n_features for factor in factors))
@@ -354,3 +370,11 @@ def shown(row: Table) -> str:
 def by_feature(parameter: Floats) -> Floats:
     """A parameter of shape (N,) or (N, D), as (N, D)."""
     return parameter.reshape(len(parameter), -1)
+
+
+def n_axes(value: Any) -> int:
+    """Of an argument that is not yet checked; 0 if it is ragged."""
+    try:
+        return int(np.ndim(value))
+    except ValueError:
+        return 0

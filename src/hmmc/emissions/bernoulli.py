@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
-from hmmc.constraints import LEAST
 from hmmc.emissions.base import Setting, by_feature
-from hmmc.emissions.estimation import state_means
+from hmmc.emissions.estimation import chance, chance_slope, state_means
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import ScalarFamily, Values
 from hmmc.emissions.tails import within
@@ -34,7 +33,7 @@ class Bernoulli(ScalarFamily):
     def mean(self) -> Floats:
         return self.probs
 
-    def _variance(self) -> Floats:
+    def variance(self) -> Floats:
         return self.probs * (1 - self.probs)
 
     def _log_tails(self, x: Floats) -> Tails:
@@ -48,8 +47,5 @@ class Bernoulli(ScalarFamily):
         ones, zeros = averages * weights
         return {"probs": chance(ones, zeros, by_feature(self.probs), setting.pseudocount)}
 
-
-def chance(yes: Floats, no: Floats, old: Floats, pseudocount: float) -> Floats:
-    """The M-step of a probability. It is 0 or 1 only if `old` is."""
-    share = (yes + pseudocount) / (yes + no + 2 * pseudocount)
-    return np.where((old > 0) & (old < 1), share.clip(LEAST, 1 - 2**-53), old)
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        return [chance_slope(sums[1], sums[2], self._columns[0])]

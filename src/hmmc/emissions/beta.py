@@ -42,7 +42,7 @@ class Beta(ScalarFamily):
     def mean(self) -> Floats:
         return self.alphas / (self.alphas + self.betas)
 
-    def _variance(self) -> Floats:
+    def variance(self) -> Floats:
         total = self.alphas + self.betas
         return self.mean() * (self.betas / total) / (total + 1)
 
@@ -93,6 +93,11 @@ class Beta(ScalarFamily):
         both = both.clip(SMALLEST, LARGEST)
         both = np.where(_fit(both, means, gaps) >= _fit(old, means, gaps), both, old)
         return {"alphas": both[0], "betas": both[1]}
+
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        both = np.array(self._columns)
+        tangents = (both[::-1] * sums[3:] - both * sums[:2:-1]) / both
+        return list(sums[1:3] + tangents + sums[0] * (log_gap(both) - log_gap(both.sum(axis=0))))
 
 
 def _sharpness(both: Floats) -> Floats:

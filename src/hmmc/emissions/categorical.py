@@ -17,6 +17,7 @@ from hmmc.data.columns import as_numbers, is_missing
 from hmmc.data.table import floats_of
 from hmmc.emissions.alphabet import Alphabet, distinct_items, first_two_rows, symbols_in, tally
 from hmmc.emissions.base import Factor, Family, Setting, shown
+from hmmc.emissions.estimation import ratios
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.rare import RARE, is_class, with_classes
 from hmmc.sampling import row_sampler
@@ -120,6 +121,10 @@ class Categorical(Family):
     def mean(self) -> Floats:
         return self.probs[:, : len(self._numbers)] @ self._numbers
 
+    def variance(self) -> Floats:
+        gaps = self._numbers - self.mean()[:, None]
+        return (self.probs[:, : len(self._numbers)] * gaps**2).sum(axis=1)
+
     def _blended_quantile(self, probs: Floats, q: float) -> Floats:
         order = np.argsort(self._numbers)
         cumulative = probs @ self.probs[:, order].cumsum(axis=1)
@@ -187,6 +192,9 @@ class Categorical(Family):
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         counts = self._counts(statistics)
         return self._with(probs=SIMPLEX.estimate(counts, self.probs, setting.pseudocount))
+
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats]:
+        return {"probs": ratios(self._counts(statistics), self.probs)}
 
     def _counts(self, statistics: list[Floats]) -> Floats:
         n_states, count = self.probs.shape

@@ -18,6 +18,7 @@ from hmmc.data.columns import floats_in
 from hmmc.data.table import floats_of
 from hmmc.emissions.base import Factor, Family, Setting
 from hmmc.emissions.categorical import Categorical
+from hmmc.emissions.estimation import ratios
 
 MOST_ORDER = 24
 MOST_ENTRIES = 2**24  # In one state's table.
@@ -160,19 +161,27 @@ class ContextCategorical(Family):
         return self._with(probs=even)._estimated(shares, 0.0)
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
-        count = self._firsts[-1]
-        counts = statistics[0].reshape(count + 1, -1)[:count, : len(self.probs)].T
-        return self._estimated(counts, setting.pseudocount)
+        return self._estimated(self._counts(statistics), setting.pseudocount)
 
-    def _estimated(self, counts: Floats, pseudocount: float) -> Self:
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats]:
+        return {"probs": ratios(self._of_whole_contexts(self._counts(statistics)), self.probs)}
+
+    def _counts(self, statistics: list[Floats]) -> Floats:
+        count = self._firsts[-1]
+        return statistics[0].reshape(count + 1, -1)[:count, : len(self.probs)].T
+
+    def _of_whole_contexts(self, counts: Floats) -> Floats:
         """The counts of a short context are shared among the longer ones that it averages."""
         levels, m = np.hsplit(counts, self._firsts[1:-1]), self.probs.shape[-1]
         total = levels[0]
         for own, short, long in zip(levels[1:], self._tables, self._tables[1:], strict=False):
             shares = long / (m * short[:, None]).clip(1e-300)
             total = own.reshape(long.shape) + total[:, None] * shares
-        probs = SIMPLEX.estimate(np.ascontiguousarray(total), self.probs, pseudocount)
-        return self._with(probs=probs)
+        return np.ascontiguousarray(total)
+
+    def _estimated(self, counts: Floats, pseudocount: float) -> Self:
+        total = self._of_whole_contexts(counts)
+        return self._with(probs=SIMPLEX.estimate(total, self.probs, pseudocount))
 
     def _moments(self) -> tuple[Floats, Floats]:
         return self._plain._with(probs=self._tables[0])._moments()

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from hmmc._native.updates import solve_in_order
 from hmmc.arrays import Array, Floats
+from hmmc.constraints import LEAST
 
 NO_WEIGHT = 1e-100  # A state with less weight than this has seen nothing.
 
@@ -43,3 +45,35 @@ def state_moments(x: Floats, states: Array, n_states: int) -> tuple[Floats, Floa
     sizes = np.bincount(states, minlength=n_states)[:, None]
     pooled = (sizes * variances).sum(axis=0) / len(x)
     return means, (sizes * variances + pooled) / (sizes + 1)
+
+
+def chance(yes: Floats, no: Floats, old: Floats, pseudocount: float) -> Floats:
+    """The M-step of a probability. It is 0 or 1 only if `old` is."""
+    share = (yes + pseudocount) / (yes + no + 2 * pseudocount)
+    return np.where((old > 0) & (old < 1), share.clip(LEAST, 1 - 2**-53), old)
+
+
+def ratios(counts: Floats, sizes: Floats) -> Floats:
+    """The derivative of `counts * log(sizes)`; 0 at a structural zero."""
+    return np.divide(counts, sizes, out=np.zeros(sizes.shape), where=sizes > 0)
+
+
+def chance_slope(yes: Floats, no: Floats, probs: Floats) -> Floats:
+    return ratios(yes, probs) - ratios(no, 1 - probs)
+
+
+def newton_steps(information: Floats, slopes: Floats, is_free: Array) -> Floats:
+    """(N, R, K): solves each of (N, K, K) lower triangles for its R rows of `slopes`.
+
+    An unknown that is not free, or that the earlier ones explain, gets a step of 0.
+    """
+    steps = np.empty(slopes.shape)
+    solve_in_order(information, slopes, is_free.view(np.uint8), steps)
+    return steps
+
+
+def variance_slopes(
+    variances: Floats, sizes: Floats, firsts: Floats, squares: Floats
+) -> tuple[Floats, Floats]:
+    """Of normal log densities, in the means and the variances, from the sums of 1, d and d^2."""
+    return firsts / variances, (squares / variances - sizes) / (2 * variances)

@@ -33,7 +33,7 @@ class Exponential(ScalarFamily):
     def mean(self) -> Floats:
         return 1 / self.rates
 
-    def _variance(self) -> Floats:
+    def variance(self) -> Floats:
         return self.rates**-2
 
     def _log_tails(self, x: Floats) -> Tails:
@@ -58,3 +58,6 @@ class Exponential(ScalarFamily):
 
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
         return {"rates": (1 / averages[0]).clip(max=LARGEST)}
+
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        return [sums[0] / self._columns[0] - sums[1]]

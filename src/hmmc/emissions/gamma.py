@@ -6,24 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
-from hmmc.data import Table
-from hmmc.emissions.base import Emissions, Setting, by_feature, shown
-from hmmc.emissions.bernoulli import chance
-from hmmc.emissions.estimation import state_means
+from hmmc.emissions.base import Setting
+from hmmc.emissions.estimation import chance_slope, state_means
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import (
     POSITIVE_DOUBLES,
     SMALLEST,
-    ScalarFamily,
     Values,
     log_floors,
     require_scalable,
 )
-from hmmc.emissions.shapes import recentred_gap, shape_with_gap, shape_with_mean_log
-from hmmc.emissions.tails import gamma_tails, within
+from hmmc.emissions.shapes import log_gap, recentred_gap, shape_with_gap, shape_with_mean_log
+from hmmc.emissions.tails import gamma_tails
+from hmmc.emissions.zeros import ZeroInflated
 
 
-class Gamma(ScalarFamily):
+class Gamma(ZeroInflated):
     """Gamma distributions, with mean `shapes * scales`.
 
     Args:
@@ -40,8 +38,6 @@ class Gamma(ScalarFamily):
     constraints: ClassVar = {"shapes": "positive", "scales": "positive", "zero_mass": "probability"}
     shapes: Floats
     scales: Floats
-    zero_mass: Floats | None
-    zero_inflated: bool
 
     def __init__(
         self,
@@ -51,52 +47,18 @@ class Gamma(ScalarFamily):
         *,
         zero_inflated: bool = False,
     ) -> None:
-        if zero_inflated or zero_mass is not None:
-            self._take(shapes=shapes, scales=scales, zero_mass=zero_mass)
-        else:
-            self._take(shapes=shapes, scales=scales)
-            self._set(zero_mass=None)
-        self._set(zero_inflated=bool(zero_inflated) or zero_mass is not None)
-
-    def _arguments(self) -> dict[str, Any]:
-        return self.parameters or ({"zero_inflated": True} if self.zero_inflated else {})
-
-    def _problem_with(self, row: Table) -> str:
-        if self.zero_inflated or not (row.numbers() == 0).any():
-            return f"{shown(row)} is negative or infinite"
-        return (
-            f"{shown(row)} is not above 0. "
-            "To allow zeros, give zero_mass= or fit Gamma(zero_inflated=True)"
-        )
+        self._take_with_zeros(zero_mass, zero_inflated, shapes=shapes, scales=scales)
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
-        draws = rng.gamma(parameters[0], parameters[1]).clip(*POSITIVE_DOUBLES)
-        return draws * (rng.random(draws.shape) >= parameters[2]) if self.zero_inflated else draws
+        return rng.gamma(parameters[0], parameters[1]).clip(*POSITIVE_DOUBLES)
 
-    @property
-    def _zero_mass(self) -> Floats:
-        return np.zeros_like(self.shapes) if self.zero_mass is None else self.zero_mass
-
-    def mean(self) -> Floats:
-        return (1 - self._zero_mass) * self.shapes * self.scales
-
-    def _variance(self) -> Floats:
-        return self.mean() * self.scales * (1 + self._zero_mass * self.shapes)
+    def _mean_and_variance(self) -> tuple[Floats, Floats]:
+        with np.errstate(over="ignore"):
+            return self.shapes * self.scales, self.shapes * self.scales**2
 
     def _log_tails(self, x: Floats) -> Tails:
-        mass = by_feature(self._zero_mass)
-        lower, upper = gamma_tails(by_feature(self.shapes), x / by_feature(self.scales))
-        lower = np.logaddexp(np.log(mass), np.log1p(-mass) + lower)
-        return within((lower, np.log1p(-mass) + upper), x < 0)
-
-    def _just_below(self, x: Floats) -> Floats | None:
-        return np.where(x == 0, -1, x) if self.zero_inflated else None
-
-    def _bound(self, table: Table) -> Emissions:
-        bound = super()._bound(table)
-        if self.is_template and not self.zero_inflated:
-            return Gamma(bound.parameters["shapes"], bound.parameters["scales"])
-        return bound
+        shapes, scales = self._columns[:2]
+        return self._with_zeros(gamma_tails(shapes, x / scales), x)
 
     def _least_spreads(self, x: Floats) -> Floats:
         return log_floors(np.log(np.where(x > 0, x, np.nan)))
@@ -120,10 +82,7 @@ class Gamma(ScalarFamily):
         shapes = shape_with_gap(0.9 * gaps + 0.1 * gaps.mean(axis=0))
         shapes = np.minimum(shapes, 1 / self._least_spreads(x))
         guess = {"shapes": shapes, "scales": means / shapes}
-        if self.zero_inflated:
-            zeros = state_means(1 - np.sign(x), states, n_states)
-            guess["zero_mass"] = (0.9 * zeros + 0.1 * zeros.mean(axis=0)).clip(1e-4, 1 - 1e-4)
-        return guess
+        return guess | self._guessed_zeros(x, states, n_states)
 
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
         weight, zeros, others, ratio, curve = statistics[0].reshape(-1, 5).T
@@ -140,7 +99,13 @@ class Gamma(ScalarFamily):
         else:
             shapes = self._held("shapes", shape_with_gap(gap), setting)
             estimates = {"shapes": shapes, "scales": scales * ratio * (old_shapes / shapes)}
-        if self.zero_inflated:
-            zeros, others = averages[:2] * weights
-            estimates["zero_mass"] = chance(zeros, others, self._columns[2], setting.pseudocount)
-        return estimates
+        return estimates | self._estimated_zeros(weights, averages[0], setting)
+
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        shapes, scales, *mass = self._columns
+        _, zeros, others, ratio, curve = sums
+        own = [
+            curve + others * log_gap(shapes) + (ratio - others),
+            shapes * (ratio - others) / scales,
+        ]
+        return own + [chance_slope(zeros, others, probs) for probs in mass]

@@ -8,8 +8,6 @@ from numpy.typing import ArrayLike
 
 from hmmc._native.rows import sort_by_number
 from hmmc._native.updates import (
-    MOST_ELIMINATED_FEATURES,
-    all_exceed,
     diagonal_moments,
     full_moments,
 )
@@ -18,14 +16,22 @@ from hmmc.constraints import COVARIANCE, POSITIVE, REAL, Constraint, Shared
 from hmmc.data import Table
 from hmmc.data.columns import reordered
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
-from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments
+from hmmc.emissions.covariances import (
+    MAX_FULL_FEATURES,
+    floored,
+    floors_below,
+    full_sums,
+    normal_slopes,
+    pooled,
+    spreads_of,
+)
+from hmmc.emissions.covariances import check_covariances as check_covariances
+from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments, variance_slopes
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.spreads import Spreads, variance_floors
 from hmmc.emissions.tails import normal_tails
 
 COVARIANCE_TYPES = ("full", "diag", "spherical", "tied")
-MAX_FULL_FEATURES = 2048
-LEAST_CORRELATION_ROOT = 1e-11  # Eigenvalue of a fitted correlation matrix: rounding sets it.
 
 
 class Gaussian(Family):
@@ -126,6 +132,12 @@ class Gaussian(Family):
     def mean(self) -> Floats:
         return self.means
 
+    def variance(self) -> Floats:
+        return self.variances
+
+    def _covariances(self) -> Floats:
+        return self.covariances
+
     def _log_tails(self, x: Floats) -> Tails:
         return normal_tails((x - by_feature(self.means)) / np.sqrt(by_feature(self.variances)))
 
@@ -169,10 +181,7 @@ class Gaussian(Family):
         floors = variance_floors(x)
         if is_given and self._is_diagonal:
             return np.minimum(floors, by_feature(self.variances).min(axis=0))
-        if is_given and not _exceed(self.covariances, floors[None], 0.0):
-            least = np.linalg.eigvalsh(self.covariances / np.outer(floors**0.5, floors**0.5)).min()
-            return floors * np.clip(least, 1e-12, 1)
-        return floors
+        return floors_below(self.covariances, floors) if is_given else floors
 
     def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
         """Of a full covariance: each feature's variance given those before it."""
@@ -183,11 +192,8 @@ class Gaussian(Family):
             sizes = statistics[0][::3].reshape(variances.shape)
             return Spreads(variances, sizes, setting.floors / variances)
         n, width = variances.shape
-        sizes = statistics[0].reshape((width + 1) * (width + 2) // 2, -1)[0, :n, None]
-        whitening = np.linalg.inv(np.linalg.cholesky(self.covariances)) ** 2
-        floors = np.maximum(setting.floors, LEAST_CORRELATION_ROOT * variances)
-        shares = np.einsum("nij,nj->ni", whitening, floors)
-        return Spreads(1 / whitening.diagonal(0, 1, 2), sizes.repeat(width, 1), shares, width)
+        sizes = statistics[0].reshape((width + 1) * (width + 2) // 2, -1)[0, :n]
+        return spreads_of(self.covariances, sizes, setting.floors, width)
 
     def _started(
         self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
@@ -220,9 +226,18 @@ class Gaussian(Family):
             sums = sums.reshape((rows.shape[1] + 1) * (rows.shape[1] + 2) // 2, -1)
             full_moments(sums, rows, spread, moves_means, NO_WEIGHT)
             if self.covariance == "tied":
-                spread = _pooled(spread, sums[0, : len(rows), None, None], 0)
-            spread = _floored(spread, floors)
+                spread = pooled(spread, sums[0, : len(rows), None, None], 0)
+            spread = floored(spread, floors)
         return self._with(means=means, **{name: old if name in setting.fixed else spread})
+
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats]:
+        ((name, spread),) = self._spread.items()
+        if self._is_diagonal:
+            found = variance_slopes(spread.ravel(), *statistics[0].reshape(-1, 3).T)
+        else:
+            sums = full_sums(statistics[0], *self.means.shape)
+            found = normal_slopes(spread, sums[:, 0, 0], sums[:, 1:, :1], sums[:, 1:, 1:])
+        return {"means": found[0].reshape(self.means.shape), name: found[1].reshape(spread.shape)}
 
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
         shifts = by_feature(new.means - self.means)
@@ -237,39 +252,13 @@ class Gaussian(Family):
 
     def _allowed_variances(self, variances: Floats, weights: Floats, floors: Floats) -> Floats:
         if self.covariance == "spherical":
-            return np.maximum(_pooled(variances, weights, 1), floors.min(-1, keepdims=True))
+            return np.maximum(pooled(variances, weights, 1), floors.min(-1, keepdims=True))
         if self.covariance == "tied":
-            variances = _pooled(variances, weights, 0)
+            variances = pooled(variances, weights, 0)
         return np.maximum(variances, floors)
 
     def _moments(self) -> tuple[Floats, Floats]:
         return by_feature(self.means)[:, 0], by_feature(self.variances)[:, 0]
-
-
-def _pooled(spread: Floats, weights: Floats, axis: int) -> Floats:
-    """The weighted mean along an axis, repeated along it."""
-    weights = weights + NO_WEIGHT
-    shares = weights / weights.sum(axis, keepdims=True)
-    return (spread * shares).sum(axis, keepdims=True).repeat(spread.shape[axis], axis)
-
-
-def _exceed(matrices: Floats, floors: Floats, share: float) -> bool:
-    """Whether each exceeds a diagonal matrix of the floors, or of a share of its own diagonal."""
-    if floors.shape[1] <= MOST_ELIMINATED_FEATURES:
-        return all_exceed(matrices, floors, share)
-    limits = np.maximum(floors, share * matrices.diagonal(0, 1, 2))
-    return _is_positive_definite(matrices - limits[:, :, None] * np.eye(floors.shape[1]))
-
-
-def _floored(matrices: Floats, floors: Floats) -> Floats:
-    """The likeliest covariances that exceed diag(floors): clip the eigenvalues in those units."""
-    if _exceed(matrices, floors, LEAST_CORRELATION_ROOT):
-        return matrices
-    limits = np.maximum(floors, LEAST_CORRELATION_ROOT * matrices.diagonal(0, 1, 2))
-    units = np.sqrt(limits)[:, :, None] * np.sqrt(limits)[:, None, :]
-    roots, axes = np.linalg.eigh(matrices / units)
-    lift = (axes * np.maximum(1 - roots, 0)[:, None, :]) @ axes.swapaxes(1, 2)
-    return matrices + (lift + lift.swapaxes(1, 2)) / 2 * units
 
 
 def _check_variances(value: Any, means: Floats) -> Floats:
@@ -277,27 +266,3 @@ def _check_variances(value: Any, means: Floats) -> Floats:
     require_shape("variances", variances, means.shape, "to match means")
     require("variances", variances, variances > 0, "must be positive")
     return variances
-
-
-def check_covariances(value: Any, shape: tuple[int, ...], n_features: int) -> Floats:
-    """An array of `shape` whose entries are covariance matrices."""
-    if n_features > MAX_FULL_FEATURES:
-        raise ValueError(f"full covariances take at most {MAX_FULL_FEATURES} features")
-    matrices = float_array("covariances", value, len(shape) + 2)
-    require_shape("covariances", matrices, (*shape, n_features, n_features), "to match means")
-    scales = np.sqrt(np.abs(np.einsum("...ii->...i", matrices)))
-    allowed = 1e-6 * scales[..., :, None] * scales[..., None, :]
-    symmetric = np.abs(matrices - matrices.swapaxes(-1, -2)) <= allowed
-    require("covariances", matrices, symmetric, "differs from its mirror image: not symmetric")
-    if not _is_positive_definite(matrices):
-        index = next(k for k in np.ndindex(shape) if not _is_positive_definite(matrices[k]))
-        raise ValueError(f"covariances{list(index)} is not positive definite")
-    return matrices
-
-
-def _is_positive_definite(matrices: Floats) -> bool:
-    try:
-        np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        return False
-    return True

@@ -47,12 +47,14 @@ class Independent(Family):
         for key, part in self._keyed.items():
             if not isinstance(part, Emissions) or isinstance(part, Independent | LogScores):
                 raise TypeError(f"parts[{key!r}] must be a family of densities, not {part!r}")
+            if len(part._parts(1)) > 1 or part.column_names:
+                raise TypeError(f"parts[{key!r}] holds an Independent: tie each of its parts")
             if not hasattr(part, "n_states"):
                 raise TypeError(f"{type(part).__name__} must have an attribute n_states")
         sizes = {key: part.n_states for key, part in self._keyed.items()}
         if len(set(sizes.values()) - {None}) > 1:
             raise ValueError(f"the parts differ in their number of states: {sizes}")
-        if self.is_template and self.n_states:
+        if self.is_template and any(own.n_states and not own.is_template for own in self._families):
             raise ValueError("some parts are templates and some have parameters: make them alike")
         names = self.column_names or []
         if any(name != name for name in names):
@@ -62,12 +64,13 @@ class Independent(Family):
         widths = [self._width_of(*item) for item in self._keyed.items()]
         self._set(_spans=_spans_of(widths))
         self._set(is_conditional=any(part.is_conditional for part in self._families))
+        self._set(_tells_states_apart=any(part._tells_states_apart for part in self._families))
         self._set(lags=max(part.lags for part in self._families))
 
     def _width_of(self, key: Hashable, part: Emissions) -> int:
         factors = None if part.is_template else part._factors(part.n_states or 1)
         own = factors[0].n_features if factors else getattr(part, "n_features", None)
-        own = 1 if part.is_conditional else own
+        own = getattr(part, "n_features", None) if part.is_conditional else own
         if self.column_names is None:
             return own or 1
         width = len(_names_in(key))
@@ -85,11 +88,13 @@ class Independent(Family):
 
     @property
     def _encoded_spans(self) -> list[slice]:
-        """A regression's lags and inputs follow its own column."""
+        """A regression's lags and inputs follow its own columns."""
         if not self.is_conditional:
             return self._spans
         parts = zip(self._families, self._spans, strict=True)
-        return _spans_of([own.stop - own.start + part.lags + part.n_inputs for part, own in parts])
+        return _spans_of(
+            [(own.stop - own.start) * (1 + part.lags) + part.n_inputs for part, own in parts]
+        )
 
     @property
     def n_inputs(self) -> int:  # type: ignore[override]
@@ -174,7 +179,7 @@ class Independent(Family):
             columns.append(
                 _encoded_rows(part, own, context._replace(past=past if part.lags else None))
             )
-            past = past if past is None or not part.lags else past[:, 1:]
+            past = past if past is None or not part.lags else past[:, own.n_features :]
         values = np.hstack(columns)
         if not all(isinstance(part, Family) for part in self._families):
             self._check_support(table, values)
@@ -199,7 +204,13 @@ class Independent(Family):
             if kernels and not (part.is_conditional or kernels.accepts(_encoded_rows(part, own))):
                 place = "part" if self.column_names is None else "column"
                 return f"in {place} {key!r}, {part._problem_with(own)}"
-        return "it is not finite"
+        problems = [
+            f"in {'part' if self.column_names is None else 'column'} {key!r}, "
+            + part._problem_with(own)
+            for (key, part), own in zip(self._keyed.items(), self._tables(row), strict=True)
+            if part.is_conditional and not part.lags
+        ]
+        return "; or else ".join(problems) or "it is not finite"
 
     @cached_property
     def _kernels(self) -> list[Kernels | None]:
@@ -250,6 +261,16 @@ class Independent(Family):
 
     def mean(self) -> Floats:
         return np.column_stack([part.mean() for part in self._families])
+
+    def variance(self) -> Floats:
+        return np.column_stack([part.variance() for part in self._families])
+
+    def _covariances(self) -> Floats:
+        size = self._spans[-1].stop
+        matrices = np.zeros((self.n_states or 1, size, size))
+        for part, span in self._parts(size):
+            matrices[:, span, span] = part._covariances()
+        return matrices
 
     def cdf(self, x: Floats) -> Floats:
         x = floats_in(x).reshape(len(x), -1)
@@ -342,12 +363,21 @@ class Independent(Family):
 
     def _learners(self, statistics: list[Floats], setting: Setting) -> list[Learner]:
         return [
-            Learner(part, span, _share_of(statistics, k), own)
+            part._learners(_share_of(statistics, k), own)[0]._replace(columns=span)
             for k, (part, span, own) in enumerate(self._settings(setting))
         ]
 
     def _with_learners(self, parts: list[Emissions], floors: list[Any]) -> tuple[Self, Any]:
-        return self._of(parts), floors
+        each = zip(self._families, parts, floors, strict=True)
+        return self._of([old._with_learners([new], [own])[0] for old, new, own in each]), floors
+
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats] | None:
+        found: dict[str, Floats] = {}
+        for k, (prefix, part, _) in enumerate(self._each()):
+            if (own := part._slopes(_share_of(statistics, k)) if part.parameters else {}) is None:
+                return None
+            found |= {prefix + name: slope for name, slope in own.items()}
+        return found
 
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
         if statistics[0].dtype == object:

@@ -32,6 +32,12 @@ class Kernels:
             low, high = (middle, high) if self.accepts(rows[low:middle]) else (low, middle)
         return low
 
+    def scores_and_statistics(self, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Of rows that `scores` has accepted."""
+        scores, sums = np.empty(weights.shape), np.zeros(sum(self.native.statistics_sizes))
+        engine.run_densities(self.native, rows, scores, weights, sums)
+        return scores, sums
+
     def statistics(self, rows: Floats, weights: Floats) -> Floats:
         """Of rows that `scores` has accepted."""
         sums = np.zeros(sum(self.native.statistics_sizes))

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting
-from hmmc.emissions.estimation import shifted_moments, state_moments
+from hmmc.emissions.estimation import shifted_moments, state_moments, variance_slopes
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import (
     LARGEST,
@@ -47,7 +47,7 @@ class LogNormal(ScalarFamily):
         with np.errstate(over="ignore"):
             return np.exp(self.log_means + self.log_variances / 2)
 
-    def _variance(self) -> Floats:
+    def variance(self) -> Floats:
         return np.expm1(self.log_variances) * self.mean() ** 2
 
     def _log_tails(self, x: Floats) -> Tails:
@@ -76,3 +76,6 @@ class LogNormal(ScalarFamily):
     def _estimate(self, weights: Floats, averages: Floats, setting: Setting) -> Values:
         shift = averages[0] * ("log_means" not in setting.fixed)
         return {"log_means": self._columns[0] + shift, "log_variances": averages[1] - shift**2}
+
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        return list(variance_slopes(self._columns[1], *sums))

@@ -8,7 +8,7 @@ import numpy as np
 lazy from scipy.special import ndtri_exp
 
 from hmmc.arrays import Array, Floats
-from hmmc.data.columns import numbered
+from hmmc.data.columns import floats_in, numbered
 
 # log P(X <= x) and log P(X > x).
 type Tails = tuple[Floats, Floats]
@@ -27,6 +27,16 @@ class Marginals:
         """(N,) or (N, D): the expected observation in each state."""
         raise NotImplementedError(f"{type(self).__name__} has no mean(), which forecasts need")
 
+    def variance(self) -> Floats:
+        """In the shape of the mean: infinite or NaN where there is none."""
+        raise NotImplementedError(f"{type(self).__name__} has no variance(), which forecasts need")
+
+    def _covariances(self) -> Floats:
+        """(N, D, D)."""
+        variances = np.asarray(self.variance(), np.float64)
+        variances = variances.reshape(len(variances), -1)
+        return np.where(np.eye(variances.shape[1], dtype=bool), variances[:, :, None], 0)
+
     def cdf(self, x: Floats) -> Floats:
         """P(X <= x) in each state, feature by feature: (T, N) for `x` (T,), or else (T, N, D).
 
@@ -35,7 +45,7 @@ class Marginals:
         if type(self)._log_tails is Marginals._log_tails:
             name = type(self).__name__
             raise NotImplementedError(f"{name} has no cdf(x), which quantiles and residuals need")
-        values = np.asarray(x, dtype=np.float64)
+        values = floats_in(x)
         with np.errstate(all="ignore"):
             probs = np.exp(self._log_tails(values.reshape(len(values), 1, -1))[0])
         return probs[:, :, 0] if values.ndim == 1 and probs.shape[2] == 1 else probs
@@ -80,7 +90,7 @@ class Marginals:
         shape = np.shape(self.mean())[1:]
         width = shape[0] if shape else 1
         with np.errstate(all="ignore"):
-            found = [self._bisect(probs[rows], q, width) for rows in _blocks(probs, width)]
+            found = [self._bisect(probs[rows], q, width) for rows in blocks_of(probs, width)]
         return np.concatenate(found).reshape(len(probs), *shape)
 
     def _bisect(self, probs: Floats, q: float, width: int) -> Floats:
@@ -102,7 +112,7 @@ class Marginals:
         """(T, D): the normal score of `x` (T, D) in the blend, at the middle of any jump."""
         scores = np.empty(x.shape)
         with np.errstate(all="ignore"):
-            for rows in _blocks(probs, x.shape[1]):
+            for rows in blocks_of(probs, x.shape[1]):
                 around = self._tails_around(x[rows, None])
                 lower, upper = (_blend(probs[rows], *side) for side in zip(*around, strict=True))
                 scores[rows] = np.copysign(ndtri_exp(np.minimum(lower, upper)), lower - upper)
@@ -110,7 +120,7 @@ class Marginals:
         return scores
 
 
-def _blocks(probs: Floats, width: int) -> list[slice]:
+def blocks_of(probs: Floats, width: int) -> list[slice]:
     size = max(BLOCK // (probs.shape[1] * width), 1)
     return [slice(first, first + size) for first in range(0, len(probs), size)]
 

@@ -17,9 +17,10 @@ from hmmc.arrays import (
 )
 from hmmc.constraints import COVARIANCE, POSITIVE, REAL, SIMPLEX, Constraint, Shared
 from hmmc.data import Table
-from hmmc.emissions.base import Factor, Family, Setting
-from hmmc.emissions.estimation import state_moments
-from hmmc.emissions.gaussian import Gaussian, check_covariances
+from hmmc.emissions.base import Factor, Family, Setting, by_feature
+from hmmc.emissions.covariances import check_covariances
+from hmmc.emissions.estimation import ratios, state_moments
+from hmmc.emissions.gaussian import Gaussian
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.spreads import Spreads
 from hmmc.sampling import row_sampler
@@ -134,6 +135,16 @@ class GaussianMixture(Family):
     def mean(self) -> Floats:
         return np.einsum("nk,nk...->n...", self.weights, self.means)
 
+    def variance(self) -> Floats:
+        squares = self.variances + (self.means - self.mean()[:, None]) ** 2
+        return np.einsum("nk,nk...->n...", self.weights, squares)
+
+    def _covariances(self) -> Floats:
+        gaps = (self.means - self.mean()[:, None]).reshape(*self.weights.shape, -1, 1)
+        return np.einsum(
+            "nk,nkij->nij", self.weights, self.covariances + gaps * gaps.swapaxes(2, 3)
+        )
+
     def _log_tails(self, x: Floats) -> Tails:
         log_weights = np.log(self.weights)[:, :, None]
         lower, upper = (
@@ -205,14 +216,17 @@ class GaussianMixture(Family):
             weights = SIMPLEX.estimate(counts, weights, setting.pseudocount)
         return self._joined(weights, self._components._updated([flat[weights.size :]], setting))
 
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats]:
+        counts, sums = np.split(statistics[0], [self.weights.size])
+        own = {k: self._by_state(slope) for k, slope in self._components._slopes([sums]).items()}
+        return {"weights": ratios(counts.reshape(self.weights.shape), self.weights)} | own
+
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
         counts, sums = np.split(statistics[0], [self.weights.size])
         return [np.concatenate([counts, *self._components._recentred([sums], new._components)])]
 
     def _moments(self) -> tuple[Floats, Floats]:
-        means, variances = map(self._by_state, self._components._moments())
-        mean = (self.weights * means).sum(axis=1)
-        return mean, (self.weights * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+        return by_feature(self.mean())[:, 0], by_feature(self.variance())[:, 0]
 
 
 def _flat(values: Floats) -> Floats:

@@ -9,9 +9,9 @@ from hmmc.arrays import Array, Floats, probability_rows, whole_number
 from hmmc.constraints import SIMPLEX
 from hmmc.data import Table
 from hmmc.emissions.base import Emissions, Factor, Family, Setting, shown
-from hmmc.emissions.estimation import state_means
+from hmmc.emissions.estimation import ratios, state_means
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.tails import beta_tails, within
+from hmmc.emissions.tails import binomial_tails
 
 
 class Multinomial(Family):
@@ -51,6 +51,12 @@ class Multinomial(Family):
     def mean(self) -> Floats:
         return (self.n_trials or 1) * self.probs
 
+    def variance(self) -> Floats:
+        return self.mean() * (1 - self.probs)
+
+    def _covariances(self) -> Floats:
+        return self.mean()[:, :, None] * (np.eye(self.probs.shape[1]) - self.probs[:, None])
+
     def _log_tails(self, x: Floats) -> Tails:
         return _binomial_tails(np.floor(x), self.n_trials or 1, self.probs)
 
@@ -83,6 +89,9 @@ class Multinomial(Family):
         counts = statistics[0].reshape(self.probs.shape)
         return self._with(probs=SIMPLEX.estimate(counts, self.probs, setting.pseudocount))
 
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats]:
+        return {"probs": ratios(statistics[0].reshape(self.probs.shape), self.probs)}
+
     def _moments(self) -> tuple[Floats, Floats]:
         first = self.probs[:, 0]
         return first, first * (1 - first)
@@ -90,6 +99,4 @@ class Multinomial(Family):
 
 def _binomial_tails(x: Floats, trials: Any, weights: Floats) -> Tails:
     """Of each category's own count. `weights` are probabilities but for their sum."""
-    probs = np.nan_to_num(weights / weights.sum(axis=-1, keepdims=True))
-    counts = x.clip(0, np.maximum(trials - 1, 0))
-    return within(beta_tails(trials - counts, counts + 1, 1 - probs, probs), x < 0, x >= trials)
+    return binomial_tails(x, trials, np.nan_to_num(weights / weights.sum(axis=-1, keepdims=True)))

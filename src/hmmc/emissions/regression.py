@@ -9,25 +9,28 @@ from numpy.typing import ArrayLike
 from hmmc._native.updates import add_lags, regress
 from hmmc.arrays import Array, Floats, float_array, read_only, require, require_shape, whole_number
 from hmmc.constraints import POSITIVE, REAL, Constraint, Shared
-from hmmc.data import BadRowError, Encoded, Table
+from hmmc.data import BadRowError, Table
 from hmmc.data.inputs import (
     MOST_INPUTS,
-    Columns,
-    Context,
     Inputs,
     read_columns,
-    require_inputs,
 )
-from hmmc.emissions.base import Emissions, Factor, Family, Setting, by_feature
+from hmmc.emissions.base import Emissions, Factor, Setting, by_feature, n_axes
+from hmmc.emissions.conditional import Linear, partition_weights
+from hmmc.emissions.covariances import MAX_FULL_FEATURES, normal_slopes, triangle_places
 from hmmc.emissions.estimation import NO_WEIGHT, state_means
+from hmmc.emissions.gaussian import Gaussian
 from hmmc.emissions.kernels import Kernels
-from hmmc.emissions.marginals import Tails
 from hmmc.emissions.spreads import Spreads, variance_floors
-from hmmc.emissions.tails import normal_tails
+
+# It is a subclass.
+lazy from hmmc.emissions import vector_regression
 
 
-class Regression(Family):
-    """One feature: normal, with a mean that is linear in its last `lags` values, then in `inputs=`.
+class Regression(Linear):
+    """Normal, with a mean that is linear in its last `lags` values, and then in `inputs=`.
+
+    With `intercepts` (N, D), or as a template that meets D features, it is a `VectorRegression`.
 
     The first `lags` values of a sequence are conditioned on, and so are the first `lags` after a
     missing value: they serve as lags, and are not scored themselves.
@@ -43,14 +46,14 @@ class Regression(Family):
 
     parameter_names = ("intercepts", "coefficients", "variances")
     option_names = ("lags", "tied_variance", "columns")
-    is_conditional = True
-    intercepts: Floats
-    coefficients: Floats
     variances: Floats
     tied_variance: bool
-    columns: Columns
-    _width = 0  # Of the inputs that a template has met.
-    _centres: Floats  # (N, K): what the moments of the regressors are taken about.
+    _spread_name = "variances"
+
+    def __new__(cls, intercepts: Any = None, *_: Any, **options: Any) -> Self:
+        if cls is Regression and n_axes(intercepts) == 2:
+            return object.__new__(vector_regression.VectorRegression)  # type: ignore[return-value]
+        return object.__new__(cls)
 
     def __init__(
         self,
@@ -59,9 +62,12 @@ class Regression(Family):
         variances: ArrayLike | None = None,
         lags: int = 0,
         *,
+        covariances: ArrayLike | None = None,
         tied_variance: bool = False,
         columns: Any = None,
     ) -> None:
+        if covariances is not None:
+            raise ValueError("covariances are for D features, whose intercepts are (N, D)")
         lags = whole_number("lags", lags, 0, MOST_INPUTS)
         self._set(lags=lags, tied_variance=bool(tied_variance))
         if intercepts is None and coefficients is None and variances is None:
@@ -86,16 +92,30 @@ class Regression(Family):
         self._set(columns=read_columns(columns, width - lags))
         self._set(_centres=np.zeros((len(levels), width)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """In the midst of a fit, statistics from another process must have the same centres."""
-        if self.is_template or not self._centres.any():
-            return super().__reduce__()
-        return *super().__reduce__(), {"_centres": self._centres}
+    @property
+    def n_features(self) -> int | None:
+        return None if self.is_template else int(self.intercepts[0].size)
 
     @property
     def n_inputs(self) -> int:  # type: ignore[override]
         """How many covariates it reads."""
-        return 0 if self.is_template else int(self.coefficients[0].size) - self.lags
+        size = self.n_features
+        return 0 if size is None else int(self._centres.shape[1]) - self.lags * size
+
+    @property
+    def _lines(self) -> Floats:
+        """(N, D, K): the coefficients."""
+        return self.coefficients.reshape(
+            len(self.intercepts), self.n_features, self._centres.shape[1]
+        )
+
+    @property
+    def _matrices(self) -> Floats:
+        """(N, D, D): the covariances."""
+        return self.variances[:, None, None]
+
+    def _lag_coefficients(self) -> Floats:
+        return self._lines[:, :, : self._centres.shape[1] - self.n_inputs]
 
     @cached_property
     def _rows(self) -> Floats:
@@ -106,71 +126,63 @@ class Regression(Family):
     def _factors(self, n_columns: int) -> list[Factor]:
         return [Factor("regression", self._rows.shape[1] // 2, self._rows)]
 
-    def _encode_in(self, table: Table, context: Context) -> Encoded:
-        """Rows of y, its lags and the inputs; all NaN where y is missing or conditioned on."""
-        table.require_features(1)
-        y = table.numbers().astype(np.float64).ravel()
-        if np.isinf(y).any():
-            raise BadRowError(int(np.isinf(y).argmax()), "it is not finite")
-        rows = np.full((len(y), 1 + self.lags + self.n_inputs), np.nan)
-        for lag in range(min(self.lags + 1, len(y))):
-            rows[lag:, lag] = y[: len(y) - lag]
-        if context.past is not None:
-            rows[:, 1 : 1 + self.lags] = context.past[:, 0, : self.lags]
-        scored = ~np.isnan(rows[:, : 1 + self.lags]).any(axis=1) & (context.steps >= self.lags)
-        rows[:, 1 + self.lags :] = self._covariates(context.inputs, scored)
-        rows[~scored] = np.nan
-        return rows, None
+    def _at(self, contexts: Floats, states: Array) -> Gaussian:
+        effects = np.einsum("tdk,tk->td", self._lines[states], contexts)
+        means = self.intercepts[states] + effects.reshape(-1, *self.intercepts.shape[1:])
+        spread = getattr(self, self._spread_name)[states]
+        return self._noise._with(means=means, **{self._spread_name: spread})
 
-    def _covariates(self, inputs: Inputs | None, needed: Array) -> Floats:
-        if not self.n_inputs:
-            return np.empty((len(needed), 0))
-        return require_inputs(inputs, "Regression").read(self.columns, self.n_inputs, needed)
+    @property
+    def _noise(self) -> Gaussian:
+        spread = {self._spread_name: getattr(self, self._spread_name)}
+        return Gaussian(0 * self.intercepts, **spread)
 
     def _sample_in(self, states: Array, rng: np.random.Generator, inputs: Inputs | None) -> Array:
         """The values before the first count as 0."""
-        slopes = by_feature(self.coefficients)
-        covariates = self._covariates(inputs, np.ones(len(states), bool))
-        y = rng.normal(self.intercepts[states], np.sqrt(self.variances)[states])
-        y += np.einsum("tp,tp->t", covariates, slopes[states, self.lags :])
-        add_lags(y, states.astype(np.int64), slopes[:, : self.lags])
-        if (lost := ~np.isfinite(y)).any():
+        lags, covariates = (
+            self._lag_coefficients(),
+            self._covariates(inputs, np.ones(len(states), bool)),
+        )
+        y = self._noise.sample(states, rng) + self.intercepts[states]
+        rows = y.reshape(len(states), lags.shape[1])
+        rows += np.einsum("tdp,tp->td", self._lines[states, :, lags.shape[2] :], covariates)
+        add_lags(rows, states.astype(np.int64), lags)
+        if (lost := ~np.isfinite(rows).all(axis=1)).any():
             raise BadRowError(int(lost.argmax()), "the sample overflows, as explosive lags make it")
         return y
-
-    def _log_tails(self, x: Floats) -> Tails:
-        means = self.intercepts + x[:, 0, 1:] @ by_feature(self.coefficients).T
-        return normal_tails(((x[:, :, 0] - means) / np.sqrt(self.variances))[:, :, None])
-
-    def _residuals(self, probs: Floats, x: Floats) -> Floats:
-        return super()._residuals(probs, x)[:, :1]
 
     def _constraints(self) -> dict[str, Constraint]:
         spread = Shared(POSITIVE, 0) if self.tied_variance else POSITIVE
         return {"intercepts": REAL, "coefficients": REAL, "variances": spread}
 
-    def _for_inputs(self, inputs: Inputs | None) -> Self:
-        """A template stays one, but knows the columns that it will read."""
-        if not self.is_template or inputs is None:
-            return self
-        columns, width = inputs.bound(self.columns)
-        new = self.replace(columns=columns)
-        new._set(_width=width)
-        return new
-
-    def _bound(self, table: Table) -> Self:
+    def _bound(self, table: Table) -> Regression:
         if not self.is_template:
             return self.replace()  # Without centres, which held intercepts do not allow.
-        slopes = np.zeros(
-            (1, self.lags + (self._width if self.columns is None else len(self.columns)))
+        size = table.n_features
+        if (
+            width := self.lags * size + self._n_columns
+        ) > MOST_INPUTS or size > MAX_FULL_FEATURES - width:
+            raise ValueError(
+                f"{size:,} features with {width:,} regressors are too many: the limits are "
+                f"{MOST_INPUTS} regressors, and {MAX_FULL_FEATURES:,} of both together"
+            )
+        if size == 1:
+            return self.replace(intercepts=[0], coefficients=np.zeros((1, width)), variances=[1])
+        return Regression(
+            **self._arguments(),
+            intercepts=np.zeros((1, size)),
+            coefficients=np.zeros((1, size, width)),
+            covariances=np.eye(size)[None],
         )
-        return self.replace(intercepts=[0], coefficients=slopes, variances=[1])
 
     def _floors(self, x: Floats, is_given: bool) -> Floats:
         """By the finer scale: that of y, or of the residuals of one regression."""
-        floor = float(variance_floors(self._points(x)).min())
-        floor = max(floor, 1e-28 * float(np.nan_to_num(x[:, 0] ** 2).mean()))
-        return np.array([min(floor, self.variances.min()) if is_given else floor])
+        floors = variance_floors(self._points(x)).reshape(2, -1).min(axis=0)
+        floors = np.maximum(floors, 1e-28 * np.nan_to_num(x[:, : len(floors)] ** 2).mean(axis=0))
+        return self._admitting(floors) if is_given else floors
+
+    def _admitting(self, floors: Floats) -> Floats:
+        return np.minimum(floors, self.variances.min())
 
     def _spreads(self, statistics: list[Floats], setting: Setting) -> Spreads | None:
         if self.tied_variance or "variances" in setting.fixed:
@@ -181,9 +193,10 @@ class Regression(Family):
 
     def _points(self, x: Floats) -> Floats:
         """The residuals of one regression, and y."""
-        line = self._fitted(x, np.zeros(len(x), np.int64), 1, Setting(floors=np.ones(1)))
-        left = x[:, 0] - line.intercepts[0] - x[:, 1:] @ line.coefficients[0]
-        return np.column_stack([left, x[:, 0]])
+        size = self.n_features
+        line = self._fitted(x, np.zeros(len(x), np.int64), 1, Setting(floors=np.ones(size)))
+        left = x[:, :size] - line.intercepts[0] - x[:, size:] @ line._lines[0].T
+        return np.hstack([left, x[:, :size]])
 
     def _started(
         self, x: Floats, states: Array, n_states: int, setting: Setting, rng: np.random.Generator
@@ -192,17 +205,18 @@ class Regression(Family):
 
     def _fitted(self, x: Floats, states: Array, n: int, setting: Setting) -> Self:
         """Least squares in each state, which sees a little of the others' rows."""
-        means = state_means(x, states, n)
-        flat = self._with(
+        flat, rows = self._flat(state_means(x, states, n)), np.ascontiguousarray(x)
+        sums = Kernels(flat._factors(n), n).statistics(rows, partition_weights(states, n))
+        return flat._updated([sums], setting._replace(fixed=frozenset()))
+
+    def _flat(self, means: Floats) -> Self:
+        """With each state's means of the encoded rows, no slopes, and unit variances."""
+        return self._with(
             intercepts=means[:, 0].copy(),
-            coefficients=np.zeros((n, x.shape[1] - 1)),
-            variances=np.ones(n),
+            coefficients=np.zeros((len(means), means.shape[1] - 1)),
+            variances=np.ones(len(means)),
             _centres=means[:, 1:].copy(),
         )
-        weights = np.full((len(x), n), 0.1 / len(x))
-        weights[np.arange(len(x)), states] = 1
-        sums = Kernels(flat._factors(n), n).statistics(np.ascontiguousarray(x), weights)
-        return flat._updated([sums], setting)
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         rows, fixed = self._rows.copy(), setting.fixed
@@ -217,34 +231,53 @@ class Regression(Family):
             _rows=rows,
         )
 
+    def _moment_matrices(self, statistics: list[Floats]) -> Floats:
+        """Each state's sums of the products of (1, regressors - centres, residuals)."""
+        n, size, width = self._lines.shape
+        places = triangle_places(1 + width + size)
+        return statistics[0].reshape(n, places[-1, -1] + 1, -1)[:, places, 0]
+
+    def _slopes(self, statistics: list[Floats]) -> dict[str, Floats]:
+        moments, stop = self._moment_matrices(statistics), 1 + self._centres.shape[1]
+        lines, spread = normal_slopes(
+            self._matrices, moments[:, 0, 0], moments[:, stop:, :stop], moments[:, stop:, stop:]
+        )
+        effects = lines[:, :, 1:] + lines[:, :, :1] * self._centres[:, None]
+        found = (
+            lines[:, :, 0],
+            effects,
+            spread.diagonal(0, 1, 2) if self._spread_name == "variances" else spread,
+        )
+        pairs = zip(self.parameters.items(), found, strict=True)
+        return {name: slope.reshape(value.shape) for (name, value), slope in pairs}
+
     def _recentred(self, statistics: list[Floats], new: Self) -> list[Floats]:
-        """The new terms (1, regressors, residual) are linear in the old."""
-        n, size = len(self.intercepts), self._rows.shape[1] // 2 + 1
-        rows, columns = np.tril_indices(size)
-        sums, change = np.empty((n, size, size)), np.tile(np.eye(size), (n, 1, 1))
-        sums[:, rows, columns] = sums[:, columns, rows] = statistics[0].reshape(n, -1)
-        slopes = by_feature(self.coefficients - new.coefficients)
-        change[:, 1:-1, 0], change[:, -1, 1:-1] = self._centres - new._centres, slopes
-        change[:, -1, 0] = self.intercepts - new.intercepts + (slopes * self._centres).sum(axis=1)
-        return [(change @ sums @ change.swapaxes(1, 2))[:, rows, columns].ravel()]
-
-    def _reordered(self, order: Array) -> Self:
-        return super()._reordered(order).replace()
-
-    def _completed(self, table: Table, statistics: Any, setting: Setting) -> Self:
-        return self.replace()
+        """The new terms (1, regressors, residuals) are linear in the old."""
+        sums, stop = self._moment_matrices(statistics), 1 + self._centres.shape[1]
+        change, slopes = np.tile(np.eye(sums.shape[1]), (len(sums), 1, 1)), self._lines - new._lines
+        change[:, 1:stop, 0], change[:, stop:, 1:stop] = self._centres - new._centres, slopes
+        change[:, stop:, 0] = by_feature(self.intercepts - new.intercepts)
+        change[:, stop:, 0] += np.einsum("ndk,nk->nd", slopes, self._centres)
+        rows, columns = np.tril_indices(sums.shape[1])
+        packed = np.zeros_like(statistics[0]).reshape(len(sums), len(rows), -1)
+        packed[:, :, 0] = (change @ sums @ change.swapaxes(1, 2))[:, rows, columns]
+        return [packed.ravel()]
 
     def _moments(self) -> tuple[Floats, Floats]:
-        return self.intercepts, self.variances
+        return by_feature(self.intercepts)[:, 0], self._matrices[:, 0, 0]
 
 
 def lagged_values(family: Emissions, table: Table) -> Floats:
     """(T, L): the features of `table` whose earlier values `family` reads."""
-    parts = family._parts(1)
-    table.require_features(parts[-1][1].stop)
-    own = [Table(table.column(span.start)).numbers() for part, span in parts if part.lags]
+    table.require_features(family._parts(1)[-1][1].stop)
+    own = [Table(table.column(place)).numbers() for place in _lagged_places(family)]
     return np.column_stack([np.empty((len(table), 0)), *own])
 
 
 def count_lagged(family: Emissions) -> int:
-    return sum(bool(part.lags) for part, _ in family._parts(1))
+    return len(_lagged_places(family))
+
+
+def _lagged_places(family: Emissions) -> list[int]:
+    spans = [span for part, span in family._parts(1) if part.lags]
+    return [place for span in spans for place in range(span.start, span.stop)]

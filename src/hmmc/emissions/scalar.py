@@ -72,6 +72,10 @@ class ScalarFamily(Family):
         """
         raise NotImplementedError
 
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        """`_slopes` for each parameter in order, from the weight and the kernel's other sums."""
+        raise NotImplementedError
+
     def _take(self, **values: Any) -> None:
         """Checks and keeps the constructor's parameters: all of them, or none."""
         absent = [name for name, value in values.items() if value is None]
@@ -135,7 +139,7 @@ class ScalarFamily(Family):
 
     def _updated(self, statistics: list[Floats], setting: Setting) -> Self:
         olds = dict(zip(self.parameters, self._columns, strict=True))
-        sums = statistics[0].reshape(*next(iter(olds.values())).shape, -1).transpose(2, 0, 1)
+        sums = _by_summand(statistics, next(iter(olds.values())))
         with np.errstate(all="ignore"):
             estimates = self._estimate(sums[0], sums[1:] / sums[0], setting)
         usable, new = sums[0] > NO_WEIGHT, {}
@@ -146,10 +150,16 @@ class ScalarFamily(Family):
             new[name] = np.where(moves, self._held(name, estimates[name], setting), olds[name])
         return self._shaped(**new)
 
-    def _variance(self) -> Floats:
-        """In the shape of the mean, or a stand-in that sorts alike."""
-        raise NotImplementedError
+    def _slopes(self, statistics: list[Floats]) -> Values:
+        found = self._derivatives(_by_summand(statistics, self._columns[0]))
+        pairs = zip(self.parameters.items(), found, strict=True)
+        return {name: slope.reshape(value.shape) for (name, value), slope in pairs}
 
     def _moments(self) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):
-            return by_feature(self.mean())[:, 0], by_feature(self._variance())[:, 0]
+            return by_feature(self.mean())[:, 0], by_feature(self.variance())[:, 0]
+
+
+def _by_summand(statistics: list[Floats], like: Floats) -> Floats:
+    """(sums, N, D)."""
+    return statistics[0].reshape(*like.shape, -1).transpose(2, 0, 1)

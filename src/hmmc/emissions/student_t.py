@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 lazy from scipy.special import betaln
 
-from hmmc.arrays import Array, Floats
-from hmmc.emissions.base import Setting
+from hmmc.arrays import Array, Floats, one_of
+from hmmc.emissions.base import Setting, n_axes
 from hmmc.emissions.estimation import state_moments
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.scalar import LARGEST, ScalarFamily, Values
@@ -16,13 +16,19 @@ from hmmc.emissions.shapes import gamma_rest, log_gap, shape_with_gap
 from hmmc.emissions.spreads import variance_floors
 from hmmc.emissions.tails import beta_tails
 
+# It is a subclass.
+lazy from hmmc.emissions import multivariate_t
+
 FITTED_DOFS = (0.05, 1e6)
 NEARLY_NORMAL = 25.0
 LEAPS = np.array([1.05, 1.3, 2, 8])[:, None, None]
 
 
 class StudentT(ScalarFamily):
-    """Student's t. `locations`, `scales` and `dofs` are (N,) or (N, D)."""
+    """Student's t. `locations`, `scales` and `dofs` are (N,), or (N, D) for independent features.
+
+    With `covariance="full"`, or `scales` (N, D, D), it is a `MultivariateT`.
+    """
 
     kernel = "student_t"
     spread_names = ("scales",)
@@ -32,12 +38,20 @@ class StudentT(ScalarFamily):
     scales: Floats
     dofs: Floats
 
+    def __new__(cls, locations: Any = None, scales: Any = None, *_: Any, **options: Any) -> Self:
+        if cls is StudentT and (options.get("covariance") == "full" or n_axes(scales) == 3):
+            return object.__new__(multivariate_t.MultivariateT)  # type: ignore[return-value]
+        return object.__new__(cls)
+
     def __init__(
         self,
         locations: ArrayLike | None = None,
         scales: ArrayLike | None = None,
         dofs: ArrayLike | None = None,
+        *,
+        covariance: str | None = None,
     ) -> None:
+        one_of("covariance", covariance, (None, "diag", "full"))
         self._take(locations=locations, scales=scales, dofs=dofs)
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
@@ -46,6 +60,11 @@ class StudentT(ScalarFamily):
 
     def mean(self) -> Floats:
         return np.where(self.dofs > 1, self.locations, np.nan)
+
+    def variance(self) -> Floats:
+        _, scales, dofs = self._columns
+        with np.errstate(over="ignore"):
+            return (scales**2 * excess_variance(dofs)).reshape(self.locations.shape)
 
     def _moments(self) -> tuple[Floats, Floats]:
         locations, scales, _ = self._columns
@@ -69,8 +88,7 @@ class StudentT(ScalarFamily):
 
     def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
         if name == "dofs":
-            own = self._columns[2]
-            return np.minimum(FITTED_DOFS[0], own.min()), np.maximum(FITTED_DOFS[1], own.max())
+            return dof_limits(self.dofs)
         return (np.sqrt(floors), LARGEST) if name == "scales" else None
 
     def _points(self, x: Floats) -> Floats:
@@ -113,6 +131,13 @@ class StudentT(ScalarFamily):
             name: np.where((dofs > 8) & (fit > assured), leap[name], step[name]) for name in step
         }
 
+    def _derivatives(self, sums: Floats) -> list[Floats]:
+        (_, scales, dofs), (size, _, first, second, _, logs) = self._columns, sums
+        widening = (dofs + 1) * second - size
+        rests = np.log1p(1 / dofs) + log_gap(dofs / 2) - log_gap((dofs + 1) / 2)
+        pull = (dofs + 1) * first / (scales * np.sqrt(dofs))
+        return [pull, widening / scales, (size * rests - logs + widening / dofs) / 2]
+
     def _escapes(self, statistics: list[Floats], setting: Setting) -> Iterator[Self]:
         """Near the normal limit EM barely moves the dofs, but the kurtosis says where they belong.
 
@@ -148,6 +173,16 @@ class StudentT(ScalarFamily):
             np.array([new_scales, new_dofs, fits]), fits.argmax(0)[None, None], 1
         )
         return {"locations": locations, "scales": best[0, 0], "dofs": best[1, 0]}, best[2, 0]
+
+
+def dof_limits(dofs: Floats) -> tuple[float, float]:
+    """What a fit may reach, from these."""
+    return min(FITTED_DOFS[0], dofs.min()), max(FITTED_DOFS[1], dofs.max())
+
+
+def excess_variance(dofs: Floats) -> Floats:
+    """The variance at a scale of 1."""
+    return np.where(dofs > 2, dofs / (dofs - 2).clip(1e-300), np.where(dofs > 1, np.inf, np.nan))
 
 
 def _fit(scales: Floats, dofs: Floats, log_spread: Floats) -> Floats:

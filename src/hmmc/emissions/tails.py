@@ -5,6 +5,7 @@ fraction, which so far from the centre converges in a few terms.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 lazy from scipy.special import (
@@ -48,6 +49,12 @@ def beta_tails(a: Floats, b: Floats, x: Floats, rest: Floats) -> Tails:
     far = _complement(near, betaincc, *arguments)
     lower = _log_of(np.where(flip, far, near), _far_beta, a, b, x, rest)
     return lower, _log_of(np.where(flip, near, far), _far_beta, b, a, rest, x)
+
+
+def binomial_tails(x: Floats, trials: Any, probs: Floats) -> Tails:
+    """At whole numbers `x`."""
+    counts = x.clip(0, np.maximum(trials - 1, 0))
+    return within(beta_tails(trials - counts, counts + 1, 1 - probs, probs), x < 0, x >= trials)
 
 
 def within(tails: Tails, below: Array, above: Array | bool = False) -> Tails:

@@ -53,8 +53,7 @@ def _labels(chain: Chain, states: Sequence[Hashable], name: str) -> Iterator[str
             suffix = "" if part is family and not names else f"_of_feature_{len(names)}"
             yield _texts(f"{name}_symbol{suffix}", part.symbols)
         own = (family.column_names or [f"x[{k}]" for k in range(span.stop)])[span]
-        names += [*own, *(f"{own[0]} at lag {lag + 1}" for lag in range(part.lags))]
-        names += _input_names(part, f"{own[0]}'s")
+        names += part._encoded_names(list(own))
     if family.column_names is not None or family.is_conditional or chain.native.n_inputs:
         yield _texts(f"{name}_feature_name", names)
 
@@ -64,11 +63,6 @@ def _names_of_move_inputs(chain: Chain) -> list[Any]:
     if kind is not None and kind._reads_earlier:
         return ["time since the last row"]
     return [f"transitions' input {own}" for own in (kind and kind.columns) or range(count)]
-
-
-def _input_names(reader: Any, whose: str) -> list[Any]:
-    columns = (reader.n_inputs and reader.columns) or range(reader.n_inputs)
-    return [f"{whose} input {column}" for column in columns]
 
 
 def _texts(function: str, items: Iterable[Any]) -> str:
