@@ -199,7 +199,9 @@ def with_extra_zeros(law, mass):
         return (x == 0) * mass + (1 - mass) * law.mass(x)
 
     return Law(
-        lambda x: np.where(x == 0, np.log(mass + (1 - mass) * law.mass(0)), np.log1p(-mass) + law.log_density(x)),
+        lambda x: np.where(
+            x == 0, np.log(mass + (1 - mass) * law.mass(0)), np.log1p(-mass) + law.log_density(x)
+        ),
         lambda x: (x >= 0) * mass + (1 - mass) * law.cdf(x),
         (1 - mass) * law.mean,
         chance,
@@ -272,7 +274,11 @@ CASES = (
         "NegativeBinomial zero_inflated": Case(
             hmmc.NegativeBinomial([6, 300], [3, 7], [0.3, 0.1]),
             hmmc.NegativeBinomial(zero_inflated=True),
-            [with_extra_zeros(negative_binomial(np.array([6, 300]), np.array([3, 7])), np.array([0.3, 0.1]))],
+            [
+                with_extra_zeros(
+                    negative_binomial(np.array([6, 300]), np.array([3, 7])), np.array([0.3, 0.1])
+                )
+            ],
             COUNTS,
         ),
         "Binomial": Case(

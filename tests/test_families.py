@@ -112,7 +112,9 @@ def test_em_climbs_to_a_stationary_point(name, each_isa):
     keys = list(truth.emissions.parameters)
     for held in [None, *keys] if len(keys) < 4 else [None, keys[0]]:
         fixed = [f"emissions.{held}"] if held else []
-        best = hmmc.fit(x, never_falls(x, truth, 3, fixed=fixed), fixed=fixed, tol=1e-9)
+        best = hmmc.fit(
+            x, never_falls(x, truth, 3, fixed=fixed), fixed=fixed, tol=1e-9, start="free"
+        )
         family, rng = best.model.emissions, np.random.default_rng(0)
         for key, value in family.parameters.items():
             if key == held:
@@ -139,7 +141,8 @@ def degenerate_data(name):
 
 def test_degenerate_data_gives_a_valid_model(name):
     for label, x in degenerate_data(name):
-        result = hmmc.fit(x, CASES[name].template, n_states=3, seed=0, restarts=2, max_iter=40)
+        template = CASES[name].template
+        result = hmmc.fit(x, template, template.n_states or 3, seed=0, restarts=2, max_iter=40)
         model = pickle.loads(pickle.dumps(result.model))  # Runs the constructors' checks.
         assert_close(model.log_likelihood(x), result.log_likelihood)
         assert (np.diff(result.history) >= 0).all(), label

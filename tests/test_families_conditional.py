@@ -117,7 +117,9 @@ def test_a_glm_is_recovered_and_survives_a_file(name, tmp_path):
     result.model.save(tmp_path / "glm.json")
     for copy in hmmc.load(tmp_path / "glm.json"), pickle.loads(pickle.dumps(result.model)):
         assert copy == result.model
-        assert copy.log_likelihood(x, inputs=INPUTS) == result.model.log_likelihood(x, inputs=INPUTS)
+        assert copy.log_likelihood(x, inputs=INPUTS) == result.model.log_likelihood(
+            x, inputs=INPUTS
+        )
 
 
 @each_glm
@@ -145,7 +147,9 @@ def test_one_state_is_statsmodels_glm_even_far_from_the_origin(name):
         data["y"] = rng.binomial(data.n, special.expit(predictor))
         response = np.column_stack([data.y, data.n - data.y])
         family, theirs = hmmc.Binomial(n_trials="n"), sm.families.Binomial()
-    design = np.column_stack([data.a * 0 + 1, data.a, data.year, data.site == "y", data.site == "z"])
+    design = np.column_stack(
+        [data.a * 0 + 1, data.a, data.year, data.site == "y", data.site == "z"]
+    )
     expected = sm.GLM(response, design, theirs, offset=data.time.to_numpy()).fit(tol=1e-12)
     names = ["a", "year", "site", "time"] + ["n"] * (name == "binomial")
     result = hmmc.fit(data[["y", *names]], hmmc.GLM(family, offset="time"), 1, inputs=names)
@@ -228,7 +232,9 @@ def test_conditional_parts_multiply_and_stream():
     moves = np.log(0.5) + 39 * np.log(0.95)
     assert_close(model.log_likelihood(x, inputs=inputs, labels=path), sum(each) - 2 * moves)
     live = hmmc.OnlineFilter(model)
-    steps = [live.update(row, inputs=own) for row, own in zip(x, inputs.to_dict("records"), strict=True)]
+    steps = [
+        live.update(row, inputs=own) for row, own in zip(x, inputs.to_dict("records"), strict=True)
+    ]
     assert_close(sum(steps), model.log_likelihood(x, inputs=inputs))
 
 

@@ -87,9 +87,14 @@ class GLM(Linear):
             require("the linear predictor", values["intercepts"], is_finite, "must be finite")
         else:
             values["intercepts"] = float_array("intercepts", intercepts, 1)
-            require_shape("intercepts", values["intercepts"], (family.n_states,), "to match family")
-        names = "intercepts", "coefficients", *list(values)[1:-1]
-        self._set(**{name: read_only(value) for name, value in values.items()}, _names=names)
+            require_shape(
+                "intercepts",
+                values["intercepts"],
+                (len(values["coefficients"]),),
+                "to match family",
+            )
+        order = "intercepts", "coefficients", *list(values)[1:-1]
+        self._set(**{name: read_only(value) for name, value in values.items()}, _names=order)
         self._set(_centres=np.zeros(by_feature(self.coefficients).shape))
         own, implied = family.parameters, self.family.parameters
         if intercepts is None or all(
@@ -97,7 +102,7 @@ class GLM(Linear):
         ):
             self._set(family=family)
 
-    def _split(self, family: Family) -> Values:
+    def _split(self, family: Emissions) -> Values:
         """A family's intercepts, and then its shapes and zero masses if it has them."""
         own = family.parameters
         if any(value[0].size > 1 for value in own.values()):
@@ -134,7 +139,9 @@ class GLM(Linear):
         own = {name: getattr(self, name)[states] for name in self._names[2:]}
         values = self._link.join(predictors, own.pop(self._link.shape_name or "", predictors)) | own
         if isinstance(self._plain, Gaussian):
-            return Gaussian(**values, min_variance=self._plain.min_variance)
+            return Gaussian(
+                values["means"], values["variances"], min_variance=self._plain.min_variance
+            )
         return self._plain._with(**values)
 
     @property
@@ -315,11 +322,17 @@ class GLM(Linear):
     def _fitted(self, x: Floats, states: Array, n: int, setting: Setting, n_steps: int) -> Self:
         """The plain family's guess, and then Newton's steps in each state for as long as they help."""
         own, means = self._own_columns(x), state_means(x[:, 1:], states, n)
+        offsets = self._offsets(means)
+        if self._link.of is np.log and not self.is_discrete:  # Its shape would take in the offsets.
+            own, offsets = (
+                own * np.exp(-self._offsets(x[:, 1:]).clip(-300, 300))[:, None],
+                0 * offsets,
+            )
         plain_setting = Setting(floors=self._plain._floors(own, False))
         values = self._split(
             self._plain._started(own, states, n, plain_setting, np.random.default_rng(0))
         )
-        values["intercepts"] = values["intercepts"] - self._offsets(means)
+        values["intercepts"] = values["intercepts"] - offsets
         if name := self._link.shape_name:
             values[name] = np.clip(values[name], *self._shape_limits(setting.floors))
         centres = means[:, : self._centres.shape[1]].copy()

@@ -105,9 +105,7 @@ class Regression(Linear):
     @property
     def _lines(self) -> Floats:
         """(N, D, K): the coefficients."""
-        return self.coefficients.reshape(
-            len(self.intercepts), self.n_features, self._centres.shape[1]
-        )
+        return self.coefficients.reshape(*by_feature(self.intercepts).shape, self._centres.shape[1])
 
     @property
     def _matrices(self) -> Floats:

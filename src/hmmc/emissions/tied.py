@@ -42,12 +42,16 @@ class Tied(Conditional):
         uses = np.bincount(rows, minlength=family.n_states or 0)
         if not uses.all():
             raise ValueError(f"no state emits from row {uses.argmin()}: index must use every row")
-        self._set(family=family, index=rows, lags=family.lags, is_discrete=family.is_discrete)
+        self._set(index=rows)
+        self._hold(family)
+
+    def _hold(self, family: Emissions) -> None:
+        self._set(family=family, lags=family.lags, is_discrete=family.is_discrete)
         self._set(is_conditional=family.is_conditional, takes_tokens=family.takes_tokens)
 
     def _of(self, family: Emissions, index: Array | None = None) -> Self:
         new = super()._with(**({} if index is None else {"index": index}))
-        new._set(family=family)
+        new._hold(family)
         return new
 
     def _arguments(self) -> dict[str, Any]:
@@ -114,7 +118,7 @@ class Tied(Conditional):
 
     def _parts(self, n_features: int) -> list[tuple[Emissions, slice]]:
         parts = self._inner._parts(n_features)
-        return [(Tied(part, self.index), span) for part, span in parts]
+        return [(self._of(part), span) for part, span in parts]
 
     def _encode(self, table: Table) -> Encoded:
         return self._inner._encode(table)

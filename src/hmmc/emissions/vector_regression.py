@@ -63,7 +63,9 @@ class VectorRegression(Regression):
                 f"each lag) to {MOST_INPUTS}"
             )
         self._set(intercepts=levels, coefficients=slopes, **noise._spread)
-        self._set(lags=lags, tied_variance=bool(tied_variance), _spread_name=next(iter(noise._spread)))
+        self._set(
+            lags=lags, tied_variance=bool(tied_variance), _spread_name=next(iter(noise._spread))
+        )
         self._set(columns=read_columns(columns, width - n_lagged))
         self._set(_centres=np.zeros((len(levels), width)))
 

@@ -172,17 +172,22 @@ class _Review:
         """(T, K): each state's log density of whole rows, and its posterior probability."""
         probs, mixed = self.posterior(), self.mixed
         n, rows = probs.shape[1], self.sample.rows
-        each = [
-            (own is self.learner, _scores_of(own.family, own, rows, n)) for own in self.learners
-        ]
-        scores = sum((own for _, own in each), np.zeros(probs.shape))
+        each = [_scores_of(own.family, own, rows, n) for own in self.learners]
+        pairs = list(zip(self.learners, each, strict=True))
+        scores = sum(
+            (own if part.index is None else own[:, part.index] for part, own in pairs),
+            np.zeros(probs.shape),
+        )
+        if (index := self.learner.index) is not None:  # Tied states count as one.
+            probs = probs @ np.eye(index.max() + 1)[index]
+            scores = scores[:, np.unique(index, return_index=True)[1]]
         if mixed is None:
             return scores, probs
         weights, components = mixed
         within = _scores_of(components, self.learner, rows, weights.size).reshape(
             -1, *weights.shape
         )
-        within -= next(own for is_own, own in each if is_own)[:, :, None]
+        within -= next(own for part, own in pairs if part is self.learner)[:, :, None]
         probs = probs[:, :, None] * weights * np.exp(np.nan_to_num(within))
         return (scores[:, :, None] + within).reshape(len(rows), -1), probs.reshape(len(rows), -1)
 
@@ -219,7 +224,9 @@ class _Review:
 
 
 def _scores_of(family: Emissions, learner: Learner, rows: Floats, n_states: int) -> Floats:
-    return log_densities(family, n_states, rows[:, learner.columns], learner.setting.is_flat)
+    return log_densities(
+        family, family.n_states or n_states, rows[:, learner.columns], learner.setting.is_flat
+    )
 
 
 def _usual_variances(spreads: Spreads) -> Floats:

@@ -16,6 +16,7 @@ from hmmc.constraints import Positive, Probability
 from hmmc.fitting.coordinates import Coordinates, Parameters
 
 ROUNDING = 1e-13  # Of an objective, relative to its size and the number of steps.
+SHORTER = (1 / 4, 1 / 16, 1 / 256, 1e-5, 1e-9)  # Of a step that has overshot.
 SMALL, GROWTH = 1e-3, 1.05  # A small probability that grows so fast has far to go.
 REVIVED, LEAST_GROWTH = 1e-4, 1.001  # A smaller one that grows at all is tried at this size.
 
@@ -133,7 +134,21 @@ class EM[P: Parameters]:
         for candidate in point.candidate.updates(point.statistics):
             new = self._visit(candidate, goes_on)
             if new.objective >= point.objective:
-                break
+                return new
+        noise = ROUNDING * (abs(point.objective) + self.source.n_steps)
+        if new.objective >= point.objective - noise or not point.candidate.is_declared:
+            return new
+        return self._shortened(point, new, goes_on)
+
+    def _shortened(self, old: Point[P], new: Point[P], goes_on: bool) -> Point[P]:
+        """A Newton step leads uphill, but may overshoot. `new`, if no shorter step is any better."""
+        space = Coordinates(new.candidate)
+        with np.errstate(all="ignore"):
+            first = space.of(old.candidate)
+            for share in SHORTER if np.isfinite(first).all() else ():
+                point = self._visit(space.at(first + share * (space.vector - first)), goes_on)
+                if point.objective > old.objective:
+                    return point
         return new
 
     def _step(self, goes_on: bool) -> None:

@@ -96,7 +96,7 @@ def fit(
     source, emissions, table = prepare(batch, model, n_states, structure, kind, threads)
     rules = read_rules(structure.parts, emissions, fixed, pseudocount, source.is_flat)
     is_searched = is_template and not source.has_labels
-    is_anonymous = is_searched and structure.is_anonymous
+    is_anonymous = is_searched and structure.is_anonymous and not emissions._tells_states_apart
 
     origin, sample = _origin(structure, emissions, rules, source, is_template)
     if pseudocount is not None:

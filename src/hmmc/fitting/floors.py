@@ -43,7 +43,9 @@ def reordered(candidate: Candidate, order: Array) -> Candidate:
         by_state = own.reshape(len(order), -1) if own.ndim == 2 else None
         return own if by_state is None else by_state[order].reshape(own.shape)
 
-    floors = _mapped(permuted, candidate.rules.setting.floors)
+    floors = candidate.rules.setting.floors
+    if not candidate.emissions._tells_states_apart:  # Tied rows stay where they are.
+        floors = _mapped(permuted, floors)
     return with_floors(candidate.reordered(order), floors)
 
 

@@ -40,7 +40,7 @@ class Review:
             run.restart(held.updated(run.point.statistics))
         elif run.converged:
             floors = [learner.setting.floors for learner in learners]
-            for k, (family, _, statistics, setting) in enumerate(learners):
+            for k, (family, _, statistics, setting, _) in enumerate(learners):
                 for escape in family._escapes(statistics, setting):
                     parts = [*families[:k], escape, *families[k + 1 :]]
                     if run.offer(now.replaced(now.emissions._with_learners(parts, floors)[0], {})):

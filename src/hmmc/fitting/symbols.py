@@ -47,8 +47,9 @@ class UsedSymbols:
         """Undoes `narrowed`."""
         families, whole = [part.family for part in _parts(best)], _parts(self.origin)
         for k, used in self.used.items():
-            probs = np.full((best.n_states, whole[k].family.parameters["probs"].shape[1]), LEAST)
-            probs[:, used] = families[k].parameters["probs"]
+            narrow = families[k].parameters["probs"]
+            probs = np.full((len(narrow), whole[k].family.parameters["probs"].shape[1]), LEAST)
+            probs[:, used] = narrow
             families[k] = whole[k].family._with(probs=probs)
         return _with_parts(best, families)
 
