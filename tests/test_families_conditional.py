@@ -59,7 +59,7 @@ GLMS = {
     "gaussian": (
         hmmc.Gaussian([0, 3], [1, 0.25]),
         hmmc.Gaussian(),
-        stats.norm([0, 3] + EFFECT, [1, 0.5]),
+        stats.norm(np.add([0, 3], EFFECT), [1, 0.5]),
     ),
     "bernoulli": (hmmc.Bernoulli([0.1, 0.8]), hmmc.Bernoulli(), stats.bernoulli(ODDS)),
     "binomial": (
@@ -169,9 +169,9 @@ def test_trials_can_come_from_an_input():
     fitted = hmmc.fit(x, hmmc.Binomial(n_trials="n"), 2, inputs=INPUTS, seed=0).model
     assert_close(fitted.emissions.probs, [0.2, 0.7], 0.02)
     assert abs(fitted.residuals(x, inputs=INPUTS).std() - 1) < 0.1
-    with pytest.raises(ValueError, match="step 1.*from 0 to its input 'n'"):
+    with pytest.raises(ValueError, match=r"step 1.*from 0 to its input 'n'"):
         truth.log_likelihood([1, 5], inputs=pd.DataFrame({"n": [4, 4]}))
-    with pytest.raises(ValueError, match="step 1.*not a number of trials"):
+    with pytest.raises(ValueError, match=r"step 1.*not a number of trials"):
         truth.log_likelihood([1, 1], inputs=pd.DataFrame({"n": [4, 4.5]}))
 
 

@@ -320,7 +320,7 @@ class GLM(Linear):
         return self._fitted(x, states, n_states, setting._replace(fixed=frozenset()), 2)
 
     def _fitted(self, x: Floats, states: Array, n: int, setting: Setting, n_steps: int) -> Self:
-        """The plain family's guess, and then Newton's steps in each state for as long as they help."""
+        """The plain family's guess, and then Newton's steps for as long as they help."""
         own, means = self._own_columns(x), state_means(x[:, 1:], states, n)
         offsets = self._offsets(means)
         if self._link.of is np.log and not self.is_discrete:  # Its shape would take in the offsets.

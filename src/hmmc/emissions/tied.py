@@ -67,7 +67,7 @@ class Tied(Conditional):
 
     @property
     def _rows(self) -> Array:
-        """`index`; or one state, while a template's family has only the one that it was bound to."""
+        """`index`; or one state, while a template's family has only the one it was bound to."""
         is_short = self.family.n_states == 1 and self.index.any()
         return self.index[:1] * 0 if is_short else self.index
 
