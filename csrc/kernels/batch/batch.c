@@ -108,7 +108,8 @@ static hmmc_status walk_back(struct walk *walk, size_t begin, size_t stop)
         struct tile tile = tile_between(batch, first, stop);
         tile.slot = (uint32_t)(first - begin);
         if (should_stop(walk, tile)) return HMMC_STOPPED;
-        if (batch->model->source && !KERNEL(fill_tables)(batch, tile, -1)) return HMMC_BAD_INPUT;
+        bool needs_tables = batch->model->source && walk->algorithm != HMMC_VITERBI;
+        if (needs_tables && !KERNEL(fill_tables)(batch, tile, -1)) return HMMC_BAD_INPUT;
         if (walk->algorithm == HMMC_VITERBI) {
             KERNEL(trace_tile)(batch, tile);
             KERNEL(write_path)(batch, tile);

@@ -28,6 +28,7 @@ struct tables {
     const double *first; /* the first `count` steps' tables, end to end ... */
     size_t count;
     vec *harmless; /* ... and in STATES, that of a step with no move */
+    bool is_small; /* see apply_small_table */
     bool fetches;
     uintptr_t upcoming[LANES]; /* if it fetches: the next tile's inputs */
     ptrdiff_t direction;       /* of the walk: 1 or -1 */
@@ -36,6 +37,7 @@ struct tables {
 
     vec *inputs, *by_lane, *levels, *scratch, *pairs;
     double *staging;
+    vec *choices; /* for a step whose backpointers are not kept */
     double *ways; /* room for the ways into one state */
 
     /* By lane, over the whole batch: the form's counts and the kind's sums. */
@@ -81,7 +83,7 @@ struct batch {
     vec *alphas, *shifts;
     double *emissions;
     const double **emission_rows; /* STATES only */
-    uint8_t *backpointer_bits;    /* in place of the forward vectors, or NULL: see bits.c */
+    uint8_t *backpointers;        /* in place of the forward vectors, or NULL: bits or choices */
     size_t backpointer_bytes, last_states[LANES];
     bool keeps_alphas;    /* else every step's forward vector overwrites the last */
     bool is_large;        /* too large for the nearest caches */
@@ -196,6 +198,13 @@ INLINE const struct move *move_at(struct batch *batch, size_t t)
     size_t size = batch->model->source->n_weights * stretches_in(batch->mode.layout);
     tables->move.table = t < tables->count ? tables->first + t * size : (double *)tables->harmless;
     return &tables->move;
+}
+
+/* Where a step's backpointers are kept, if the transitions vary. */
+INLINE vec *choices_at(const struct batch *batch, size_t slot)
+{
+    return batch->backpointers ? (vec *)(batch->backpointers + slot * batch->backpointer_bytes)
+                               : batch->tables.choices;
 }
 
 /* The ways into a state at the step after step t, if the transitions vary. */

@@ -39,14 +39,25 @@ INLINE void fetch_earlier_step(struct mode mode, const struct batch *batch, size
 
 /* Asks for step t's share of the next tile's given tables, so that they come from memory during
  * the arithmetic. The lanes take turns, and each is read upwards even on the way back. */
-INLINE void fetch_tables(enum layout layout, const struct batch *batch, size_t t)
+INLINE void fetch_share(enum layout layout, const struct tables *tables, size_t n_weights, size_t t)
 {
-    const struct tables *tables = &batch->tables;
     if (!tables->fetches) return;
-    const size_t width = stretches_in(layout), size = batch->model->source->n_weights * width;
+    const size_t width = stretches_in(layout), size = n_weights * width;
     const size_t turn = tables->direction > 0 ? t : tables->count - 1 - t;
     const uintptr_t share = tables->upcoming[turn % width] + turn / width * size * sizeof(double);
     for (size_t m = 0; m < size; m += PANEL) PREFETCH((const void *)(share + m * sizeof(double)));
+}
+
+INLINE void fetch_tables(enum layout layout, const struct batch *batch, size_t t)
+{
+    fetch_share(layout, &batch->tables, batch->model->source->n_weights, t);
+}
+
+/* Step t's table, if they are small; it does the fetching too. */
+INLINE const vec *small_table_at(size_t n, const struct batch *batch, size_t t)
+{
+    fetch_share(STRETCHES, &batch->tables, n * n, t);
+    return batch->tables.by_lane + t * n * n;
 }
 
 /* Where each lane's results will go, if they are written straight there. */

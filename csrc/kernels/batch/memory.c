@@ -77,11 +77,11 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     /* Beyond the budget, the window and the checkpoints share the memory equally. */
     const struct family *sole = batch->sole ? batch->sole->family : NULL;
     size_t numbers = batch->row, emissions = vectors_for(layout, batch->n_places);
-    bool keeps_bits = structure != DENSE && !batch->forward_only &&
-                      batch->request->job->algorithm == HMMC_VITERBI;
-    batch->backpointer_bytes = keeps_bits ? larger(KERNEL(backpointer_bytes)(model, layout), 1) : 0;
+    bool keeps_pointers = (structure != DENSE || model->source) && !batch->forward_only &&
+                          batch->request->job->algorithm == HMMC_VITERBI;
+    batch->backpointer_bytes = keeps_pointers ? larger(KERNEL(backpointer_bytes)(model, layout), 1) : 0;
     batch->keeps_emissions = !(layout == STATES && sole && sole->weigh);
-    if (keeps_bits) {
+    if (keeps_pointers) {
         /* Tracing back needs only the path's own emissions, and can score them again. */
         numbers = batch->backpointer_bytes / sizeof(vec) + 1;
         batch->keeps_emissions &=
@@ -94,7 +94,7 @@ static void choose_sizes(struct batch *batch, enum number number, enum layout la
     size_t window = smaller(larger(WINDOW_BYTES / step_bytes, (size_t)balanced), batch->longest);
     bool keeps = !batch->forward_only && looks_back(batch->request->job->algorithm);
     batch->window_steps = larger(keeps ? window : 0, batch->tile_steps);
-    batch->is_large = keeps && window * step_bytes > CACHED_BYTES && !keeps_bits;
+    batch->is_large = keeps && window * step_bytes > CACHED_BYTES && !keeps_pointers;
 }
 
 static void carve_tables(struct batch *batch, struct carver *carver)
@@ -104,7 +104,11 @@ static void carve_tables(struct batch *batch, struct carver *carver)
     const enum layout layout = batch->mode.layout;
     const size_t steps = vectors_for(layout, batch->tile_steps);
     struct tables *tables = &batch->tables;
-    tables->move = (struct move){batch->model, batch->mode, batch->shape, NULL, false};
+    tables->move = (struct move){batch->model, batch->mode, batch->shape, NULL};
+    bool is_small = source->form == &KERNEL(full_form) && batch->shape.n_states > 1 &&
+                    batch->shape.n_states <= MAX_SMALL_TABLE;
+    tables->is_small =
+        is_small && layout == STRETCHES && batch->mode.number == SCALED && !batch->places;
     tables->n_counts = tables->n_sums = 0;
     if (batch->counts_pairs && n_moves)
         tables->n_counts =
@@ -120,6 +124,7 @@ static void carve_tables(struct batch *batch, struct carver *carver)
     tables->staging = carve(carver, 1, steps * larger(size, source->n_inputs) + 1);
     tables->harmless = carve(carver, 1, vectors_for(STATES, size) + 1);
     tables->ways = carve(carver, 1, vectors_for(STATES, batch->shape.n_states));
+    tables->choices = carve(carver, 2, batch->shape.n_vectors);
     tables->pairs = carve(carver, batch->counts_pairs, steps * size + 1);
     tables->counts = carve(carver, 1, tables->n_counts);
     tables->sums = carve(carver, 1, tables->n_sums);
@@ -178,7 +183,7 @@ static void carve_arrays(struct batch *batch, struct carver *carver)
     batch->alphas = carve_numbers(
         carver, batch,
         (has_probs || looks_back(algorithm)) && !batch->backpointer_bytes ? window : 1);
-    batch->backpointer_bits =
+    batch->backpointers =
         batch->backpointer_bytes
             ? carve(carver, 1, window * batch->backpointer_bytes / sizeof(vec) + 1)
             : NULL;
@@ -205,6 +210,7 @@ KERNEL(lay_out_batch)(const struct request *request, enum number number, enum la
     batch.forward_only = request->forward_only;
     batch.counts_pairs = request->model->source && !request->forward_only &&
                          (request->job->move_counts || request->job->pair_probs);
+    batch.tables.is_small = false;
     choose_places(&batch);
     choose_sizes(&batch, number, layout);
 

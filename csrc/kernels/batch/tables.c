@@ -21,6 +21,7 @@ static struct steps steps_of(const struct batch *batch, size_t first, size_t cou
                           tables->levels + first,
                           count,
                           takes_logs(source, batch->mode.number),
+                          tables->direction < 0,
                           tables->scratch};
 }
 
@@ -78,17 +79,16 @@ static const double *given_tables(const struct batch *batch, size_t row, size_t 
     return suits ? (const double *)inputs->values + row * source->n_weights : NULL;
 }
 
-/* The way back needs no checks, and if it only follows paths, few of the logs. */
+/* The way back needs no checks. */
 static bool use_given(struct batch *batch, const double *given, size_t count)
 {
     const struct source *source = batch->model->source;
     struct tables *tables = &batch->tables;
     bool is_back = tables->direction < 0;
     if (!is_back && !source->kind->check_rows(source, given, count, &tables->bounds)) return false;
-    tables->move.needs_logs = is_back && batch->mode.number == MAX_PLUS && !source->drivers;
     tables->first = given;
     plan_fetching(batch, 0, given);
-    if (batch->mode.number == SCALED || tables->move.needs_logs) return true;
+    if (batch->mode.number == SCALED) return true;
     tables->first = tables->staging, tables->fetches = false;
     size_t size = count * source->n_weights;
     for (size_t m = 0; m < size; m += LANES) {
@@ -129,7 +129,7 @@ bool KERNEL(fill_tables)(struct batch *batch, struct tile tile, ptrdiff_t direct
     const struct source *source = batch->model->source;
     struct tables *tables = &batch->tables;
     tables->direction = direction;
-    tables->fetches = tables->move.needs_logs = false;
+    tables->fetches = false;
     tables->bounds = no_bounds();
     tables->level = tables->last_level = vzero();
     if (batch->mode.layout == STRETCHES) return fill_lanes(batch, tile);

@@ -17,7 +17,7 @@ static void lay_out_table(struct stream *stream, const struct source *source, ve
     table->inputs = take(base, used, source->n_inputs);
     table->by_lane = take(base, used, source->n_weights);
     table->scratch = take(base, used, source->scratch);
-    table->ways = (double *)take(base, used, vectors_for(STATES, stream->shape.n_states));
+    table->choices = take(base, used, 2 * stream->shape.n_vectors);
     table->weights = (double *)(stream->mode.layout == STRETCHES
                                     ? table->by_lane
                                     : take(base, used, vectors_for(STATES, source->n_weights) + 1));

@@ -15,7 +15,7 @@
 struct table {
     vec *inputs, *by_lane, *scratch;
     double *weights; /* as the form reads them */
-    double *ways;    /* room for the ways into one state */
+    vec *choices;    /* of the latest max-plus move */
     vec level;
     struct bounds bounds;
     unsigned ignored; /* the lanes with no move */
@@ -88,7 +88,10 @@ INLINE void move_forward(struct mode mode, struct stream *stream, const vec *fro
     const struct transitions *all = &model->transitions;
     if (varies(mode, stream)) {
         struct move move = KERNEL(next_move)(stream, mode.number);
-        model->source->form->forward(&move, from, to);
+        if (mode.number == MAX_PLUS)
+            model->source->form->choose(&move, from, to, stream->table.choices);
+        else
+            model->source->form->forward(&move, from, to);
         return;
     }
     advance(mode, stream->advance[mode.number],

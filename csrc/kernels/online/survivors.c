@@ -48,21 +48,6 @@ INLINE void find_parents(enum structure structure, const struct stream *stream, 
     }
 }
 
-static void find_varying_parents(struct stream *stream, int32_t *parents)
-{
-    const struct move move = KERNEL(next_move)(stream, MAX_PLUS);
-    const struct form *form = move.model->source->form;
-    if (form->find_predecessors) {
-        form->find_predecessors(&move, stream->belief, parents);
-        return;
-    }
-    for (size_t j = 0; j < stream->shape.n_states; j++) {
-        struct ways ways = form->ways_into(&move, 0, j, stream->table.ways);
-        size_t way = best_way(ways, (const double *)stream->belief, 1);
-        parents[j] = ways.count ? (int32_t)source_of(ways, way) : 0;
-    }
-}
-
 bool KERNEL(extend_paths)(hmmc_filter *filter, const double *scores, int32_t *parents)
 {
     struct stream *stream = stream_of(filter);
@@ -71,7 +56,8 @@ bool KERNEL(extend_paths)(hmmc_filter *filter, const double *scores, int32_t *pa
                                        (const vec *)scores, stream->alpha, &shift);
     if (vany(vequal(top, vsplat(-INFINITY)))) return false;
     if (!filter->is_prediction && filter->model->source)
-        find_varying_parents(stream, parents);
+        for (size_t j = 0; j < shape.n_states; j++)
+            parents[j] = (int32_t)((const double *)stream->table.choices)[j];
     else if (!filter->is_prediction)
         switch (filter->model->transitions.structure) {
         case DENSE: find_parents(DENSE, stream, parents); break;

@@ -8,7 +8,7 @@ bool KERNEL(fill_table)(struct stream *stream, enum number number)
     table->are_logs = takes_logs(source, number);
     table->bounds = no_bounds();
     struct steps step = {table->inputs,   table->by_lane, &table->level, 1,
-                         table->are_logs, table->scratch};
+                         table->are_logs, false,          table->scratch};
     bool good = KERNEL(fill_step)(source, table->inputs, step, table->ignored, &table->bounds);
     for (size_t m = 0; stream->mode.layout == STATES && m < source->n_weights; m++)
         table->weights[m] = vlane(table->by_lane[m], 0);
@@ -39,5 +39,5 @@ struct move KERNEL(next_move)(struct stream *stream, enum number number)
     if (stream->table.are_logs != takes_logs(model->source, number))
         KERNEL(fill_table)(stream, number);
     return (struct move){
-        model, {number, stream->mode.layout, 0}, stream->shape, stream->table.weights, false};
+        model, {number, stream->mode.layout, 0}, stream->shape, stream->table.weights};
 }

@@ -35,7 +35,8 @@ INLINE void select_numbers(enum number number, struct shape shape, unsigned lane
             select_num(vmask_of(lanes), get(number, shape, from, v), get(number, shape, to, v)));
 }
 
-INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile tile)
+INLINE void backward_steps(struct mode mode, bool has_small_table, struct batch *batch,
+                           struct tile tile)
 {
     const enum number number = mode.number;
     const struct moves moves = batch->model->transitions.outgoing;
@@ -70,7 +71,10 @@ INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile ti
             soon.count = is_large ? soon.count : 0;
             if (has_results) soon.rows[soon.count++] = result.rows[0];
         }
-        if (!mode.fixed && batch->model->source) {
+        if (has_small_table) {
+            apply_small_table(mode.fixed, small_table_at(mode.fixed, batch, t), 1, mode.fixed,
+                              ratio, beta);
+        } else if (!mode.fixed && batch->model->source) {
             fetch_tables(mode.layout, batch, t);
             fetch_soon(&soon, 0, smaller(shape.n_vectors, MOST_TO_FETCH));
             batch->model->source->form->backward(move_at(batch, t), ratio, beta);
@@ -98,7 +102,9 @@ INLINE void backward_steps(struct mode mode, struct batch *batch, struct tile ti
 void KERNEL(backward_tile)(struct batch *batch, struct tile tile)
 {
     if (batch->mode.number == WIDE)
-        WITH_WIDE(backward_steps, batch->mode, batch, tile);
+        WITH_WIDE(backward_steps, batch->mode, false, batch, tile);
+    else if (batch->tables.is_small)
+        WITH_SMALL_TABLE(backward_steps, batch->shape.n_states, true, batch, tile);
     else
-        WITH_SIZE(backward_steps, SCALED, batch->mode, batch, tile);
+        WITH_SIZE(backward_steps, SCALED, batch->mode, false, batch, tile);
 }

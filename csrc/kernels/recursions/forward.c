@@ -47,7 +47,7 @@ struct pass {
 INLINE struct pass pass_over(struct mode mode, struct batch *batch, struct tile tile)
 {
     const struct transitions *all = &batch->model->transitions;
-    size_t stride = batch->keeps_alphas && !batch->backpointer_bits ? batch->row : 0;
+    size_t stride = batch->keeps_alphas && !batch->backpointers ? batch->row : 0;
     vec *alphas = batch->alphas + tile.slot * stride;
     batch->alpha = alphas + (tile.n_steps - 1) * stride;
     return (struct pass){batch,
@@ -66,28 +66,33 @@ INLINE vec *room_for_alpha(struct mode mode, const struct pass *pass, size_t t, 
     return mode.fixed ? registers : pass->alphas + t * pass->stride;
 }
 
-/* predicted = alpha @ the matrix of the move out of step t, for a model that is not small. */
-INLINE void move_any(struct mode mode, const struct pass *pass, size_t t, vec *alpha,
-                     vec *predicted)
+/* predicted = alpha @ the matrix of the move out of step t, for a model that is not small. Returns
+ * a lower bound on SCALED numbers, if only 0. */
+INLINE vec move_any(struct mode mode, const struct pass *pass, size_t t, vec *alpha, vec *predicted)
 {
     struct batch *batch = pass->batch;
-    struct soon soon = later_rows(mode, batch, pass->tile.slot + t);
+    const struct source *source = batch->model->source;
+    const struct soon rows = later_rows(mode, batch, pass->tile.slot + t);
+    const struct soon *soon = pass->stride && batch->is_large ? &rows : NULL;
     clear_guards(mode.number, batch->shape, alpha);
-    if (batch->model->source) {
+    if (source) {
         fetch_tables(mode.layout, batch, t);
-        if (pass->stride && batch->is_large)
-            fetch_soon(&soon, 0, smaller(batch->shape.n_vectors, MOST_TO_FETCH));
-        batch->model->source->form->forward(move_at(batch, t), alpha, predicted);
-    } else if (mode.number == MAX_PLUS && batch->backpointer_bits) {
+        fetch_soon(soon, 0, smaller(batch->shape.n_vectors, MOST_TO_FETCH));
+        if (mode.number != MAX_PLUS)
+            return source->form->forward(move_at(batch, t), alpha, predicted);
+        source->form->choose(move_at(batch, t), alpha, predicted,
+                             choices_at(batch, pass->tile.slot + t));
+    } else if (mode.number == MAX_PLUS && batch->backpointers) {
         KERNEL(advance_with_bits)(batch, pass->tile, t, alpha, predicted);
     } else {
-        batch->advance(&pass->moves, &batch->shape, alpha, predicted,
-                       pass->stride && batch->is_large ? &soon : NULL);
+        batch->advance(&pass->moves, &batch->shape, alpha, predicted, soon);
     }
+    return vzero();
 }
 
 /* Returns a lower bound on the predicted numbers. Where `zero_passes` is 1, it skips zeros. */
-INLINE vec scaled_steps(struct mode mode, struct batch *batch, struct tile tile, ivec zero_passes)
+INLINE vec scaled_steps(struct mode mode, bool has_small_table, struct batch *batch,
+                        struct tile tile, ivec zero_passes)
 {
     const struct pass pass = pass_over(mode, batch, tile);
     const struct shape shape = shape_in(mode, batch->shape);
@@ -109,11 +114,15 @@ INLINE vec scaled_steps(struct mode mode, struct batch *batch, struct tile tile,
         const double *emissions = state_emissions(mode, batch, pass.slot + t);
         for (size_t v = 0; v < shape.n_vectors; v++)
             alpha[v] = predicted[v] * vload(emissions + v * LANES);
-        if (mode.fixed) {
-            copy_numbers(SCALED, shape, alpha, pass.alphas + t * pass.stride);
+        if (mode.fixed) copy_numbers(SCALED, shape, alpha, pass.alphas + t * pass.stride);
+        if (has_small_table) {
+            apply_small_table(mode.fixed, small_table_at(mode.fixed, batch, t), mode.fixed, 1,
+                              alpha, predicted);
+        } else if (mode.fixed) {
             advance_small(mode, &pass.moves, alpha, predicted);
         } else {
-            move_any(mode, &pass, t, alpha, predicted);
+            vec bound = move_any(mode, &pass, t, alpha, predicted);
+            if (vall(vless(vsplat(FLOOR), bound))) continue;
         }
         if (least_share == 0)
             least = least_predicted(mode, shape, predicted, zero_passes, padding, least);
@@ -185,7 +194,10 @@ static enum verdict forward_scaled(struct batch *batch, struct tile tile)
         vless(least, vsplat(SAFE_LOG_FACTOR - batch->model->transitions.least_log_weight));
     if (tile.first == 0) may_underflow |= batch->fragile;
     ivec zero_passes = vbits(vselect(may_underflow, vzero(), vfrom_bits(vbits(vzero()) + 1)));
-    vec smallest = WITH_SIZE(scaled_steps, SCALED, batch->mode, batch, tile, zero_passes);
+    vec smallest =
+        batch->tables.is_small
+            ? WITH_SMALL_TABLE(scaled_steps, batch->shape.n_states, true, batch, tile, zero_passes)
+            : WITH_SIZE(scaled_steps, SCALED, batch->mode, false, batch, tile, zero_passes);
     return vmask_bits(vless(smallest, vsplat(FLOOR))) & tile.active ? UNCERTIFIED : GOOD;
 }
 

@@ -2,18 +2,28 @@
  * table that drives it. So durations and higher orders can have varying transitions. */
 #include "form.h"
 
-/* The weight of the kth listed move. `logs` are the list's own weights as logs, for MAX_PLUS. */
+/* The table's entry for a move, or else one that changes nothing. */
+INLINE vec entry_for(struct mode mode, const struct move *move, int32_t driver)
+{
+    return driver >= 0 ? item_of(mode.layout, move->table, (size_t)driver)
+                       : vsplat(mode.number == SCALED ? 1 : 0);
+}
+
+/* The weight of the kth listed move. */
 INLINE num weight_of(struct mode mode, const struct move *move, const struct moves *moves, size_t k)
 {
     int32_t driver = move->model->source->drivers[moves->ids[k]];
-    vec entry = driver >= 0 ? item_of(mode.layout, move->table, (size_t)driver)
-                            : vsplat(mode.number == SCALED ? 1 : 0);
-    if (mode.number == MAX_PLUS)
-        return as_weight(MAX_PLUS, entry + move->model->transitions.log_into[k]);
     num own = from_double(mode.number, vsplat(moves->weights[k]));
-    return mode.number == WIDE && driver < 0
-               ? own
-               : times(mode.number, own, as_weight(mode.number, entry));
+    if (mode.number == WIDE && driver < 0) return own;
+    return times(mode.number, own, as_weight(mode.number, entry_for(mode, move, driver)));
+}
+
+INLINE void set_item(enum layout layout, vec *items, size_t i, vec value)
+{
+    if (layout == STRETCHES)
+        items[i] = value;
+    else
+        ((double *)items)[i] = vlane(value, 0);
 }
 
 INLINE void gather(struct mode mode, const struct move *move, const struct moves *moves,
@@ -29,24 +39,45 @@ INLINE void gather(struct mode mode, const struct move *move, const struct moves
                 add_product(number, sum, state_of(mode, shape, from, (size_t)moves->neighbours[k]),
                             weight_of(mode, move, moves, k));
         sum = tidy(number, sum);
-        if (mode.layout == STRETCHES) {
-            put(number, shape, to, j, sum);
-            continue;
-        }
-        ((double *)to)[j] = vlane(sum.value, 0);
-        if (number == WIDE) ((double *)(to + shape.plane))[j] = vlane(sum.exponent, 0);
+        set_item(mode.layout, to, j, sum.value);
+        if (number == WIDE) set_item(mode.layout, to + shape.plane, j, sum.exponent);
     }
 }
 
 static NOINLINE void gather_along(const struct move *move, const struct moves *moves,
                                   const vec *from, vec *to)
 {
-    WITH_ANY_NUMBER(gather, move, moves, from, to);
+    WITH_SUMS(gather, move, moves, from, to);
 }
 
-static void forward(const struct move *move, const vec *from, vec *to)
+static vec forward(const struct move *move, const vec *from, vec *to)
 {
     gather_along(move, &move->model->transitions.incoming, from, to);
+    return vzero();
+}
+
+INLINE void choose_in(struct mode mode, const struct move *move, const vec *from, vec *to,
+                      vec *choices)
+{
+    const struct transitions *all = &move->model->transitions;
+    const struct moves *in = &all->incoming;
+    const int32_t *drivers = move->model->source->drivers;
+    put_choice(move->shape, move->shape.n_vectors - 1, no_choice(), to, choices);
+    for (size_t j = 0; j < move->shape.n_states; j++) {
+        struct choice best = no_choice();
+        for (size_t k = in->first[j]; k < in->first[j + 1]; k++)
+            offer_move(&best, item_of(mode.layout, (const double *)from, (size_t)in->neighbours[k]),
+                       vsplat(in->neighbours[k]),
+                       entry_for(mode, move, drivers[in->ids[k]]) + all->log_into[k]);
+        set_item(mode.layout, to, j, best.score);
+        set_item(mode.layout, choices, j, best.source);
+        set_item(mode.layout, choices + move->shape.n_vectors, j, best.weight);
+    }
+}
+
+static void choose(const struct move *move, const vec *from, vec *to, vec *choices)
+{
+    WITH_LAYOUT(choose_in, MAX_PLUS, move->mode.layout, 0, move, from, to, choices);
 }
 
 static void backward(const struct move *move, const vec *from, vec *to)
@@ -103,4 +134,4 @@ static struct ways ways_into(const struct move *move, size_t lane, size_t state,
     return (struct ways){in->neighbours + first, room, count, are_logs};
 }
 
-const struct form KERNEL(driven_form) = {forward, backward, count, ways_into, NULL};
+const struct form KERNEL(driven_form) = {forward, choose, backward, count, ways_into};

@@ -14,7 +14,6 @@ struct move {
     struct mode mode;
     struct shape shape;
     const double *table;
-    bool needs_logs; /* only for the full form's `ways_into`: they have not been taken yet */
 };
 
 /* The ways into one state, from the states in `listed`, or else from all. */
@@ -26,8 +25,12 @@ struct ways {
 };
 
 struct form {
-    /* to[j] = sum over i of from[i] * a[i][j], or its max-plus. */
-    void (*forward)(const struct move *, const vec *from, vec *to);
+    /* to[j] = sum over i of from[i] * a[i][j]. Returns a lower bound on them, if only 0. */
+    vec (*forward)(const struct move *, const vec *from, vec *to);
+
+    /* Its max-plus. `choices` gets two planes: each state's best predecessor, the lowest among
+     * equals, and the unrounded log weight of that move. */
+    void (*choose)(const struct move *, const vec *from, vec *to, vec *choices);
 
     /* to[i] = sum over j of a[i][j] * from[j]. */
     void (*backward)(const struct move *, const vec *from, vec *to);
@@ -39,9 +42,6 @@ struct form {
 
     /* The weights go to `room`, which holds N doubles, padded. */
     struct ways (*ways_into)(const struct move *, size_t lane, size_t state, double *room);
-
-    /* Optional, for one stretch: each state's best predecessor, quicker than by its ways. */
-    void (*find_predecessors)(const struct move *, const vec *scores, int32_t *predecessors);
 };
 
 extern const struct form KERNEL(full_form), KERNEL(driven_form), KERNEL(jump_form);
@@ -51,29 +51,33 @@ INLINE size_t source_of(struct ways ways, size_t way)
     return ways.listed ? (size_t)ways.listed[way] : way;
 }
 
-/* Viterbi's score along one way, from scores that are `stride` doubles apart. */
-INLINE double score_of(struct ways ways, size_t way, const double *scores, size_t stride)
+/* Viterbi's score along one way. */
+INLINE double score_of(struct ways ways, size_t way, const double *scores)
 {
-    return scores[source_of(ways, way) * stride] + ((ways.weights[way] - GRID_MAGIC) + GRID_MAGIC);
+    return scores[source_of(ways, way)] + ((ways.weights[way] - GRID_MAGIC) + GRID_MAGIC);
 }
 
-/* The way with the best score, the lowest among equals. */
-INLINE size_t best_way(struct ways ways, const double *scores, size_t stride)
+/* The best move into each of some states so far. Offer sources in ascending order. */
+struct choice {
+    vec score, source, weight;
+};
+
+INLINE struct choice no_choice(void)
 {
-    if (stride == 1 && !ways.listed && ways.count > PANEL) {
-        struct best best = no_best();
-        for (size_t i = 0; i < ways.count; i += LANES)
-            offer(STATES, &best, i / LANES, vload(scores + i) + on_grid(vload(ways.weights + i)));
-        return best_of_lanes(best);
-    }
-    size_t chosen = 0;
-    double top = -INFINITY;
-    for (size_t way = 0; way < ways.count; way++) {
-        double score = score_of(ways, way, scores, stride);
-        chosen ^= (chosen ^ way) & (0 - (size_t)(score > top)); /* a branch would often miss */
-        top = score > top ? score : top;
-    }
-    return chosen;
+    return (struct choice){vsplat(-INFINITY), vzero(), vzero()};
+}
+
+INLINE void offer_move(struct choice *best, vec score, vec source, vec weight)
+{
+    score += on_grid(weight);
+    vmask is_better = vless(best->score, score);
+    *best = (struct choice){vmax(score, best->score), vselect(is_better, source, best->source),
+                            vselect(is_better, weight, best->weight)};
+}
+
+INLINE void put_choice(struct shape shape, size_t v, struct choice best, vec *to, vec *choices)
+{
+    to[v] = best.score, choices[v] = best.source, choices[shape.n_vectors + v] = best.weight;
 }
 
 /* Item i of a table or a plane, for each stretch. In the STATES layout it fills every lane. */
@@ -92,7 +96,7 @@ INLINE num state_of(struct mode mode, struct shape shape, const vec *numbers, si
 /* An entry of a table, which holds logs unless the numbers are SCALED. */
 INLINE num as_weight(enum number number, vec entry)
 {
-    return number == WIDE ? wide_exp(entry) : plain(number == MAX_PLUS ? on_grid(entry) : entry);
+    return number == WIDE ? wide_exp(entry) : plain(entry);
 }
 
 /* Call `kernel(mode, move, ...)` with the move's mode as a constant. */
@@ -101,9 +105,24 @@ INLINE num as_weight(enum number number, vec entry)
          ? WITH_LAYOUT(kernel, SCALED, (move)->mode.layout, 0, move, __VA_ARGS__) \
          : WITH_LAYOUT(kernel, WIDE, (move)->mode.layout, 0, move, __VA_ARGS__))
 
-#define WITH_ANY_NUMBER(kernel, move, ...)                                          \
-    ((move)->mode.number == MAX_PLUS                                                \
-         ? WITH_LAYOUT(kernel, MAX_PLUS, (move)->mode.layout, 0, move, __VA_ARGS__) \
-         : WITH_SUMS(kernel, move, __VA_ARGS__))
+/* The full form for a few stretches of n <= MAX_SMALL_TABLE states, whose numbers stay in
+ * registers: to[v] = sum over k of from[k] * table[k * across + v * along]. */
+#define MAX_SMALL_TABLE 4
+
+INLINE void apply_small_table(size_t n, const vec *table, size_t across, size_t along,
+                              const vec *from, vec *to)
+{
+    UNROLL_FOR (size_t v = 0; v < n; v++) {
+        to[v] = from[0] * table[v * along];
+        UNROLL_FOR (size_t k = 1; k < n; k++)
+            to[v] = vfma(from[k], table[k * across + v * along], to[v]);
+    }
+}
+
+/* Call `kernel(mode, ...)` for such a size. */
+#define WITH_SMALL_TABLE(kernel, n, ...)                                   \
+    ((n) == 2   ? kernel((struct mode){SCALED, STRETCHES, 2}, __VA_ARGS__) \
+     : (n) == 3 ? kernel((struct mode){SCALED, STRETCHES, 3}, __VA_ARGS__) \
+                : kernel((struct mode){SCALED, STRETCHES, 4}, __VA_ARGS__))
 
 #endif

@@ -44,10 +44,40 @@ INLINE void gather(struct mode mode, const struct move *move, size_t across, siz
     for (; v < n; v++) gather_block(mode, move, across, along, from, v, 1, to);
 }
 
-static void forward(const struct move *move, const vec *from, vec *to)
+static vec forward(const struct move *move, const vec *from, vec *to)
 {
     size_t row = move->shape.n_states * stretches_in(move->mode.layout);
-    WITH_ANY_NUMBER(gather, move, row, LANES, from, to);
+    WITH_SUMS(gather, move, row, LANES, from, to);
+    return vzero();
+}
+
+INLINE void choose_block(enum layout layout, const struct move *move, const vec *from, size_t v,
+                         size_t count, vec *restrict to, vec *restrict choices)
+{
+    const struct shape shape = move->shape;
+    const double *weights = move->table + v * LANES;
+    struct choice best[] = {no_choice(), no_choice()};
+    vec source = vzero();
+    for (size_t i = 0; i < shape.n_states;
+         i++, source += 1, weights += shape.n_states * stretches_in(layout))
+        UNROLL_FOR (size_t c = 0; c < count; c++)
+            offer_move(&best[c], item_of(layout, (const double *)from, i), source,
+                       vload(weights + c * LANES));
+    UNROLL_FOR (size_t c = 0; c < count; c++) put_choice(shape, v + c, best[c], to, choices);
+}
+
+INLINE void choose_in(struct mode mode, const struct move *move, const vec *from, vec *to,
+                      vec *choices)
+{
+    size_t v = 0, n = move->shape.n_vectors;
+    for (; v + 2 <= n; v += 2) choose_block(mode.layout, move, from, v, 2, to, choices);
+    if (v < n) choose_block(mode.layout, move, from, v, 1, to, choices);
+    to[n - 1] = vselect(last_states(mode.layout, move->shape), to[n - 1], vsplat(-INFINITY));
+}
+
+static void choose(const struct move *move, const vec *from, vec *to, vec *choices)
+{
+    WITH_LAYOUT(choose_in, MAX_PLUS, move->mode.layout, 0, move, from, to, choices);
 }
 
 /* One stretch: a row's product with `from`, still to be summed over the lanes. */
@@ -123,11 +153,8 @@ static struct ways ways_into(const struct move *move, size_t lane, size_t state,
 {
     size_t n = move->shape.n_states, stride = n * stretches_in(move->mode.layout);
     const double *column = move->table + place_of(move->mode.layout, state, lane);
-    vstore(room + (n - 1) / LANES * LANES, vzero());
     for (size_t i = 0; i < n; i++) room[i] = column[i * stride];
-    for (size_t i = 0; move->needs_logs && i < n; i += LANES)
-        vstore(room + i, vlog(vabs(vload(room + i))));
     return (struct ways){NULL, room, n, move->mode.number != SCALED};
 }
 
-const struct form KERNEL(full_form) = {forward, backward, count, ways_into, NULL};
+const struct form KERNEL(full_form) = {forward, choose, backward, count, ways_into};

@@ -13,7 +13,7 @@ struct jump {
     double *stay, *leave, *target;
     bool has_one_stay, has_one_target; /* the same for all states, so need not be read */
     double *log_leave, *log_target, *log_diagonal; /* the last holds if there is no input */
-    double least_log;
+    double least_log, least_target;
 };
 
 /* The least of 1 and the values above 0. */
@@ -36,13 +36,21 @@ static hmmc_status prepare(struct source *source, const double *parameters, size
     struct jump *jump = source->prepared = arena_take(arena, 1, sizeof *jump);
     double *arrays = arena_zeros(arena, 6 * padded, sizeof *arrays), total = 0;
     if (arena->failed) return HMMC_NO_MEMORY;
-    *jump = (struct jump){arrays, arrays + padded,     arrays + 2 * padded, true,
-                          true,   arrays + 3 * padded, arrays + 4 * padded, arrays + 5 * padded,
-                          0};
+    *jump = (struct jump){arrays,
+                          arrays + padded,
+                          arrays + 2 * padded,
+                          true,
+                          true,
+                          arrays + 3 * padded,
+                          arrays + 4 * padded,
+                          arrays + 5 * padded,
+                          0,
+                          1};
     for (size_t i = 0; i < n; i++) {
         total += jump->target[i] = fabs(parameters[i]);
         jump->stay[i] = has_input ? 1 : fabs(parameters[n + i]);
         jump->leave[i] = has_input ? 1 : 1 - jump->stay[i];
+        jump->least_target = fmin(jump->target[i], jump->least_target);
         jump->has_one_stay &= jump->stay[i] == jump->stay[0];
         jump->has_one_target &= jump->target[i] == jump->target[0];
     }
@@ -129,9 +137,10 @@ INLINE num drawn_from(struct mode mode, const struct move *move, const vec *numb
     return times(number, (num){sum_of(mode.layout, sum.value), top}, factor_of(mode, move, LEAVE));
 }
 
-/* to = from * stay + (from . gathered) * spread, which serves both directions. */
-INLINE void mix(struct mode mode, const struct move *move, const double *gathered,
-                const double *spread, const vec *from, vec *restrict to)
+/* to = from * stay + (from . gathered) * spread, which serves both directions. Returns
+ * what multiplies `spread`. */
+INLINE vec mix(struct mode mode, const struct move *move, const double *gathered,
+               const double *spread, const vec *from, vec *restrict to)
 {
     const enum number number = mode.number;
     const struct shape shape = move->shape;
@@ -146,12 +155,13 @@ INLINE void mix(struct mode mode, const struct move *move, const double *gathere
         put(number, shape, to, v,
             tidy(number, add_product(number, stayed, drawn, shared_number(mode, spread, own))));
     }
+    return drawn.value;
 }
 
-static NOINLINE void mix_any(const struct move *move, const double *gathered, const double *spread,
-                             const vec *from, vec *to)
+static NOINLINE vec mix_any(const struct move *move, const double *gathered, const double *spread,
+                            const vec *from, vec *to)
 {
-    WITH_SUMS(mix, move, gathered, spread, from, to);
+    return WITH_SUMS(mix, move, gathered, spread, from, to);
 }
 
 /* log a[j][j], for the states of vector v. */
@@ -163,32 +173,46 @@ INLINE vec log_diagonal(enum layout layout, const struct move *move, size_t v)
                      item_of(layout, move->table, STAY)));
 }
 
-/* The best state to draw from, with its score after leaving. */
-INLINE struct best best_to_leave(enum layout layout, const struct move *move, const vec *scores)
+/* Every state that is drawn is best drawn from the same one. */
+INLINE void choose_in(struct mode mode, const struct move *move, const vec *from, vec *restrict to,
+                      vec *restrict choices)
 {
-    struct best best = no_best();
-    vec factor = vlog(item_of(layout, move->table, LEAVE));
-    for (size_t v = 0; v < move->shape.n_vectors; v++)
-        offer(layout, &best, v,
-              scores[v] + on_grid(shared_vector(layout, jump_of(move)->log_leave, v) + factor));
-    return best;
+    const enum layout layout = mode.layout;
+    const struct jump *jump = jump_of(move);
+    const vec factor = vlog(item_of(layout, move->table, LEAVE));
+    const vec first = layout == STATES ? lane_numbers() : vzero();
+    const double width = layout == STATES ? LANES : 1;
+    struct choice left = no_choice();
+    vec own = first;
+    for (size_t v = 0; v < move->shape.n_vectors; v++, own += width)
+        offer_move(&left, from[v], own, shared_vector(layout, jump->log_leave, v) + factor);
+    if (layout == STATES) {
+        vec top = vtop(left.score);
+        left.source = -vtop(vselect(vequal(left.score, top), -left.source, vsplat(-INFINITY)));
+        left.weight = jump->log_leave[(size_t)vlane(left.source, 0)] + factor;
+        left.score = top;
+    }
+    own = first;
+    for (size_t v = 0; v < move->shape.n_vectors; v++, own += width) {
+        vec target = shared_vector(layout, jump->log_target, v),
+            stay = log_diagonal(layout, move, v);
+        vec drawn = left.score + on_grid(target), stayed = from[v] + on_grid(stay);
+        vmask stays = vless(drawn, stayed) | (vequal(drawn, stayed) & vless(own, left.source));
+        struct choice best = {vmax(drawn, stayed), vselect(stays, own, left.source),
+                              vselect(stays, stay, left.weight + target)};
+        put_choice(move->shape, v, best, to, choices);
+    }
 }
 
-INLINE void choose(struct mode mode, const struct move *move, const vec *from, vec *restrict to)
+static void choose(const struct move *move, const vec *from, vec *to, vec *choices)
 {
-    const double *log_target = jump_of(move)->log_target;
-    vec drawn = top_of(mode.layout, best_to_leave(mode.layout, move, from).value);
-    for (size_t v = 0; v < move->shape.n_vectors; v++)
-        to[v] = vmax(from[v] + on_grid(log_diagonal(mode.layout, move, v)),
-                     drawn + on_grid(shared_vector(mode.layout, log_target, v)));
+    WITH_LAYOUT(choose_in, MAX_PLUS, move->mode.layout, 0, move, from, to, choices);
 }
 
-static void forward(const struct move *move, const vec *from, vec *to)
+static vec forward(const struct move *move, const vec *from, vec *to)
 {
-    if (move->mode.number == MAX_PLUS)
-        WITH_LAYOUT(choose, MAX_PLUS, move->mode.layout, 0, move, from, to);
-    else
-        mix_any(move, jump_of(move)->leave, jump_of(move)->target, from, to);
+    const struct jump *jump = jump_of(move);
+    return mix_any(move, jump->leave, jump->target, from, to) * jump->least_target;
 }
 
 static void backward(const struct move *move, const vec *from, vec *to)
@@ -243,19 +267,4 @@ static struct ways ways_into(const struct move *move, size_t lane, size_t state,
     return (struct ways){NULL, room, n, are_logs};
 }
 
-static void find_predecessors(const struct move *move, const vec *scores, int32_t *predecessors)
-{
-    struct best best = best_to_leave(STATES, move, scores);
-    vec drawn = vtop(best.value), origin = vsplat((double)best_of_lanes(best));
-    for (size_t v = 0; v < move->shape.n_vectors; v++) {
-        vec own = lane_numbers() + (double)(v * LANES);
-        vec stayed = scores[v] + on_grid(log_diagonal(STATES, move, v));
-        vec moved = drawn + on_grid(shared_vector(STATES, jump_of(move)->log_target, v));
-        vec chosen = vselect(vequal(stayed, moved), vmin(own, origin),
-                             vselect(vless(moved, stayed), own, origin));
-        UNROLL_FOR (size_t l = 0; l < LANES; l++)
-            predecessors[v * LANES + l] = (int32_t)vlane(chosen, l);
-    }
-}
-
-const struct form KERNEL(jump_form) = {forward, backward, count, ways_into, find_predecessors};
+const struct form KERNEL(jump_form) = {forward, choose, backward, count, ways_into};

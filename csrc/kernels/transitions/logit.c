@@ -74,59 +74,83 @@ static hmmc_status prepare(struct source *source, const double *parameters, size
     return n_parameters > n_terms ? read_units(source, parameters + n_terms, logit) : HMMC_OK;
 }
 
+/* `count` <= 4 logits side by side. Each joins the row's peak and its least that is allowed. */
+INLINE void find_some(const double *terms, size_t count, const vec *inputs, size_t n_inputs,
+                      vec *restrict logits, vec *peak, vec *least)
+{
+    vec sums[4];
+    UNROLL_FOR (size_t k = 0; k < count; k++) sums[k] = vsplat(terms[k * (1 + n_inputs)]);
+    for (size_t d = 0; d < n_inputs; d++)
+        UNROLL_FOR (size_t k = 0; k < count; k++)
+            sums[k] = vfma(inputs[d], vsplat(terms[k * (1 + n_inputs) + 1 + d]), sums[k]);
+    vec highest = sums[0], lowest = vsplat(INFINITY);
+    UNROLL_FOR (size_t k = 0; k < count; k++)
+        highest = vmax(logits[k] = sums[k], highest), lowest = least_finite(sums[k], lowest);
+    *peak = vmax(highest, *peak), *least = vmin(lowest, *least);
+}
+
 /* One row's logits, less the largest. Returns the least that is allowed. */
 INLINE vec find_logits(const double *terms, size_t n, const vec *inputs, size_t n_inputs,
                        vec *restrict row)
 {
     vec peak = vsplat(-INFINITY), least = vsplat(INFINITY);
-    for (size_t j = 0; j < n; j++, terms += 1 + n_inputs) {
-        vec logit = vsplat(terms[0]);
-        for (size_t d = 0; d < n_inputs; d++) logit = vfma(inputs[d], vsplat(terms[1 + d]), logit);
-        peak = vmax(row[j] = logit, peak);
-        least = least_finite(logit, least);
-    }
-    for (size_t j = 0; j < n; j++) row[j] -= peak;
+    size_t j = 0;
+    UNROLL_FOR (size_t count = 4; count > 0; count /= 2)
+        for (; j + count <= n; j += count)
+            find_some(terms + j * (1 + n_inputs), count, inputs, n_inputs, row + j, &peak, &least);
+    for (j = 0; j < n; j++) row[j] -= peak;
     return least - peak;
 }
 
-static void take_softmax(vec *rows, size_t size, size_t n, bool as_logs, vec *scratch)
+INLINE void take_softmax(vec *rows, size_t size, size_t n, bool as_logs, vec *scratch)
 {
     vec *exps = as_logs ? scratch : rows;
     KERNEL(exp_all)(rows, size, exps);
     for (size_t first = 0; first < size; first += n) {
-        vec total = vzero();
-        for (size_t j = first; j < first + n; j++) total += exps[j];
+        vec total = exps[first];
+        for (size_t j = 1; j < n; j++) total += exps[first + j];
         vec change = as_logs ? vlog(total) : 1 / total;
-        for (size_t j = first; j < first + n; j++)
-            rows[j] = as_logs ? rows[j] - change : rows[j] * change;
+        for (size_t j = 0; j < n; j++)
+            rows[first + j] = as_logs ? rows[first + j] - change : rows[first + j] * change;
     }
+}
+
+/* Rows of n weights. Returns the least logit that is allowed, from the largest of its row. */
+INLINE vec fill_rows(const struct source *source, struct steps steps, size_t n, size_t n_inputs)
+{
+    const struct logit *logit = source->prepared;
+    const size_t n_rows = source->n_rows;
+    const vec *inputs = steps.inputs, *stop = steps.tables + steps.count * source->n_weights;
+    vec least = vzero();
+    size_t i = 0;
+    for (vec *row = steps.tables; row < stop;) {
+        vec *group = row;
+        for (; row < stop && row - group < GROUP; row += n) {
+            least =
+                vmin(find_logits(logit->terms + i * n * (1 + n_inputs), n, inputs, n_inputs, row),
+                     least);
+            if (++i == n_rows) i = 0, inputs += n_inputs;
+        }
+        take_softmax(group, (size_t)(row - group), n, steps.are_logs, steps.scratch);
+    }
+    return least;
 }
 
 static vmask fill(const struct source *source, struct steps steps, struct bounds *bounds)
 {
     const struct logit *logit = source->prepared;
     const size_t n = source->n_columns, n_inputs = source->n_inputs;
-    vec *row = steps.tables, *group = row, least = vzero();
     vmask good = vmask_of(ALL_LANES);
     for (size_t t = 0; t < steps.count; t++) {
-        const vec *inputs = steps.inputs + t * n_inputs;
         vec reach = vzero();
         for (size_t d = 0; d < n_inputs; d++)
-            reach = vfma(vabs(inputs[d]), vsplat(logit->largest[d]), reach);
+            reach = vfma(vabs(steps.inputs[t * n_inputs + d]), vsplat(logit->largest[d]), reach);
         good &= vless(reach, vsplat(HMMC_MAX_WEIGHT));
-        for (size_t i = 0; i < source->n_rows; i++) {
-            const double *terms = logit->terms + i * n * (1 + n_inputs);
-            least = vmin(n_inputs == 1   ? find_logits(terms, n, inputs, 1, row)
-                         : n_inputs == 2 ? find_logits(terms, n, inputs, 2, row)
-                                         : find_logits(terms, n, inputs, n_inputs, row),
-                         least);
-            row += n;
-            if (row - group < GROUP) continue;
-            take_softmax(group, (size_t)(row - group), n, steps.are_logs, steps.scratch);
-            group = row;
-        }
     }
-    take_softmax(group, (size_t)(row - group), n, steps.are_logs, steps.scratch);
+    vec least = n == 2   ? fill_rows(source, steps, 2, n_inputs)
+                : n == 3 ? fill_rows(source, steps, 3, n_inputs)
+                : n == 4 ? fill_rows(source, steps, 4, n_inputs)
+                         : fill_rows(source, steps, n, n_inputs);
     bounds->least_log = vmin(least - log_below(vsplat(2 * (double)n)), bounds->least_log);
     return good;
 }

@@ -14,8 +14,9 @@ struct steps {
     vec *tables;
     vec *levels; /* for a kind with `has_levels`: the true weights are the table's * 2^level */
     size_t count;
-    bool are_logs; /* the tables hold the logs of the true weights, which never underflow */
-    vec *scratch;  /* as much as the source asked for */
+    bool are_logs;     /* the tables hold the logs of the true weights, which never underflow */
+    bool were_checked; /* so neither the bounds nor the answer is wanted */
+    vec *scratch;      /* as much as the source asked for */
 };
 
 /* What the certificate of SCALED numbers needs to know of some tables, by lane. */

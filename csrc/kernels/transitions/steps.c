@@ -45,16 +45,24 @@ INLINE vmask judge(const struct source *source, struct extremes seen, struct bou
     return vmask_of(vmask_bits(seen.are_numbers) & ~vmask_bits(bad));
 }
 
-static vmask fill(const struct source *source, struct steps steps, struct bounds *bounds)
+INLINE struct extremes survey_rows(const vec *rows, size_t size, size_t n)
 {
-    const size_t n = source->n_columns, size = steps.count * source->n_weights;
     struct extremes seen = no_extremes();
-    for (const vec *row = steps.inputs; row < steps.inputs + size; row += n) {
-        vec sum = vzero(), least = vsplat(1);
-        for (size_t j = 0; j < n; j++) sum += row[j], least = least_nonzero(row[j], least);
+    for (const vec *row = rows; row < rows + size; row += n) {
+        vec sum = row[0], least = least_nonzero(sum, vsplat(1));
+        for (size_t j = 1; j < n; j++) sum += row[j], least = least_nonzero(row[j], least);
         seen.least = vmin(least, seen.least);
         note_sum(&seen, sum);
     }
+    return seen;
+}
+
+static vmask fill(const struct source *source, struct steps steps, struct bounds *bounds)
+{
+    const size_t n = source->n_columns, size = steps.count * source->n_weights;
+    struct extremes seen = steps.were_checked ? no_extremes()
+                           : n == 4           ? survey_rows(steps.inputs, size, 4)
+                                              : survey_rows(steps.inputs, size, n);
     if (steps.are_logs)
         for (size_t m = 0; m < size; m++) steps.tables[m] = vlog(vabs(steps.inputs[m]));
     else if (steps.tables != steps.inputs)

@@ -16,6 +16,7 @@ size_t KERNEL(backpointer_bytes)(const hmmc_model *model, enum layout layout)
 {
     const struct moves *moves = &model->transitions.incoming;
     size_t n = model->n_states;
+    if (model->source) return 2 * vectors_for(layout, n) * sizeof(vec); /* its form's choices */
     return layout == STATES ? moves->first_slice[round_up(n, PANEL) / PANEL] * PARTS
                             : moves->first[n];
 }
@@ -56,7 +57,7 @@ INLINE void compare_all(enum structure structure, enum layout layout, const stru
 void KERNEL(
     advance_with_bits)(struct batch *batch, struct tile tile, size_t t, const vec *from, vec *to)
 {
-    uint8_t *bits = batch->backpointer_bits + (tile.slot + t) * batch->backpointer_bytes;
+    uint8_t *bits = batch->backpointers + (tile.slot + t) * batch->backpointer_bytes;
     if (batch->mode.layout == STRETCHES) {
         compare_all(SCATTERED, STRETCHES, batch, from, to, bits, NULL);
         return;
@@ -77,7 +78,7 @@ KERNEL(predecessor_by_bits)(const struct batch *batch, size_t slot, size_t lane,
 {
     const struct transitions *all = &batch->model->transitions;
     const struct moves *moves = &all->incoming;
-    const uint8_t *bits = batch->backpointer_bits + slot * batch->backpointer_bytes;
+    const uint8_t *bits = batch->backpointers + slot * batch->backpointer_bytes;
     enum layout layout = batch->mode.layout;
     if (layout == STATES) lane = state % LANES;
     struct terms terms =

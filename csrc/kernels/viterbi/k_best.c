@@ -119,7 +119,7 @@ static struct survey survey_of(struct ways ways, const double *alpha, size_t ste
     double top = -INFINITY, second = -INFINITY;
     uint32_t best = 0;
     for (uint32_t way = 0; way < ways.count; way++) {
-        double score = score_of(ways, way, alpha, 1), lower = score < top ? score : top;
+        double score = score_of(ways, way, alpha), lower = score < top ? score : top;
         second = lower > second ? lower : second;
         best = score > top ? way : best;
         top = score > top ? score : top;
@@ -161,7 +161,7 @@ static void step_back(struct batch *batch, struct ranking ranking, struct tile t
         if (survey->step != step) *survey = survey_of(ways, alpha, step);
         double most = *ranking.count < k ? DBL_MAX : ranking.paths[ranking.heap[0]].loss;
         for (size_t way = 0; path->loss + survey->gap <= most && way < ways.count; way++) {
-            double gap = survey->top - score_of(ways, way, alpha, 1), loss = path->loss + gap;
+            double gap = survey->top - score_of(ways, way, alpha), loss = path->loss + gap;
             if (way == survey->way || !(loss <= most)) continue;
             /* A gap that a huge loss absorbs must still rank the fork after its parent. */
             if (gap > 0 && loss == path->loss) loss = nextafter(loss, INFINITY);

@@ -2,7 +2,8 @@
  *
  * Unless they are packed (packed.c), a dense chain stores no backpointers: only the path's own
  * predecessors are needed, and each is found again from the stored scores. A sparse one has its
- * backpointer bits (bits.c). The path's log probability is summed from the unrounded weights. */
+ * backpointer bits (bits.c), and one that varies its form's choices. The path's log probability is
+ * summed from the unrounded weights. */
 #include "kernels/batch/batch.h"
 #include "kernels/batch/fetching.h"
 #include "lookup.h"
@@ -67,9 +68,17 @@ static double log_move(const hmmc_model *model, size_t from, size_t to)
     return -INFINITY;
 }
 
-INLINE bool traces_by_lane(const struct batch *batch)
+/* The state of one stretch with the best score + move, the lowest among equals. */
+INLINE size_t choose(const vec *alpha, const double *moves, size_t n)
 {
-    return batch->backpointer_bits || batch->model->source;
+    size_t chosen = 0;
+    double top = -INFINITY;
+    for (size_t i = 0; i < n; i++) {
+        double score = score_of((struct ways){NULL, moves, n, true}, i, (const double *)alpha);
+        chosen = score > top ? i : chosen;
+        top = score > top ? score : top;
+    }
+    return chosen;
 }
 
 /* Call after each forward tile. trace_lanes finds its own last states. */
@@ -77,7 +86,7 @@ void KERNEL(note_last_states)(struct batch *batch, size_t step)
 {
     enum layout layout = batch->mode.layout;
     unsigned ending = lanes_at(batch->end, step);
-    if (!ending || (layout == STRETCHES && !traces_by_lane(batch) && !batch->is_packed)) return;
+    if (!ending || (layout == STRETCHES && !batch->backpointers && !batch->is_packed)) return;
     struct best best = no_best();
     for (size_t v = 0; v < batch->shape.n_vectors; v++) {
         vec last = on_grid(shared_vector(layout, batch->model->log_end, v));
@@ -95,7 +104,7 @@ INLINE size_t dense_predecessor(struct mode mode, const struct moves *bounds, co
     /* Most steps stay, and this usually shows it without a search. */
     double stay = ((const double *)alpha)[next] + bounds->stay[next];
     if (stay > *(const double *)top + bounds->strongest_in[next]) return next;
-    if (mode.fixed) return best_way((struct ways){NULL, moves, n, true}, (const double *)alpha, 1);
+    if (mode.fixed) return choose(alpha, moves, n);
     struct best best = no_best();
     for (size_t v = 0; v < vectors_for(STATES, n); v++)
         offer(STATES, &best, v, alpha[v] + on_grid(vload(moves + v * LANES)));
@@ -138,7 +147,7 @@ static void add_emissions(struct batch *batch, struct tile tile, double scores[L
     for (size_t l = 0, width = stretches_in(batch->mode.layout); l < batch->n_pieces; l++)
         for (size_t t = 0; tile.core >> l & 1 && t < tile.n_steps; t++) {
             size_t state = (size_t)batch->path[t * width + l];
-            if (!is_given) {
+            if (!is_given || batch->keeps_emissions) {
                 scores[l] +=
                     emission_of(batch->mode, batch, emission_slot(batch, tile) + t, state, l);
                 continue;
@@ -160,12 +169,10 @@ INLINE size_t predecessor_of(struct batch *batch, struct tile tile, size_t t, si
         *score += log_move(batch->model, state, next);
         return state;
     }
-    const double *alpha = (const double *)(batch->alphas + (tile.slot + t) * batch->row);
-    struct ways ways = varying_ways(batch, t, lane, next);
-    if (!ways.count) return 0; /* only on the path of an impossible sequence */
-    size_t way = best_way(ways, alpha + lane, stretches_in(batch->mode.layout));
-    *score += ways.weights[way];
-    return source_of(ways, way);
+    const double *choices =
+        (const double *)choices_at(batch, tile.slot + t) + place_of(batch->mode.layout, next, lane);
+    *score += choices[batch->shape.n_vectors * LANES];
+    return (size_t)(int64_t)choices[0];
 }
 
 /* A sparse chain, or one whose transitions vary. */
@@ -203,7 +210,7 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
         }
     joining &= ~batch->informed;
     vec score = batch->is_packed ? KERNEL(trace_packed)(batch, tile, joining)
-                : traces_by_lane(batch)
+                : batch->backpointers
                     ? trace_by_lane(batch, tile, joining)
                     : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
