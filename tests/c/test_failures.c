@@ -61,10 +61,31 @@ static void fail_in_turn(hmmc_status (*call)(struct attempt *), struct attempt *
     }
 }
 
-static void check_chain(size_t n, size_t reach, size_t n_sequences, int64_t length)
+/* A workspace changes no result, survives a failure, spares allocations, and keeps to its bound. */
+static void check_workspace(struct attempt *attempt)
+{
+    double expected = attempt->result;
+    long at_first = n_live;
+    for (size_t most_bytes = 0; most_bytes <= 1 << 28; most_bytes += 1 << 28) {
+        attempt->job.workspace = hmmc_workspace_new(most_bytes);
+        long n_allocations[2];
+        for (size_t k = 0; k < 2; k++) {
+            until_failure = -1;
+            CHECK(run(attempt) == HMMC_OK && attempt->result == expected);
+            n_allocations[k] = -until_failure;
+        }
+        CHECK(most_bytes ? n_allocations[1] < n_allocations[0] : n_live == at_first + 1);
+        fail_in_turn(run, attempt);
+        hmmc_workspace_free(attempt->job.workspace);
+        CHECK(n_live == at_first);
+    }
+    attempt->job.workspace = NULL;
+}
+
+static void check_chain(size_t n, size_t reach, size_t n_sequences, int64_t length, bool has_rates)
 {
     size_t n_rows = n_sequences * (size_t)length;
-    double *start = doubles(n), *moves = doubles(n * n), *gaussians = doubles(2 * n);
+    double *start = doubles(n), *moves = doubles(n * n + n), *gaussians = doubles(2 * n);
     double *rows = doubles(n_rows);
     int64_t *lengths = allocate(n_sequences, sizeof *lengths);
     for (size_t i = 0; i < n; i++) {
@@ -77,6 +98,9 @@ static void check_chain(size_t n, size_t reach, size_t n_sequences, int64_t leng
     hmmc_spec spec = {
         .n_states = n, .start = start, .transitions = moves, .n_factors = 1, .factors = &factor};
     hmmc_data data = {rows, HMMC_FLOAT64, n_rows, 1, 1, 1, NULL, n_sequences, .lengths = lengths};
+    hmmc_transition_source rates = {"rates", 1, n, n, n * n + n, moves};
+    hmmc_data times = data;
+    if (has_rates) spec.source = &rates, spec.transitions = NULL, data.inputs = &times;
     struct attempt attempt = {.spec = &spec, .data = &data};
     fail_in_turn(build, &attempt);
 
@@ -97,8 +121,10 @@ static void check_chain(size_t n, size_t reach, size_t n_sequences, int64_t leng
             job->start_counts = doubles(n), job->occupancy = doubles(n);
             job->move_counts = doubles(n * n);
             job->statistics = doubles(hmmc_n_statistics(attempt.model, 0));
+            if (has_rates) job->transition_statistics = doubles(n * n);
         }
         fail_in_turn(run, &attempt);
+        check_workspace(&attempt);
     }
     hmmc_model_free(attempt.model);
     free_all();
@@ -125,10 +151,11 @@ static void check_alignment(size_t n_frames, size_t n_targets)
 
 int main(void)
 {
-    check_chain(3, 2, 1, 20);
-    check_chain(3, 2, 1, 6000); /* Cut into pieces. */
-    check_chain(10, 9, 9, 10);
-    check_chain(40, 1, 1, 30); /* A band. */
+    check_chain(3, 2, 1, 20, false);
+    check_chain(3, 2, 1, 6000, false); /* Cut into pieces. */
+    check_chain(10, 9, 9, 10, false);
+    check_chain(40, 1, 1, 30, false); /* A band. */
+    check_chain(3, 2, 9, 10, true);
     check_alignment(20, 4);
     check_alignment(900, 200);
     return 0;

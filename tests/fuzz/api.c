@@ -28,11 +28,40 @@ static hmmc_factor any_factor(size_t n_columns)
         "categorical", "gaussian",   "gaussian_full", "gaussian_mixture",  "gaussian_full_mixture",
         "poisson",     "bernoulli",  "multinomial",   "negative_binomial", "exponential",
         "gamma",       "log_normal", "beta",          "student_t",         "von_mises",
-        "regression",  "logit_moves"};
+        "regression"};
     if (choose(4) == 0) return (hmmc_factor){"log_scores", n_columns, 0, NULL};
     size_t n_parameters = 1 + choose(14);
     return (hmmc_factor){families[choose(sizeof families / sizeof *families)], 1 + choose(3),
                          n_parameters, numbers(n_columns * n_parameters)};
+}
+
+/* Mostly of the sizes that its kind takes. */
+static void add_any_source(hmmc_spec *spec, size_t n_moves)
+{
+    static const char *const kinds[] = {"steps", "log_steps", "logit", "rates", "jump"};
+    hmmc_transition_source *source = allocate(1, sizeof *source);
+    size_t kind = choose(5), n = spec->row_starts ? 1 + choose(3) : spec->n_states, few = choose(2);
+    const size_t n_inputs[] = {n * n, n * n, 1 + few, 1, few};
+    const size_t n_parameters[] = {1, 0, n * n * (2 + few) + 2 * few + 3, n * n + n, (2 - few) * n};
+    double *parameters = numbers(n_parameters[kind]);
+    for (size_t i = 0; kind >= 3 && i < n; i++) /* few exact states, and targets of a fair sum */
+        if (kind == 3)
+            parameters[n * n + i] = choose(16) == 15;
+        else
+            parameters[i] /= (double)n;
+    if (kind == 0 && choose(4)) parameters[0] = INFINITY;
+    *source = (hmmc_transition_source){
+        kinds[kind], n_inputs[kind] + (choose(64) == 63), n, n, n_parameters[kind], parameters};
+    int32_t *drivers = spec->row_starts ? allocate(n_moves, sizeof *drivers) : NULL;
+    for (size_t k = 0; drivers && k < n_moves; k++)
+        drivers[k] = (int32_t)choose(n * n + 1 + (k == 9)) - 1;
+    spec->source = source, spec->drivers = drivers;
+    if (!drivers) spec->transitions = NULL;
+}
+
+static size_t n_inputs_of(const hmmc_spec *spec)
+{
+    return spec->source ? spec->source->n_inputs : 0;
 }
 
 static hmmc_spec any_spec(void)
@@ -61,6 +90,7 @@ static hmmc_spec any_spec(void)
     spec.start = numbers(n);
     spec.transitions = numbers(n_moves);
     spec.end = choose(4) ? NULL : numbers(n);
+    if (choose(2)) add_any_source(&spec, n_moves);
     return spec;
 }
 
@@ -125,10 +155,32 @@ static hmmc_data any_data(size_t dim, size_t n_sequences)
     return data;
 }
 
+static void add_any_inputs_and_labels(const hmmc_spec *spec, hmmc_data *data)
+{
+    size_t width = n_inputs_of(spec), period = 1 + choose(30), n = spec->n_states;
+    const double *few = numbers(period);
+    double *values = doubles(data->n_rows * width);
+    for (size_t k = 0; k < data->n_rows * width; k++) values[k] = few[k % period];
+    hmmc_data *inputs = allocate(1, sizeof *inputs);
+    *inputs = (hmmc_data){values,
+                          HMMC_FLOAT64,
+                          data->n_rows,
+                          width,
+                          choose(8) ? (ptrdiff_t)width : 0,
+                          .feature_stride = 1};
+    data->inputs = width ? inputs : NULL;
+    if (choose(3) < 2) return;
+    int32_t *labels = allocate(data->n_rows, sizeof *labels);
+    for (size_t t = 0; t < data->n_rows; t++) labels[t] = (int32_t)choose(n + 3) - 1;
+    data->labels = labels, data->label_sets = memset(allocate(n, 1), 1, n / 2),
+    data->n_label_sets = 1;
+}
+
 static void run_any_job(const hmmc_model *model, const hmmc_spec *spec, size_t dim)
 {
     hmmc_job job = {.algorithm = (hmmc_algorithm)choose(8), .state_size = 1};
     hmmc_data data = any_data(dim, 1 + choose(12));
+    add_any_inputs_and_labels(spec, &data);
     size_t n = spec->n_states, n_statistics = 0;
     job.log_probs = doubles(data.n_sequences);
     if (job.algorithm >= HMMC_SAMPLE) job.n_paths = 1 + choose(9);
@@ -142,8 +194,11 @@ static void run_any_job(const hmmc_model *model, const hmmc_spec *spec, size_t d
     if (job.algorithm == HMMC_SMOOTH && choose(2)) {
         for (size_t k = 0; k < spec->n_factors; k++) n_statistics += hmmc_n_statistics(model, k);
         job.start_counts = doubles(n), job.occupancy = doubles(n);
-        job.move_counts = doubles(spec->row_starts ? (size_t)spec->row_starts[n] : n * n);
+        job.move_counts = doubles(spec->row_starts ? (size_t)spec->row_starts[n] : n * n + 2);
         job.statistics = doubles(n_statistics);
+        if (spec->source) job.transition_statistics = doubles(hmmc_n_transition_statistics(model));
+        if (spec->source && choose(2))
+            job.pair_probs = doubles(data.n_rows * spec->source->n_rows * spec->source->n_rows);
     }
     if (hmmc_run(model, &data, &job) != HMMC_OK || job.algorithm == HMMC_SCORE_PATH) return;
     bool is_moderate = true;
@@ -184,7 +239,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     else if (call < 5)
         run_any_job(model, &spec, dim);
     else
-        exercise(model, &spec, numbers(n_rows * dim), n_rows, dim);
+        exercise(model, &spec, numbers(n_rows * (n_inputs_of(&spec) + dim)), n_rows,
+                 n_inputs_of(&spec) + dim);
     hmmc_model_free(model);
     free_all();
     return 0;

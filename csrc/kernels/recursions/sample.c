@@ -43,23 +43,44 @@ INLINE num forward_of(struct mode mode, struct shape shape, const vec *alpha, si
 }
 
 /* Lane l of weights[i] = a[i][lane l of state]. */
-INLINE void weights_into(const hmmc_model *model, size_t n, ivec state, vec *weights)
+INLINE void weights_into(const hmmc_model *model, ivec state, vec *weights)
 {
-    const struct transitions *all = &model->transitions;
-    if (n <= PANEL) {
-        for (size_t i = 0; i < n; i++)
-            weights[i] = vpick(all->incoming.slice_weights + i * PANEL, state);
-        return;
-    }
+    const size_t n = model->n_states;
     uint64_t targets[LANES];
     memcpy(targets, &state, sizeof state);
     for (size_t i = 0; i < n; i += LANES) {
-        const double *panel = all->outgoing.slice_weights + i / PANEL * n * PANEL + i % PANEL;
+        const double *panel =
+            model->transitions.outgoing.slice_weights + i / PANEL * n * PANEL + i % PANEL;
         vec block[LANES];
         UNROLL_FOR (size_t l = 0; l < LANES; l++) block[l] = vload(panel + targets[l] * PANEL);
         vtranspose(block);
         UNROLL_FOR (size_t l = 0; l < LANES; l++) weights[i + l] = block[l];
     }
+}
+
+/* How many of n running sums are at most `wanted`, the last aside. */
+INLINE ivec count_below(const vec *sums, size_t n, vec wanted)
+{
+    ivec state = vbits(vzero()), one = state + 1;
+    for (size_t i = 0; i + 1 < n; i++)
+        state += vbits(vselect(vless(wanted, sums[i]), vzero(), vfrom_bits(one)));
+    return state;
+}
+
+/* The usual step of a dense chain of one panel, in registers. */
+INLINE ivec draw_small(struct mode mode, const struct batch *batch, const vec *alpha, ivec next,
+                       vec chance)
+{
+    const double *out_of = batch->model->transitions.incoming.slice_weights;
+    const size_t n = batch->shape.n_states;
+    vec sums[PANEL], total = vzero();
+    size_t i = 0;
+    UNROLL_FOR (; i < PANEL; i++) {
+        if (i == n) break;
+        sums[i] = total +=
+            forward_of(mode, batch->shape, alpha, i).value * vpick(out_of + i * PANEL, next);
+    }
+    return count_below(sums, i, chance * total);
 }
 
 /* One step of a dense chain. The lanes in `joining` are on their last step. */
@@ -68,9 +89,10 @@ INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *a
 {
     const struct shape shape = batch->shape;
     const size_t n = shape.n_states;
-    vec *restrict sums = batch->scratch;
-    vec total = vzero(), top = vsplat(-DBL_MAX);
-    weights_into(batch->model, n, next, sums);
+    if (mode.number == SCALED && n <= PANEL && !RARELY(joining))
+        return draw_small(mode, batch, alpha, next, chance);
+    vec *sums = batch->scratch, total = vzero(), top = vsplat(-DBL_MAX);
+    weights_into(batch->model, next, sums);
     for (size_t i = 0; RARELY(joining) && i < n; i++) {
         vec last = vselect(vmask_of(batch->closes), vsplat(batch->model->end[i]), vsplat(1));
         sums[i] = vselect(vmask_of(joining), last, sums[i]);
@@ -83,10 +105,7 @@ INLINE ivec draw_dense(struct mode mode, const struct batch *batch, const vec *a
         term.exponent -= top;
         sums[i] = total += to_double(mode.number, term);
     }
-    ivec state = vbits(vzero()), one = state + 1;
-    for (size_t i = 0; i + 1 < n; i++)
-        state += vbits(vselect(vless(chance * total, sums[i]), vzero(), vfrom_bits(one)));
-    return state;
+    return count_below(sums, n, chance * total);
 }
 
 /* The weight of one way, or 1 if there are no weights, as a WIDE number. */

@@ -138,62 +138,69 @@ INLINE vec trace_dense(struct mode mode, struct batch *batch, struct tile tile, 
 }
 
 /* Adds the emissions along each lane's path. */
-static void add_emissions(struct batch *batch, struct tile tile, double scores[LANES])
+static NOINLINE void add_emissions(struct batch *batch, struct tile tile, double scores[LANES])
 {
     const hmmc_model *model = batch->model;
     const hmmc_data *data = batch->request->data;
-    bool is_given = batch->sole && batch->sole->family->is_identity;
+    bool is_given = !batch->keeps_emissions && batch->sole && batch->sole->family->is_identity;
     if (!is_given && !batch->keeps_emissions) KERNEL(emit_logs)(batch, tile);
-    for (size_t l = 0, width = stretches_in(batch->mode.layout); l < batch->n_pieces; l++)
-        for (size_t t = 0; tile.core >> l & 1 && t < tile.n_steps; t++) {
-            size_t state = (size_t)batch->path[t * width + l];
-            if (!is_given || batch->keeps_emissions) {
-                scores[l] +=
-                    emission_of(batch->mode, batch, emission_slot(batch, tile) + t, state, l);
-                continue;
-            }
+    const size_t width = stretches_in(batch->mode.layout), slot = emission_slot(batch, tile);
+    const struct mode mode = {MAX_PLUS, batch->mode.layout, 0};
+    for (size_t l = 0; l < batch->n_pieces; l++) {
+        if (!(tile.core >> l & 1)) continue;
+        const uint64_t *path = batch->path + l;
+        double sum = 0;
+        for (size_t t = 0; !is_given && t < tile.n_steps; t++)
+            sum += emission_of(mode, batch, slot + t, (size_t)path[t * width], l);
+        for (size_t t = 0; is_given && t < tile.n_steps; t++) {
             ptrdiff_t row = (ptrdiff_t)(batch->pieces[l].begin + tile.first + t);
-            ptrdiff_t column = model->columns ? model->columns[state] : (ptrdiff_t)state;
+            ptrdiff_t column =
+                model->columns ? model->columns[path[t * width]] : (ptrdiff_t)path[t * width];
             double score = 0;
             convert(data, row * data->row_stride + column * data->feature_stride, 0, 1, &score, 1);
-            scores[l] += score == score ? score : 0;
+            sum += score == score ? score : 0;
         }
+        scores[l] += sum;
+    }
 }
 
-/* The predecessor at step t of `next`. Adds the log weight of that move to `score`. */
-INLINE size_t predecessor_of(struct batch *batch, struct tile tile, size_t t, size_t lane,
-                             size_t next, double *score)
+/* The predecessor at a slot of `next`. Adds the log weight of that move to `score`. */
+INLINE size_t predecessor_of(bool varies, enum layout layout, const struct batch *batch,
+                             size_t slot, size_t lane, size_t next, double *score)
 {
-    if (!batch->model->source) {
-        size_t state = KERNEL(predecessor_by_bits)(batch, tile.slot + t, lane, next);
+    if (!varies) {
+        size_t state = KERNEL(predecessor_by_bits)(batch, slot, lane, next);
         *score += log_move(batch->model, state, next);
         return state;
     }
-    const double *choices =
-        (const double *)choices_at(batch, tile.slot + t) + place_of(batch->mode.layout, next, lane);
-    *score += choices[batch->shape.n_vectors * LANES];
-    return (size_t)(int64_t)choices[0];
+    const double *choice = (const double *)choices_at(batch, slot) + place_of(layout, next, lane);
+    const size_t plane = batch->shape.n_vectors * LANES;
+    const ptrdiff_t earlier = -16 * (ptrdiff_t)plane; /* where it will be if it stays */
+    fetch_ahead(choice, earlier), fetch_ahead(choice + plane, earlier);
+    *score += choice[plane];
+    return (size_t)(int64_t)choice[0];
 }
 
 /* A sparse chain, or one whose transitions vary. */
-static vec trace_by_lane(struct batch *batch, struct tile tile, unsigned joining)
+INLINE vec trace_by_lane(bool varies, struct batch *batch, struct tile tile, unsigned joining)
 {
-    const hmmc_model *model = batch->model;
-    size_t width = stretches_in(batch->mode.layout);
+    const enum layout layout = batch->mode.layout;
+    const size_t width = stretches_in(layout);
     uint64_t states[LANES];
     double scores[LANES] = {0};
     memcpy(states, &batch->state, sizeof states);
-    for (size_t t = tile.n_steps; t-- > 0; joining = 0)
-        for (size_t l = 0; l < width; l++) {
-            size_t next = (size_t)states[l];
-            if (joining >> l & 1) {
-                states[l] = batch->last_states[l];
-                scores[l] += batch->closes >> l & 1 ? model->log_end[states[l]] : 0;
-            } else if (tile.active >> l & 1) {
-                states[l] = predecessor_of(batch, tile, t, l, next, &scores[l]);
-            }
-            batch->path[t * width + l] = states[l];
+    for (size_t l = 0; l < width; l++) {
+        size_t t = tile.n_steps, state = (size_t)states[l];
+        double score = 0;
+        if (joining >> l & 1) {
+            batch->path[--t * width + l] = state = batch->last_states[l];
+            score = batch->closes >> l & 1 ? batch->model->log_end[state] : 0;
         }
+        for (uint64_t *restrict path = batch->path + l; t-- > 0; path[t * width] = state)
+            if (tile.active >> l & 1)
+                state = predecessor_of(varies, layout, batch, tile.slot + t, l, state, &score);
+        states[l] = state, scores[l] = score;
+    }
     memcpy(&batch->state, states, sizeof states);
     if (tile.core) add_emissions(batch, tile, scores);
     return vload(scores);
@@ -210,8 +217,9 @@ void KERNEL(trace_tile)(struct batch *batch, struct tile tile)
         }
     joining &= ~batch->informed;
     vec score = batch->is_packed ? KERNEL(trace_packed)(batch, tile, joining)
+                : model->source  ? trace_by_lane(true, batch, tile, joining)
                 : batch->backpointers
-                    ? trace_by_lane(batch, tile, joining)
+                    ? trace_by_lane(false, batch, tile, joining)
                     : WITH_SIZE(trace_dense, MAX_PLUS, batch->mode, batch, tile, joining);
     add_to_sum(&batch->path_score, vselect(vmask_of(tile.core), score, vzero()));
     if (tile.first > batch->first_core) return;
