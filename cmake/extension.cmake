@@ -16,14 +16,29 @@ add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/_hmmc_cython.c
     --generate-shared=${PROJECT_BINARY_DIR}/_hmmc_cython.c)
 add_extension(_hmmc_cython)
 
-file(GLOB declarations CONFIGURE_DEPENDS src/hmmc/_native/*.pxd)
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/hmmc/_native/*.pyx)
-foreach(source IN LISTS modules)
-  get_filename_component(name ${source} NAME_WE)
-  add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/${name}.c
+# Translates some modules in one process, since Cython's start costs as much as a small module.
+function(add_modules)
+  list(TRANSFORM ARGN REPLACE "^.*/(.*)\\.pyx$" "\\1" OUTPUT_VARIABLE names)
+  list(TRANSFORM names REPLACE ".+" "${PROJECT_BINARY_DIR}/\\0.c" OUTPUT_VARIABLE outputs)
+  add_custom_command(OUTPUT ${outputs}
     COMMAND ${cython} -3 -I src --shared=hmmc._native._hmmc_cython
       -X boundscheck=False,wraparound=False,freethreading_compatible=True
-      ${source} -o ${PROJECT_BINARY_DIR}/${name}.c
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${source} ${declarations})
-  add_extension(${name})
-endforeach()
+      ${ARGN} -o ${PROJECT_BINARY_DIR}/
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${ARGN} ${declarations})
+  list(GET names 0 first)
+  add_custom_target(translate_${first} DEPENDS ${outputs})
+  foreach(name IN LISTS names)
+    add_extension(${name})
+    add_dependencies(${name} translate_${first})
+  endforeach()
+endfunction()
+
+file(GLOB declarations CONFIGURE_DEPENDS src/hmmc/_native/*.pxd)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/hmmc/_native/*.pyx)
+if(CMAKE_C_COMPILER_LAUNCHER) # A compiler cache is a sign of many small rebuilds.
+  foreach(source IN LISTS modules)
+    add_modules(${source})
+  endforeach()
+else()
+  add_modules(${modules})
+endif()
