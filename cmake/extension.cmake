@@ -26,6 +26,7 @@ function(add_modules)
       ${ARGN} -o ${PROJECT_BINARY_DIR}/
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${ARGN} ${declarations})
   list(GET names 0 first)
+  set(translation translate_${first} PARENT_SCOPE)
   add_custom_target(translate_${first} DEPENDS ${outputs})
   foreach(name IN LISTS names)
     add_extension(${name})
@@ -41,4 +42,5 @@ if(CMAKE_C_COMPILER_LAUNCHER) # A compiler cache is a sign of many small rebuild
   endforeach()
 else()
   add_modules(${modules})
+  add_dependencies(hmmc_common ${translation}) # Starts it first, so that no core waits for it.
 endif()

@@ -63,10 +63,13 @@ INLINE vmask packed_steps(struct mode mode, struct batch *batch, struct tile til
             alpha[v] = without_backpointer(predicted[v], mask) +
                        ((vload(emissions + v * LANES) - GRID_MAGIC) + back);
         if (!mode.fixed) predicted = stored;
-        struct soon soon = later_rows(mode, batch, tile.slot + t);
-        advance(mode, batch->advance, &moves, &batch->shape, alpha, predicted,
-                fetches ? &soon : NULL);
-        if (mode.fixed) copy_numbers(MAX_PLUS, shape, predicted, stored);
+        if (mode.fixed) {
+            advance_small(mode, &moves, alpha, predicted);
+            copy_numbers(MAX_PLUS, shape, predicted, stored);
+        } else {
+            struct soon soon = later_rows(mode, batch, tile.slot + t);
+            batch->advance(&moves, &batch->shape, alpha, predicted, fetches ? &soon : NULL);
+        }
         strayed = vmax(vabs(first_state(mode.layout, predicted) - bias), strayed);
     }
     for (size_t v = 0; v < shape.n_vectors; v++) {
@@ -146,8 +149,9 @@ INLINE vec follow_by_loads(struct mode mode, const struct batch *restrict batch,
     return vload(scores);
 }
 
-INLINE vec follow_steps(struct mode mode, const struct batch *batch, struct tile tile,
-                        unsigned joining)
+/* Sets the last step of the path, and returns its score. */
+INLINE vec follow_last_step(struct mode mode, const struct batch *batch, struct tile tile,
+                            unsigned joining)
 {
     const hmmc_model *model = batch->model;
     const size_t width = stretches_in(mode.layout), last = tile.n_steps - 1;
@@ -167,16 +171,22 @@ INLINE vec follow_steps(struct mode mode, const struct batch *batch, struct tile
         scores[l] += emission_of(mode, batch, tile.slot + last, state, l);
         batch->path[last * width + l] = state;
     }
-    vec score = mode.layout == STRETCHES && mode.fixed && LANES > 2
-                    ? follow_by_shifts(mode.fixed, batch, tile, batch->path)
-                    : follow_by_loads(mode, batch, tile, batch->path);
-    return sum_of(mode.layout, score + vload(scores));
+    return vload(scores);
+}
+
+INLINE vec follow_earlier_steps(struct mode mode, struct batch *batch, struct tile tile)
+{
+    return mode.layout == STRETCHES && mode.fixed && LANES > 2
+               ? follow_by_shifts(mode.fixed, batch, tile, batch->path)
+               : follow_by_loads(mode, batch, tile, batch->path);
 }
 
 /* Traces the path back through a tile, and returns its score there. */
 vec KERNEL(trace_packed)(struct batch *batch, struct tile tile, unsigned joining)
 {
-    vec score = WITH_SIZE(follow_steps, MAX_PLUS, batch->mode, batch, tile, joining);
+    enum layout layout = batch->mode.layout;
+    vec score = WITH_LAYOUT(follow_last_step, MAX_PLUS, layout, 0, batch, tile, joining);
+    score += WITH_SIZE(follow_earlier_steps, MAX_PLUS, batch->mode, batch, tile);
     memcpy(&batch->state, batch->path, stretches_in(batch->mode.layout) * sizeof *batch->path);
-    return score;
+    return sum_of(layout, score);
 }
