@@ -1,6 +1,5 @@
 """Looks ahead: forecasts of the steps after the data, and residuals against one-step forecasts."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -12,16 +11,16 @@ from hmmc.data import BadRowError, Encoded, Sequences
 from hmmc.data.columns import library_of
 from hmmc.data.inputs import Inputs, read_inputs, refuse_unused
 from hmmc.data.table import floats_of
-from hmmc.emissions import Emissions, Regression
-from hmmc.emissions.base import by_feature
+from hmmc.emissions import Emissions
+from hmmc.emissions.conditional import Conditional
 from hmmc.emissions.regression import lagged_values
 from hmmc.inference.chain import COLUMNS, JOINT, Chain
-from hmmc.inference.forecasts import Forecast, ProductForecast, RegressionForecast
-from hmmc.transitions.joint import Advance
+from hmmc.inference.forecasts import MAX_VALUES, Forecast
+from hmmc.inference.future import Future
+from hmmc.transitions.joint import Joint, listed_moves
 
 MAX_HORIZON = 10**7
 MAX_CONDITIONAL_HORIZON = 100_000  # With covariates or lags.
-MAX_FORECAST_PROBS = 2**30
 
 
 def forecast_sequences(
@@ -45,16 +44,17 @@ def forecast_sequences(
 
     first = inputs[0] if isinstance(inputs, list | tuple) and inputs else None
     is_listed = isinstance(first, np.ndarray) or library_of(first)
-    futures = inputs if is_listed else [inputs] * len(pasts)
-    if len(futures) != len(pasts):
-        raise ValueError(f"future_inputs lists {len(futures)} table(s) for {len(pasts)} sequences")
-    each: list[Floats] = []
-    for belief, future, past, clock in zip(beliefs, futures, pasts, clocks, strict=True):
+    tables = inputs if is_listed else [inputs] * len(pasts)
+    if len(tables) != len(pasts):
+        raise ValueError(f"future_inputs lists {len(tables)} table(s) for {len(pasts)} sequences")
+    futures, probs = [], list[Floats]()
+    for belief, table, past, clock in zip(beliefs, tables, pasts, clocks, strict=True):
         try:
-            each.append(_ahead(chain, belief, horizon, future, True, past, clock))
+            futures.append(_future(chain, belief, horizon, table, True, past, clock))
+            probs.append(futures[-1].state_probs())
         except ValueError as error:
-            raise ValueError(f"sequence {len(each)}: {error}") from None
-    return _forecast_of(family, np.stack(each, axis=1))
+            raise ValueError(f"sequence {len(probs)}: {error}") from None
+    return Forecast(np.stack(probs), family, futures)
 
 
 def forecast_after(
@@ -72,8 +72,9 @@ def forecast_after(
     `past` has the last rows of the features with lags, and `clock` is that of the last step, for
     transitions that read one. Without inputs or lags, `belief` may have a row for each of many.
     """
-    found = _ahead(chain, belief, horizon, inputs, filtered, past, clock)
-    return _forecast_of(chain.emissions, found)
+    future = _future(chain, belief, horizon, inputs, filtered, past, clock)
+    each = [future] if belief.ndim == 1 else [future._replace(belief=row) for row in belief]
+    return Forecast(future.state_probs(), chain.emissions, each)
 
 
 def _last_values(family: Emissions, sequences: Sequences) -> Floats:
@@ -87,20 +88,7 @@ def _last_values(family: Emissions, sequences: Sequences) -> Floats:
     return pasts
 
 
-def _forecast_of(family: Emissions, ahead: Floats) -> Forecast:
-    probs, means = ahead[0], iter(ahead[1:])
-    if not family.is_conditional:
-        return Forecast(probs, family)
-    parts = [
-        RegressionForecast(probs, part, next(means))
-        if isinstance(part, Regression)
-        else Forecast(probs, part)
-        for part, _ in family._parts(1)
-    ]
-    return parts[0] if isinstance(family, Regression) else ProductForecast(probs, family, parts)
-
-
-def _ahead(
+def _future(
     chain: Chain,
     belief: Floats,
     horizon: int,
@@ -108,73 +96,63 @@ def _ahead(
     filtered: bool,
     past: Floats | None,
     clock: Floats | None,
-) -> Floats:
-    """(1 + regressions, ..., horizon, N): the probabilities, then each regression's means."""
+) -> Future:
     family = chain.emissions
     most = MAX_CONDITIONAL_HORIZON if chain.reads_inputs or family.is_conditional else MAX_HORIZON
     horizon = whole_number("horizon", horizon, 1, most)
-    if horizon * belief.size > MAX_FORECAST_PROBS:
-        raise ValueError(f"a forecast holds at most {MAX_FORECAST_PROBS:,} probabilities")
+    if horizon * belief.size > MAX_VALUES:
+        raise ValueError(f"a forecast holds at most {MAX_VALUES:,} probabilities")
     refuse_unused(inputs, chain.reads_inputs)
     if inputs is None and chain.reads_inputs:
         raise ValueError("this forecast needs future_inputs=: a row for each coming step")
-    future = None if inputs is None else read_inputs(inputs, horizon)
-    parts = [part for part, _ in family._parts(1) if isinstance(part, Regression)]
+    coming = None if inputs is None else read_inputs(inputs, horizon)
+    parts = {
+        place: part
+        for place, (part, _) in enumerate(family._parts(1) if family.is_conditional else ())
+        if isinstance(part, Conditional) and part.is_conditional
+    }
     try:
-        advances = _advances(chain, future, horizon, filtered, clock)
-        terms = [_terms(part, future, horizon) for part in parts]
+        rows = _move_inputs(chain, coming, horizon, filtered, clock)
+        covariates = {
+            k: part._covariates(coming, np.ones(horizon, bool)) for k, part in parts.items()
+        }
     except BadRowError as error:
         raise ValueError(f"coming step {error.row}: {error.problem}") from None
-
-    owners: Array = np.arange(chain.n_states) if chain.owners is None else chain.owners
-    histories = iter(() if past is None else past.T)
-    # For each regression E[lag; state], which moves with the states' probabilities.
-    carried = [np.outer(belief, _lags(part, histories)) for part in parts]
-    found = np.empty((1 + len(parts), *belief.shape[:-1], horizon, chain.n_own))
-    for step in range(horizon):
-        if step or filtered:
-            advance = next(advances)
-            belief, carried = advance(belief.T).T, list(map(advance, carried))
-        if not (total := belief.sum(axis=-1, keepdims=True)).all():
-            raise ValueError(
-                f"no path goes on for {step + 1} more step(s): every move has weight 0"
-            )
-        belief = belief / total
-        found[0, ..., step, :] = probs = chain.folded(belief)
-        for k, (levels, slopes) in enumerate(terms):
-            lags = carried[k] / total
-            weighted = belief * levels[step, owners] + (slopes[owners] * lags).sum(axis=1)
-            found[1 + k, step] = chain.folded(weighted) / probs.clip(1e-300)
-            carried[k] = np.column_stack([weighted, lags])[:, :-1]
-    return found
+    return Future(
+        _portable(chain.joint), belief, filtered, horizon, rows, covariates, _lags(parts, past)
+    )
 
 
-def _advances(
-    chain: Chain, future: Inputs | None, horizon: int, filtered: bool, clock: Floats | None
-) -> Iterator[Advance]:
-    """The moves into the coming steps, but for the first unless `filtered`."""
+def _portable(joint: Joint) -> Joint:
+    """All that a forecast needs of it, in a form that pickles."""
+    moves = joint.moves
+    if moves is not None and moves.sparse_kind is not None:
+        moves = listed_moves(moves.n_states, *moves.pairs(), moves.weights)
+    return Joint(joint.start, moves, None, joint.owners, joint.table)
+
+
+def _move_inputs(
+    chain: Chain, coming: Inputs | None, horizon: int, filtered: bool, clock: Floats | None
+) -> Array | None:
     kind = chain.table
     if kind is None or not kind._reads_inputs:
-        return chain.joint.advances(None)
-    earlier = None if clock is None else np.vstack([clock, kind._clock(future)[:-1]])
-    rows = kind._move_inputs(future, np.arange(horizon) >= (not filtered), earlier)
+        return None
+    earlier = None if clock is None else np.vstack([clock, kind._clock(coming)[:-1]])
+    rows = kind._move_inputs(coming, np.arange(horizon) >= (not filtered), earlier)
     chain.require_moves(rows, not filtered)
-    return chain.joint.advances(rows[not filtered :])
+    return np.array(rows)  # The caller's array may change before the forecast is sampled.
 
 
-def _lags(part: Regression, histories: Iterator[Floats]) -> Floats:
-    """Its last values, the latest first."""
-    lags = next(histories)[::-1][: part.lags] if part.lags else np.empty(0)
-    if np.isnan(lags).any():
-        raise ValueError(f"a forecast needs the last {part.lags} value(s) to be observed")
+def _lags(parts: dict[int, Conditional], past: Floats | None) -> dict[int, Floats]:
+    """Each part's last values, all of the latest step first."""
+    lags, first = {}, 0
+    for place, part in parts.items():
+        stop = first + (part.n_features or 1) * bool(part.lags)
+        lags[place] = np.empty(0) if past is None else past[::-1][: part.lags, first:stop].ravel()
+        if np.isnan(lags[place]).any():
+            raise ValueError(f"a forecast needs the last {part.lags} value(s) to be observed")
+        first = stop
     return lags
-
-
-def _terms(part: Regression, future: Inputs | None, horizon: int) -> tuple[Floats, Floats]:
-    """(horizon, N): its means without the lags; and (N, lags): their coefficients."""
-    slopes, effects = np.hsplit(by_feature(part.coefficients), [part.lags])
-    covariates = part._covariates(future, np.ones(horizon, bool))
-    return part.intercepts + covariates @ effects.T, slopes
 
 
 def last_beliefs(
