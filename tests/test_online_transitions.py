@@ -52,7 +52,7 @@ WIDE = hmmc.LogitTransitions(np.zeros((40, 40)), RNG.normal(size=(40, 40, 2)))
 SECOND = hmmc.LogitTransitions(np.zeros((3, 3, 3)), RNG.normal(size=(3, 3, 3, 2)))
 DAYS = np.datetime64("2024-01-01") + TIMES
 CASES = {
-    "matrices": lambda: (chain(hmmc.StepTransitions()), tables(DRIVERS)),
+    "matrices": lambda: (chain(hmmc.StepTransitions()), tables(DRIVERS).T.copy().T),
     "function": lambda: (chain(hmmc.StepTransitions(tables)), DRIVERS),
     "own": lambda: (chain(Sticky(2.0)), DRIVERS),
     "rates": lambda: (chain(hmmc.RateTransitions(RATES)), TIMES / 2),

@@ -16,6 +16,12 @@ import hmmc
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "c" / "filter.c"
 MODELS = models()
 NOT_EXPORTED = ["contextual"]
+PLAIN = [
+    name
+    for name in sorted(set(MODELS) - {"named", "odd_symbols", *NOT_EXPORTED})
+    if hasattr(MODELS[name], "_chain")
+    and not (MODELS[name]._chain.reads_inputs or MODELS[name].emissions.is_conditional)
+]
 
 
 def library(*options):
@@ -28,17 +34,15 @@ def build(compiler, source, folder, *options):
     subprocess.run([*compiler.split(), *strict, source, *flags], check=True)
 
 
-def run(folder, text=""):
+def run(folder, text="", *arguments):
     environment = os.environ | {"LD_LIBRARY_PATH": library("--variable=libdir")[0]}
     return subprocess.run(
-        folder / "program", input=text.encode(), capture_output=True, env=environment
+        [folder / "program", *arguments], input=text.encode(), capture_output=True, env=environment
     )
 
 
-@pytest.mark.parametrize(
-    "name", sorted(set(MODELS) - {"named", "odd_symbols", "covariates", *NOT_EXPORTED})
-)
-def test_the_example_filters_as_python_does(name, tmp_path):
+def steps_of(name):
+    """Some observations, and the same as rows for C."""
     model = MODELS[name]
     if name == "log_scores":
         x = np.random.default_rng(0).normal(size=(50, 3))
@@ -49,7 +53,12 @@ def test_the_example_filters_as_python_does(name, tmp_path):
     else:
         x = model.replace(start=[0.5, 0.5], transitions=np.full((2, 2), 0.5)).sample(50, seed=0)[0]
     values, codes = model._read(x, None, None, None)[1]
-    rows = np.reshape(values if codes is None else codes[values], (50, -1)).tolist()
+    return x, np.reshape(values if codes is None else codes[values], (50, -1)).tolist()
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_the_example_filters_as_python_does(name, tmp_path):
+    model, (x, rows) = MODELS[name], steps_of(name)
     model.save_c_header(tmp_path / "model.h")
     build("cc -std=c11", EXAMPLE, tmp_path)
 
@@ -84,16 +93,20 @@ def test_covariates_are_features_of_the_row(tmp_path):
     assert_close(cells[:, 1:], model.filter(y, inputs=u), 1e-12)
 
 
-@pytest.mark.parametrize("name", [name for name in KINDS if name not in IN_PYTHON])
-def test_every_kind_of_transitions(name, tmp_path):
+def driven_rows(name):
     model, inputs = KINDS[name].model, KINDS[name].make_inputs(np.random.default_rng(0), 20)
     x = model.sample(20, inputs=inputs, seed=0)[0]
-    model.save_c_header(tmp_path / "model.h")
-    build("cc -std=c11", EXAMPLE, tmp_path)
     driving = np.empty((20, 0)) if inputs is None else inputs.reshape(20, -1)
     if isinstance(getattr(model, "transitions", None), hmmc.RateTransitions):
         driving = np.diff(driving, axis=0, prepend=0)
-    rows = np.column_stack([driving, x]).tolist()
+    return model, x, inputs, np.column_stack([driving, x]).tolist()
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name not in IN_PYTHON])
+def test_every_kind_of_transitions(name, tmp_path):
+    model, x, inputs, rows = driven_rows(name)
+    model.save_c_header(tmp_path / "model.h")
+    build("cc -std=c11", EXAMPLE, tmp_path)
     lines = run(tmp_path, "\n".join(", ".join(map(str, row)) for row in rows)).stdout.splitlines()
     cells = np.array([line.split(b"\t")[1:] for line in lines], float)
     assert_close(cells[:, 0].sum(), model.log_likelihood(x, inputs=inputs), 1e-12)
@@ -104,7 +117,62 @@ def test_every_kind_of_transitions(name, tmp_path):
 def test_what_c_cannot_run_is_refused(name, tmp_path):
     with pytest.raises(TypeError):
         MODELS[name].save_c_header(tmp_path / "model.h")
+    with pytest.raises(TypeError):
+        MODELS[name].save_binary(tmp_path / "model.bin")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def serve(tmp_path_factory):
+    """Runs the example on lines or rows, and gives its table of results and its complaints."""
+    folder = tmp_path_factory.mktemp("serve")
+    build("cc -std=c11", EXAMPLE.with_name("serve.c"), folder)
+
+    def served(model, snapshot, lines):
+        model.save_binary(folder / "model.bin")
+        text = "\n".join(own if isinstance(own, str) else ", ".join(map(str, own)) for own in lines)
+        result = run(folder, text, folder / "model.bin", snapshot)
+        return np.array([line.split() for line in result.stdout.splitlines()], float), result.stderr
+
+    return served
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_python_and_c_read_each_others_snapshots(name, serve, tmp_path):
+    model, (x, rows), snapshot = MODELS[name], steps_of(name), tmp_path / "stream.bin"
+    live, expected = hmmc.OnlineFilter(model), model.step_log_likelihoods(x)
+    live.extend(x[:10])
+    snapshot.write_bytes(live.snapshot())
+    steps, _, gains = serve(model, snapshot, rows[10:30])[0].T
+    assert_close([steps, gains], [np.arange(11, 31), expected[10:30]], 1e-12)
+    live = hmmc.OnlineFilter.restore(model, snapshot.read_bytes())
+    assert_close(live.extend(x[30:]), model.filter(x)[30:], 1e-12)
+    assert_close(live.log_likelihood, expected.sum(), 1e-12)
+
+
+def test_the_example_swaps_models_while_it_runs(serve, tmp_path):
+    first, snapshot = MODELS["gaussian"], tmp_path / "stream.bin"
+    second = first.replace(transitions=np.eye(2), emissions=hmmc.StudentT([0, 2], [1, 1], [3, 5]))
+    second.save_binary(tmp_path / "second.bin")
+    MODELS["hsmm"].save_binary(tmp_path / "larger.bin")
+    (tmp_path / "cut.bin").write_bytes((tmp_path / "second.bin").read_bytes()[:-9])
+    swaps = [f"model {tmp_path / name}.bin" for name in ("cut", "larger", "second")]
+    results, complaints = serve(first, snapshot, [[0.5], *swaps[:2], [2], swaps[2], "1 2", [1.5]])
+    live = hmmc.OnlineFilter(first)
+    gains = [live.update(0.5), live.update(2), live.with_model(second).update(1.5)]
+    assert_close(results[:, 2], gains, 1e-12)
+    assert all(words in complaints for words in (b"cut short", b"different model", b"not 1 number"))
+    assert hmmc.OnlineFilter.restore(second, snapshot.read_bytes()).n_steps == 3
+    assert b"different model" in serve(first, snapshot, [[0.5]])[1]
+    with pytest.raises(ValueError, match="different model"):
+        hmmc.OnlineFilter.restore(first, snapshot.read_bytes())
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name not in IN_PYTHON])
+def test_every_kind_of_transitions_as_bytes(name, serve, tmp_path):
+    model, x, inputs, rows = driven_rows(name)
+    gains = serve(model, tmp_path / "stream.bin", rows)[0][:, 2]
+    assert_close(gains, model.step_log_likelihoods(x, inputs=inputs), 1e-12)
 
 
 @pytest.mark.parametrize("compiler", ["cc -std=c99 -static", "c++ -std=c++11", "clang -std=c11"])

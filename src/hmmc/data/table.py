@@ -38,6 +38,12 @@ def as_rows(encoded: Encoded) -> Floats:
     return np.ascontiguousarray(floats_of(encoded)).reshape(len(encoded[0]), -1)
 
 
+def side_by_side(inputs: Array, features: Floats) -> Floats:
+    """(T, P + D) doubles in C order, whatever the order and the type of the inputs."""
+    rows = np.empty((len(features), inputs.shape[1] + features.shape[1]))
+    return np.concatenate([inputs, features], axis=1, out=rows)
+
+
 class Table:
     """One array, (T,) or (T, D), or a list of columns that differ in type.
 

@@ -16,6 +16,7 @@ from hmmc.inference import blends, lagged
 from hmmc.inference.future import Future
 
 MAX_VALUES = 2**30  # In one result.
+MAX_LAGGED_STEPS = 10_000
 
 
 class Forecast:
@@ -83,7 +84,7 @@ class Forecast:
         except ValueError:
             raise ValueError(
                 f"values has shape {given.shape}, which does not broadcast against {shape}. For "
-                f"each of several values at every step, give it shape {(given.size, *[1] * len(shape))}"
+                f"several values at every step, give it shape {(given.size, *[1] * len(shape))}"
             ) from None
         # An axis of the mean that has one entry may have been stretched: such axes go in front.
         lead = x.ndim - len(shape)
@@ -185,15 +186,15 @@ class Forecast:
         return found
 
     def _spread(self, is_full: bool) -> Floats:
-        """The mean spread within a state, plus that of the states' means: (rows, D) or (rows, D, D)."""
+        """That within a state, plus that of the states' means: (rows, D) or (rows, D, D)."""
         rows, width = self._rows, self._spans[-1].stop
         total = np.zeros((len(rows), *[width] * (1 + is_full)))
         if total.size * rows.shape[1] > MAX_VALUES:
             raise ValueError(f"this spread takes over {MAX_VALUES:,} numbers: shorten the horizon")
 
         def add(features: Array, within: Floats) -> None:
-            where = np.ix_(*[features] * (1 + is_full))
-            total[:, *where] += blends.weighted(
+            where: Any = (slice(None), *np.ix_(*[features] * (1 + is_full)))
+            total[where] += blends.weighted(
                 rows, within.reshape(-1, rows.shape[1], *within.shape[1:])
             )
 
@@ -220,6 +221,10 @@ class Forecast:
     @cached_property
     def _paths(self) -> dict[int, list[tuple[Floats, Gaussian]]]:
         """For each part with lags: each row as a blend over the paths that lead to it."""
+        if len(self._rows) > MAX_LAGGED_STEPS:
+            raise ValueError(
+                f"with lags, quantile and cdf take up to {MAX_LAGGED_STEPS:,} steps in all"
+            )
         return {
             place: [
                 blend

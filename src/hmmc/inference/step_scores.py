@@ -5,7 +5,7 @@ import numpy as np
 from hmmc._native.online import REFUSED_FOR_INPUTS, FilterStream
 from hmmc.arrays import Floats
 from hmmc.data import BadRowError, Encoded, Sequences
-from hmmc.data.table import as_rows
+from hmmc.data.table import as_rows, side_by_side
 from hmmc.errors import BadInputError, BadObservationError
 from hmmc.inference.chain import Chain
 from hmmc.inference.numpy_families import BLOCK_SCORES
@@ -29,7 +29,7 @@ def step_scores(
             else:
                 block = chain.score_in_numpy(values[rows], first)
             if native.n_inputs:
-                block = np.hstack([chain.for_kernel(sequences.move_inputs[rows]), block])
+                block = side_by_side(chain.for_kernel(sequences.move_inputs[rows]), block)
             status, taken = stream._score_rows(block, begins[rows], scores[rows])
             if status:
                 kind = BadInputError if status == REFUSED_FOR_INPUTS else BadObservationError

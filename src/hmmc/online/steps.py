@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from hmmc.arrays import Array, Floats
 from hmmc.data import Table
-from hmmc.data.table import as_rows
+from hmmc.data.table import as_rows, side_by_side
 from hmmc.inference.chain import CHUNK_SCORES, Chain
 
 
@@ -27,7 +25,7 @@ class Steps(NamedTuple):
         """What a single step takes: its inputs, and then its features."""
         features = as_rows((self.values[start:stop], self.byte_values))
         inputs = self.inputs(start, stop)
-        return features if inputs is None else np.hstack([inputs, features])
+        return features if inputs is None else side_by_side(inputs, features)
 
     def move_into(self, row: int) -> Floats:
         return self.rows(row, row + 1)[0, : self.chain.native.n_inputs]
