@@ -58,10 +58,12 @@ lazy from hmmc.fitting import (
     Batch,
     Batches,
     FitResult,
+    ParameterCovariance,
     Selection,
     StepwiseEM,
     fit,
     fit_chain,
+    maximize,
     select_states,
 )
 lazy from hmmc.kalman import LinearGaussian
@@ -107,6 +109,7 @@ __all__ = [
     "NegativeBinomialDurations",
     "OnlineFilter",
     "OnlineViterbi",
+    "ParameterCovariance",
     "Path",
     "Poisson",
     "PoissonDurations",
@@ -132,6 +135,7 @@ __all__ = [
     "left_to_right",
     "load",
     "loads",
+    "maximize",
     "select_states",
 ]
 

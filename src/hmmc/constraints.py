@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc._native.updates import shares_of
-from hmmc.arrays import Floats
+from hmmc.arrays import Array, Floats
 
 # A fit takes no allowed probability or rate below this. It vanishes in a sum with 1.
 LEAST = 1e-30
@@ -23,6 +23,15 @@ class Constraint:
 
     takes_counts = False  # Whether a pseudocount means anything to it.
     reach = np.inf  # How far acceleration may move an entry of the vector at once.
+    period = 0.0  # After which values repeat, if they do.
+
+    def places(self, like: Floats) -> Array:
+        """For each entry of the vector, the flat place of the value that it chiefly sets."""
+        return np.arange(like.size)
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        """A function's gradient in the vector, from its `slopes` in the entries of `value`."""
+        return slopes.ravel()
 
     def pack(self, value: Floats, like: Floats) -> Floats:
         """A flat vector. `like` is a value with the same structural entries."""
@@ -52,6 +61,8 @@ class Constraint:
 class Angle(Constraint):
     """Radians. They are packed in the turn nearest to `like`."""
 
+    period = 2 * np.pi
+
     def pack(self, value: Floats, like: Floats) -> Floats:
         return (like + wrapped(value - like)).ravel()
 
@@ -63,6 +74,12 @@ class Positive(Constraint):
     """Positive numbers, by their logs."""
 
     most_log = 700.0
+
+    def places(self, like: Floats) -> Array:
+        return np.flatnonzero(like > 0)
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return (slopes * value)[like > 0]
 
     def pack(self, value: Floats, like: Floats) -> Floats:
         return np.log(value[like > 0])
@@ -78,6 +95,12 @@ class Probability(Constraint):
 
     takes_counts = True
     reach = 2.5
+
+    def places(self, like: Floats) -> Array:
+        return np.flatnonzero((like > 0) & (like < 1))
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return (slopes * value * (1 - value))[(like > 0) & (like < 1)]
 
     def movable(self, value: Floats) -> NDArray[np.bool_]:
         return ~self.on_edge(value)[(value > 0) & (value < 1)]
@@ -135,6 +158,16 @@ class Simplex(Positive):
     def unpack(self, vector: Floats, like: Floats) -> Floats:
         return self.estimate(super().unpack(vector, like), like)
 
+    def row_sums(self, values: Floats) -> Floats:
+        """For each entry, the sum of its row."""
+        if (starts := self.row_starts) is None:
+            return np.broadcast_to(values.sum(axis=-1, keepdims=True), values.shape)
+        return np.add.reduceat(values, starts[:-1]).repeat(np.diff(starts))
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        counts = slopes * value
+        return (counts - value * self.row_sums(counts) / self.row_sums(value).clip(LEAST))[like > 0]
+
     def count(self, value: Floats) -> int:
         n_rows = value[..., 0].size if self.row_starts is None else len(self.row_starts) - 1
         return int(np.count_nonzero(value)) - n_rows
@@ -159,6 +192,16 @@ class Simplex(Positive):
 class Covariance(Constraint):
     """Positive definite matrices in the last two axes, as L D L' with a unit triangle L."""
 
+    def places(self, like: Floats) -> Array:
+        return _lower_places(like)
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        roots, index = np.linalg.cholesky(value), np.arange(value.shape[-1])
+        in_roots, units = (slopes + slopes.swapaxes(-1, -2)) @ roots, _deviations(like)
+        found = in_roots * units[..., None] * (roots[..., index, index] / units)[..., None, :]
+        found[..., index, index] = (in_roots * roots).sum(axis=-2)
+        return found.ravel()[self.places(like)]
+
     def pack(self, value: Floats, like: Floats) -> Floats:
         roots = np.linalg.cholesky(value) / _deviations(like)[..., None]
         index = np.arange(value.shape[-1])
@@ -176,11 +219,59 @@ class Covariance(Constraint):
         return roots @ roots.swapaxes(-1, -2)
 
 
+class Triangle(Constraint):
+    """Symmetric matrices by their own entries. A vector may give one that is not definite."""
+
+    def places(self, like: Floats) -> Array:
+        return _lower_places(like)
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        return value.ravel()[self.places(like)]
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        lower = np.zeros(like.shape)
+        lower.flat[self.places(like)] = vector
+        return lower + np.tril(lower, -1).swapaxes(-1, -2)
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return self.pack(slopes + np.tril(slopes.swapaxes(-1, -2), -1), like)
+
+
+class Bounded(Constraint):
+    """Each entry lies between a low and a high of its own, which may be infinite."""
+
+    def __init__(self, low: Floats, high: Floats) -> None:
+        self.low, self.high = low.ravel(), high.ravel()
+        self.has_low, self.has_high = np.isfinite(self.low), np.isfinite(self.high)
+        self.reach = 2.5 if (self.has_low | self.has_high).all() else np.inf
+
+    def pack(self, value: Floats, like: Floats) -> Floats:
+        flat = value.ravel()
+        above = np.log(np.where(self.has_low, flat - self.low, 1).clip(1e-300))
+        below = np.log(np.where(self.has_high, self.high - flat, 1).clip(1e-300))
+        return np.where(self.has_low | self.has_high, above - below, flat)
+
+    def unpack(self, vector: Floats, like: Floats) -> Floats:
+        growth, low, high = np.exp(vector.clip(-700, 700)), self.low, self.high
+        with np.errstate(invalid="ignore"):
+            between = np.minimum(low + (high - low) / (1 + 1 / growth), high)
+        one_sided = np.where(self.has_low, low + growth, high - 1 / growth)
+        found = np.where(self.has_low & self.has_high, between, one_sided)
+        return np.where(self.has_low | self.has_high, found, vector).reshape(like.shape)
+
+    def movable(self, value: Floats) -> NDArray[np.bool_]:
+        return ~self.on_edge(value).ravel()
+
+    def on_edge(self, value: Floats) -> NDArray[np.bool_]:
+        is_far = np.abs(self.pack(value, value)) > -np.log(EDGE)
+        return (self.has_low & self.has_high & is_far).reshape(value.shape)
+
+
 class Shared(Constraint):
     """Another kind, whose value is the same all along `axes`: tied or spherical, say."""
 
     def __init__(self, kind: Constraint, *axes: int) -> None:
-        self.kind = kind
+        self.kind, self.axes = kind, axes
         self.index = tuple(slice(1 if axis in axes else None) for axis in range(max(axes) + 1))
 
     def first(self, value: Floats) -> Floats:
@@ -191,6 +282,13 @@ class Shared(Constraint):
 
     def unpack(self, vector: Floats, like: Floats) -> Floats:
         return np.full(like.shape, self.kind.unpack(vector, self.first(like)))
+
+    def places(self, like: Floats) -> Array:
+        return self.first(_numbered(like)).ravel()[self.kind.places(self.first(like))]
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        sums = slopes.sum(tuple(axis for axis in self.axes if axis < like.ndim), keepdims=True)
+        return self.kind.pull(sums, self.first(value), self.first(like))
 
 
 class Entries(Constraint):
@@ -208,6 +306,12 @@ class Entries(Constraint):
         value[self.free] = self.kind.unpack(vector, like[self.free])
         return value
 
+    def places(self, like: Floats) -> Array:
+        return _numbered(like)[self.free].ravel()[self.kind.places(like[self.free])]
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return self.kind.pull(slopes[self.free], value[self.free], like[self.free])
+
     def count(self, value: Floats) -> int:
         return self.kind.count(value[self.free])
 
@@ -224,6 +328,14 @@ class Entries(Constraint):
 
 def wrapped(angles: Floats) -> Floats:
     return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def _numbered(like: Floats) -> Array:
+    return np.arange(like.size).reshape(like.shape)
+
+
+def _lower_places(like: Floats) -> Array:
+    return _numbered(like)[..., np.tri(like.shape[-1], dtype=bool)].ravel()
 
 
 def _deviations(covariances: Floats) -> Floats:

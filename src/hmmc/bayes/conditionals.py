@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from hmmc.arrays import Array, Floats, require, spread_to
-from hmmc.bayes.priors import Dirichlet, GammaPrior, NormalInverseWishart
+from hmmc.arrays import Array, Floats, spread_to
 from hmmc.emissions import Gaussian
-from hmmc.emissions.gaussian import check_covariances
-from hmmc.fitting.conjugate import Moments, Normals, Rates, Shares, blocks_of
-
-TINY = 1e-150  # Nothing allowed is drawn as less.
-FEW_STEPS = 10  # A state with fewer says too little of its spread to scale a prior.
+from hmmc.fitting.conjugate import Moments, Shares
+from hmmc.fitting.priors import (
+    TINY,
+    Dirichlet,
+    counted_once,
+    of_kind,
+    read_normals,
+    read_rates,
+    shared_axes,
+)
 
 
 def read_shares(name: str, prior: Any, like: Floats) -> Shares:
     """Entries that are 0 in `like` get a concentration of 0, and stay 0."""
-    given = _of_kind(name, prior, Dirichlet).concentration
+    given = of_kind(name, prior, Dirichlet).concentration
     return Shares(spread_to(f"{name} concentration", given, like.shape, TINY) * (like > 0))
 
 
@@ -46,11 +50,7 @@ class Symbols:
 
 class Events:
     def __init__(self, prior: Any, family: Any, x: Floats, occupancy: Floats) -> None:
-        prior, rates = _of_kind("emissions", prior, GammaPrior), family.rates
-        require("rates", rates, rates > 0, "a gamma prior needs it to be positive")
-        shape = spread_to("shape", prior.shape, rates.shape, TINY)
-        weak = shape / np.maximum(rates.max(axis=0), 1.0)
-        self.prior = Rates(shape, _read("rate", prior.rate, weak, rates.shape))
+        self.prior = read_rates(prior, family.rates)
         self.columns = np.stack([np.nan_to_num(x), ~np.isnan(x)], axis=1)
 
     def draw(self, family: Any, states: Array, rng: np.random.Generator) -> Any:
@@ -65,14 +65,7 @@ class Events:
 
 class Vectors:
     def __init__(self, prior: Any, family: Gaussian, x: Floats, occupancy: Floats) -> None:
-        self.prior = _normals(_of_kind("emissions", prior, NormalInverseWishart), family, occupancy)
-        # The axes, of states and of features, along which a covariance is shared.
-        self.shared = {"tied": (0,), "spherical": (1,)}.get(family.covariance, ())
-        for name, values in (("dofs", self.prior.dofs), ("scale", self.prior.scale)):
-            if np.ptp(values, axis=self.shared).any():
-                raise ValueError(
-                    f"{name} must be the same wherever a {family.covariance} covariance is"
-                )
+        self.prior, self.shared = read_normals(prior, family, occupancy), shared_axes(family)
         self.x = x.reshape(len(x), *self.prior.mean.shape[1:])
         gaps = np.isnan(self.x)
         self.seen = np.asarray(~gaps.all(axis=2))
@@ -121,45 +114,7 @@ class Vectors:
         return family._shaped(means=means, **{name: roots @ roots.swapaxes(2, 3)})
 
     def log_prior(self, family: Any) -> float:
-        """A spherical variance's own prior counts once, so each feature bears a share of it."""
-        prior, count = self.prior, self.prior.mean.shape[1]
-        if self.shared == (1,):
-            prior = prior._replace(dofs=(prior.dofs + 2) / count - 2, scale=prior.scale / count)
-        return prior.log_density(family)
-
-
-def _normals(prior: NormalInverseWishart, family: Gaussian, occupancy: Floats) -> Normals:
-    """By default as narrow as the narrowest state, and too weak to widen any by its distance."""
-    means, covariances = blocks_of(family)
-    n, n_blocks, size = means.shape
-    used = covariances[occupancy >= min(FEW_STEPS * size, occupancy.max())]
-    narrowest = used[np.linalg.slogdet(used)[1].argmin(axis=0), np.arange(n_blocks)]
-    centre = np.average(family.means, axis=0, weights=occupancy)
-    mean = _read("mean", prior.mean, centre, family.means.shape, -np.inf).reshape(means.shape)
-    gaps = (means - mean)[..., None]
-    farthest = (gaps * np.linalg.solve(narrowest, gaps)).sum(axis=(2, 3)).max(axis=0)
-    shape = family.means.shape if size == 1 else (n,)
-    weight = _read("weight", prior.weight, 1 / (100 + 4 * farthest), shape)
-    dofs = _read("dofs", prior.dofs, size + 2, shape, size - 0.5)
-    if size == 1:
-        scale = _read("scale", prior.scale, narrowest.ravel(), shape)
-    else:
-        given = np.diag([prior.scale] * size) if np.isscalar(prior.scale) else prior.scale
-        scale = _read("scale", given, narrowest, (n, size, size), -np.inf)
-        check_covariances(scale, (n,), size)
-    return Normals(
-        mean, weight.reshape(n, -1), dofs.reshape(n, -1), scale.reshape(covariances.shape)
-    )
-
-
-def _read(name: str, value: Any, weak: Any, shape: tuple[int, ...], least: float = TINY) -> Floats:
-    return np.broadcast_to(weak, shape) if value is None else spread_to(name, value, shape, least)
-
-
-def _of_kind(name: str, prior: Any, kind: type) -> Any:
-    if prior is not None and not isinstance(prior, kind):
-        raise TypeError(f"the prior on {name} must be a {kind.__name__}, not {prior!r}")
-    return prior or kind()
+        return counted_once(self.prior, family).log_density(family)
 
 
 def _sums(states: Array, values: Array, n_states: int) -> Floats:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 lazy from scipy.optimize import linear_sum_assignment
-lazy from xarray import Dataset
+lazy from xarray import Dataset, DataTree
 
+from hmmc._native import engine
 from hmmc.arrays import Array, Floats, read_only, whole_number
 from hmmc.bayes.conditionals import Events, Symbols, Vectors, draw_shares, read_shares
 from hmmc.data import Sequences, read_sequences
@@ -17,6 +18,7 @@ from hmmc.fitting.source import InMemory
 from hmmc.inference.alternatives import draw_paths
 from hmmc.models.base import Model
 from hmmc.models.hmm import HMM
+from hmmc.sampling import generator
 from hmmc.transitions import Moves
 from hmmc.transitions.matrix import Matrix
 
@@ -34,11 +36,13 @@ class Draws:
         posterior: Arrays (chain, draw, ...), under names such as "emissions.means".
         state_probs: (T, N): the share of draws in each state, in the form of the input.
         fitted: The maximum likelihood model, whose states the draws are matched to.
+        log_likelihood: (chain, draw, sequence): that of each sequence under each draw.
     """
 
     posterior: dict[str, Floats]
     state_probs: Any
     fitted: HMM
+    log_likelihood: Floats | None = None
 
     def model(self, chain: int, draw: int) -> HMM:
         """One draw, as a model."""
@@ -61,6 +65,18 @@ class Draws:
         states = list(self.fitted.states or range(n))
         places = {"chain": range(chains), "draw": range(draws)}
         return Dataset(variables, {**places, "state": states, "to_state": states})
+
+    def to_arviz(self) -> Any:
+        """An `xarray.DataTree` with the groups "posterior" and "log_likelihood".
+
+        ArviZ's `loo` takes it, and leaves out one whole sequence at a time.
+        """
+        if self.log_likelihood is None:
+            raise ValueError("these draws were saved without their log likelihoods")
+        posterior = self.to_xarray()
+        places = {name: posterior[name] for name in ("chain", "draw")}
+        scores = Dataset({"x": (("chain", "draw", "sequence"), self.log_likelihood)}, places)
+        return DataTree.from_dict({"posterior": posterior, "log_likelihood": scores})
 
 
 class Sweeps:
@@ -157,6 +173,7 @@ def gibbs(
     lengths: Any = None,
     groups: Any = None,
     seed: Any = None,
+    rng: Any = None,
     threads: int | None = None,
 ) -> Draws:
     """Draws from the posterior of a model's parameters. The arguments of `fit` mean the same here.
@@ -179,27 +196,36 @@ def gibbs(
             "gibbs takes a plain HMM: no variant, kind of Transitions or normalized=False"
         )
     family = model.emissions if isinstance(model, HMM) else model
-    if type(family) not in CONDITIONALS or getattr(family, "unknown", None) == "rare":
-        raise TypeError("gibbs takes Poisson, Gaussian or Categorical (without rare symbols)")
+    is_plain = getattr(family, "unknown", None) != "rare" and not getattr(
+        family, "zero_inflated", 0
+    )
+    if type(family) not in CONDITIONALS or not is_plain:
+        raise TypeError(
+            "gibbs takes Poisson, Gaussian or Categorical (without rare symbols or zero_mass)"
+        )
     whole_number("n_states", getattr(model, "n_states", None) or n_states, 1, MOST_STATES)
-    sequences, rng = read_sequences(x, family, lengths, groups), np.random.default_rng(seed)
+    sequences, rng = read_sequences(x, family, lengths, groups), generator(seed, rng)
     fitted = fit(sequences, model, n_states, seed=rng, threads=threads).model
     first = fitted.replace(transitions=fitted._chain.moves.square(fitted._chain.moves.weights))
     like = _values(first)
-    if shape[0] * shape[1] * sum(value.size for value in like.values()) > MOST_NUMBERS:
+    n_sequences = len(sequences.bounds) - 1
+    if shape[0] * shape[1] * (n_sequences + sum(own.size for own in like.values())) > MOST_NUMBERS:
         raise ValueError(f"the draws would hold over {MOST_NUMBERS:,} numbers: ask for fewer")
     sweeps = Sweeps(sequences, first, priors, threads, rng)
     posterior = {name: np.empty(shape + value.shape) for name, value in like.items()}
     visits, steps = np.zeros(sweeps.pivot.shape), np.arange(len(sweeps.pivot))
+    scores, data = np.empty((*shape, n_sequences)), (sequences, sweeps.encoded, threads)
     for chain in range(chains):
         current = first
         for draw in range(-warmup, draws):
             current, path = sweeps.after(current)
             if draw >= 0:
                 visits[steps, path] += 1
+                scores[chain, draw] = current._chain.run(engine.SCORE, *data)
                 for name, value in _values(current).items():
                     posterior[name][chain, draw] = value
-    return Draws(posterior, sequences.indexed(visits / (chains * draws), fitted.states), fitted)
+    state_probs = sequences.indexed(visits / (chains * draws), fitted.states)
+    return Draws(posterior, state_probs, fitted, scores)
 
 
 def _values(model: HMM) -> dict[str, Floats]:

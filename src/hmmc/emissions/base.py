@@ -246,6 +246,10 @@ class Emissions(Marginals):
             raise TypeError(f"{type(self).__name__} must declare constraints to be reordered")
         return self._with(**{name: value[order] for name, value in self.parameters.items()})
 
+    def _repeated(self, n_states: int) -> Self:
+        """A template that has been bound, with its one state as each of the states."""
+        return self._reordered(np.zeros(n_states, np.int64)) if self.parameters else self
+
     def _factors(self, n_columns: int) -> list[Factor] | None:
         """The kernels that score this family, or None if `log_density` does."""
         return None

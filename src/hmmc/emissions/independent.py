@@ -406,6 +406,9 @@ class Independent(Family):
     def _reordered(self, order: Array) -> Self:
         return self._of([part._reordered(order) for part in self._families])
 
+    def _repeated(self, n_states: int) -> Self:
+        return self._of([part._repeated(n_states) for part in self._families])
+
 
 def _learns(part: Emissions, setting: Setting) -> bool:
     names = part.parameters.keys()

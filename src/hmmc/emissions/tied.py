@@ -236,3 +236,6 @@ class Tied(Conditional):
 
     def _reordered(self, order: Array) -> Self:
         return self._of(self.family, read_only(self.index[order]))
+
+    def _repeated(self, n_states: int) -> Self:
+        return self._of(self._inner._repeated(int(self.index.max()) + 1))

@@ -7,18 +7,22 @@ nothing else of either.
 
 from hmmc.fitting.batches import Batch, Batches
 from hmmc.fitting.fitting import fit
+from hmmc.fitting.maximizing import maximize
 from hmmc.fitting.result import FitResult
 from hmmc.fitting.selection import Selection, select_states
 from hmmc.fitting.stepwise import StepwiseEM
+from hmmc.fitting.uncertainty import ParameterCovariance
 from hmmc.fitting.visible import fit_chain
 
 __all__ = [
     "Batch",
     "Batches",
     "FitResult",
+    "ParameterCovariance",
     "Selection",
     "StepwiseEM",
     "fit",
     "fit_chain",
+    "maximize",
     "select_states",
 ]

@@ -5,12 +5,16 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from hmmc.arrays import Floats
+from hmmc.arrays import Array, Floats
 from hmmc.constraints import Constraint
 
 
 class Parameters(Protocol):
-    """One setting of the parameters of any kind of model: valid, and never changed."""
+    """One setting of the parameters of any kind of model: valid, and never changed.
+
+    It may also have `slopes(statistics)`, the log likelihood's derivative in each of its values, or
+    None; and `has_exact_steps = False`, if its `updates` do not lead to a maximum.
+    """
 
     @property
     def is_declared(self) -> bool:
@@ -61,3 +65,14 @@ class Coordinates[P: Parameters]:
     def reaches(self) -> Floats:
         """How far acceleration may move each coordinate at once."""
         return np.array([kind.reach for kind in self.kinds.values()]).repeat(self.sizes)
+
+    def movable(self) -> Array:
+        """The coordinates that are off the boundary, and independent of each other."""
+        each = [kind.movable(self.like[name]) for name, kind in self.kinds.items()]
+        return np.flatnonzero(np.concatenate([np.empty(0), *each]))
+
+    def pulled(self, slopes: Mapping[str, Floats], candidate: P) -> Floats:
+        """The gradient at a candidate, from the slopes in its values."""
+        values = candidate.values()
+        each = [kind.pull(slopes[k], values[k], self.like[k]) for k, kind in self.kinds.items()]
+        return np.concatenate([np.empty(0), *each])

@@ -7,6 +7,7 @@ which does not depend on the units of the parameters.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -84,9 +85,13 @@ class EM[P: Parameters]:
         point = self._visit(candidate)
         is_better = point.objective > self.objective + self.tol
         if is_better:
-            self._move_to(point)
-            self._record()
+            self.adopt(point)
         return is_better
+
+    def adopt(self, point: Point[P]) -> None:
+        """Moves to a better point, as one iteration."""
+        self._move_to(point)
+        self._record()
 
     @property
     def candidate(self) -> P:
@@ -136,9 +141,10 @@ class EM[P: Parameters]:
             if new.objective >= point.objective:
                 return new
         noise = ROUNDING * (abs(point.objective) + self.source.n_steps)
-        if new.objective >= point.objective - noise or not point.candidate.is_declared:
-            return new
-        return self._shortened(point, new, goes_on)
+        if not new.objective >= point.objective - noise and point.candidate.is_declared:
+            with suppress(ValueError):
+                return self._shortened(point, new, goes_on)
+        return new
 
     def _shortened(self, old: Point[P], new: Point[P], goes_on: bool) -> Point[P]:
         """A Newton step leads uphill, but may overshoot. `new`, if no shorter step is any better."""

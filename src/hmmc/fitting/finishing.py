@@ -57,6 +57,7 @@ def opened(best: Candidate, counts: Counts, with_moves: bool) -> Candidate:
     leave a state that the sequence ended in.
     """
     priors, kind = best.rules.pseudocounts, best.constraints().get("transitions")
+    priors = {**priors, **best.rules.densities}
     if "start" not in priors:
         best = best.with_open_start(counts)
     if not (with_moves and isinstance(kind, Simplex)) or "transitions" in priors:

@@ -8,17 +8,21 @@ import numpy as np
 from hmmc._native.threads import check_threads
 from hmmc.arrays import one_of, real_number, whole_number
 from hmmc.emissions import Emissions
+from hmmc.fitting.ascent import finished
 from hmmc.fitting.batches import Batch
 from hmmc.fitting.candidate import Candidate
 from hmmc.fitting.em import Options
 from hmmc.fitting.finishing import Finishing
+from hmmc.fitting.multistart import objective_of
 from hmmc.fitting.prepared import family_of, prepare
 from hmmc.fitting.progress import Progress
+from hmmc.fitting.request import Request
 from hmmc.fitting.result import FitResult
-from hmmc.fitting.rules import Rules, read_rules, require_use
-from hmmc.fitting.search import Search, improve, sample_size
+from hmmc.fitting.rules import Rules, read_names, read_rules, require_use
+from hmmc.fitting.search import Run, Search, improve, sample_size
 from hmmc.fitting.source import BestPaths, InMemory, Observations
 from hmmc.fitting.structure import Structure
+from hmmc.sampling import generator
 
 MOST_RESTARTS = 10_000
 
@@ -37,9 +41,12 @@ def fit(
     max_iter: int = 1000,
     tol: float | None = None,
     seed: Any = None,
+    rng: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
     fixed: Any = None,
+    tied: Any = None,
+    priors: Any = None,
     pseudocount: Any = None,
     transitions: Any = None,
     durations: Any = None,
@@ -60,13 +67,16 @@ def fit(
         labels: Each step's state, laid out like `x`, or the name of a column. None is unknown.
         inputs: The covariates. For batches, the names of their columns, or each `Batch`'s own.
         weights: One for each sequence. A weight of 2 counts it twice.
-        restarts: How many starts to compare, from a template. By default 8, or 32 for short data.
+        restarts: How many starts to compare. By default 8, or 32 for short data; or for a model
+            only itself. Other starts keep what `fixed` holds of it.
         max_iter: The most iterations for any one start.
         tol: Stop when an iteration gains less than this, and little more is to come. By default
             1e-8 for each step of data. 0 runs all `max_iter` iterations.
-        seed: For the starts. The same seed gives the same bits.
+        seed: For the starts. The same seed gives the same bits. `rng` is another name for it.
         progress: Whether to show a bar. By default a long fit does, in a terminal or a notebook.
-        fixed: Parts to hold, such as `["transitions", "emissions.means"]`.
+        fixed: Parts or entries to hold, such as `["transitions", "emissions.means[0]"]`.
+        tied: Parts that have one value for all states, such as `["emissions.variances"]`.
+        priors: A dict from parts to `hmmc.bayes`' priors. The fit is then the posterior's mode.
         pseudocount: Added to the count of every allowed start, move and symbol. A number, or a
             dict with any of the keys "start", "transitions" and "emissions".
         transitions: "left-right", or an (N, N) mask of the allowed moves, dense or sparse. Or a
@@ -85,7 +95,7 @@ def fit(
         return model._fit(x, n_states, **_given(locals()))
     is_template = family_of(model).is_template
     options = read_options(max_iter, tol, accelerate, threads, bar := Progress(progress))
-    restarts = _read_restarts(restarts, is_template)
+    restarts = None if restarts is None else whole_number("restarts", restarts, 1, MOST_RESTARTS)
     one_of("method", method, ("em", "viterbi"))
     one_of("start", start, (None, "free", "stationary"))
     one_of("order_by", order_by, (None, "mean", "variance"))
@@ -94,20 +104,24 @@ def fit(
     batch = Batch(x, lengths, groups, labels, weights, inputs)
     kind = InMemory if method == "em" else BestPaths
     source, emissions, table = prepare(batch, model, n_states, structure, kind, threads)
+    fixed = read_names("fixed", fixed)
     rules = read_rules(structure.parts, emissions, fixed, pseudocount, source.is_flat)
     is_searched = is_template and not source.has_labels
     is_anonymous = is_searched and structure.is_anonymous and not emissions._tells_states_apart
 
-    origin, sample = _origin(structure, emissions, rules, source, is_template)
+    origin = _origin(structure, emissions, rules, source, is_template)
     if pseudocount is not None:
         require_use(pseudocount, rules, structure.constraints(origin), emissions)
+    request = Request(structure, is_template, fixed, tied, priors)
+    origin = request.restricted(origin, source, order_by)
+    search = None
+    if is_template or restarts not in (None, 1):
+        search = Search(structure, options, restarts, generator(seed, rng), is_anonymous)
     with closing(bar), structure.blaming_durations():
-        if sample is None:
-            run = improve(structure.lifted(origin) if structure.lifts else origin, source, options)
-        else:
-            search = Search(structure, options, restarts, np.random.default_rng(seed), is_anonymous)
-            run = search.run(origin, source, sample)
+        run = _best_run(origin, source, structure, options, search, is_template)
+        run = request.completed(run, is_anonymous)
 
+    is_anonymous &= not priors
     is_opened = start is None and options.accelerate
     finishing = Finishing(
         table, is_opened, is_searched, source.has_labels, order_by, is_anonymous, pseudocount
@@ -130,26 +144,37 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: arguments[name] for name, own in defaults if arguments[name] is not own}
 
 
-def _read_restarts(restarts: Any, is_template: bool) -> int | None:
-    if restarts not in (None, 1) and not is_template:
-        raise ValueError("restarts= needs a template, such as Gaussian(): a model is one start")
-    return None if restarts is None else whole_number("restarts", restarts, 1, MOST_RESTARTS)
-
-
 def _origin(
     structure: Structure,
     emissions: Emissions,
     rules: Rules,
     source: Observations,
     is_template: bool,
-) -> tuple[Candidate, InMemory | None]:
-    """The candidate that all others derive from, and for a template the sample to search on."""
+) -> Candidate:
+    """The candidate that all others derive from."""
     if is_template and any(name.startswith("emissions") for name in rules.fixed):
         raise ValueError(
             "fixed names emissions, but a template has no values to hold: give it some"
         )
-    if not (is_template or structure.reads_inputs):
-        return structure.origin(emissions, rules), None
+    if not structure.reads_inputs:
+        return structure.origin(emissions, rules)
     sample = source.sample(sample_size(structure.n_states or 1))
-    origin = structure.origin(emissions, rules, sample.sequences.move_inputs)
-    return origin, sample if is_template else None
+    return structure.origin(emissions, rules, sample.sequences.move_inputs)
+
+
+def _best_run(
+    origin: Candidate,
+    source: Observations,
+    structure: Structure,
+    options: Options,
+    search: Search | None,
+    is_template: bool,
+) -> Run:
+    """A model is a start of its own, beside any that a search finds."""
+    runs = []
+    if not is_template:
+        first = structure.lifted(origin) if structure.lifts else origin
+        runs.append(improve(first, source, options))
+    if search:
+        runs.append(search.run(origin, source, source.sample(sample_size(origin.n_states))))
+    return max(map(finished, runs), key=objective_of)

@@ -1,5 +1,7 @@
 """What a fit gives back."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from math import log
@@ -7,12 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from hmmc.arrays import Floats, read_only
+from hmmc.arrays import Floats, read_only, real_number
 from hmmc.display.notebook import fit_html
+from hmmc.display.tables import MOST_SHOWN
 from hmmc.fitting.coordinates import Parameters
 from hmmc.fitting.em import EM, Source
-from hmmc.fitting.summary import describe
-from hmmc.fitting.uncertainty import standard_errors
+from hmmc.fitting.summary import describe, describe_parameters
+from hmmc.fitting.uncertainty import ParameterCovariance, Uncertainty, entry_names
+
+MOST_SUMMARISED, MOST_WORK = 300, 1e8  # Parameters, and those times steps, for errors by default.
+DERIVED: dict[str, Callable[[Any], Floats]] = {
+    "mean stay": lambda model: model.expected_stay(),
+    "stationary": lambda model: model.stationary(),
+}
 
 
 class FitResult:
@@ -32,6 +41,7 @@ class FitResult:
     """
 
     _source: Source[Any] | None = None
+    _is_built = False  # Whether its parameters are the user's own, from `maximize`.
 
     def __init__(self, run: EM[Any], fitted: Parameters, maximum: Parameters | None = None) -> None:
         """`fitted` is what to report, and `maximum` the run's top with states in that order."""
@@ -45,6 +55,7 @@ class FitResult:
         self.n_iter = len(run.history)
         self.n_steps = source.n_observed
         self._best, self._maximum, self._source = fitted, maximum or fitted, source
+        self._is_built = hasattr(fitted, "recipe")
 
     @cached_property
     def _parts(self) -> dict[str, Any]:
@@ -72,27 +83,91 @@ class FitResult:
         """The Bayesian information criterion. Lower is better."""
         return log(self.n_steps or 1) * self.n_parameters - 2 * self.max_log_likelihood
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The estimates by name: the parts of the model, or for `maximize` your own."""
+        return dict(self._parts)
+
     def standard_errors(self) -> dict[str, Any]:
-        """From the observed information: keyed like `fixed`, each in the shape of its part.
+        """From the observed information: keyed like `parameters`, each in the shape of its part.
 
         NaN on a boundary, 0 if fixed, and infinite for what the data does not determine. It takes
-        about `n_parameters ** 2` passes over the data.
+        about two passes over the data for each parameter, which `covariance` and `interval` share.
+
+        Raises:
+            ValueError: The fit has not converged, or has over 2,000 parameters.
         """
         return deepcopy(self._errors)
 
+    def covariance(self) -> ParameterCovariance:
+        """Of the free parameters: a `matrix`, and their `names`. See `standard_errors`."""
+        return self._uncertainty.covariance()
+
+    def interval(self, function: Callable[[Any], Any], level: float = 0.95) -> tuple[Any, Any]:
+        """A confidence interval for any function of the model, such as `lambda m: m.stationary()`.
+
+        Returns:
+            `(low, high)`, each in the shape of the function's result, entry by entry. They are
+            values that the function takes, so they respect its bounds; or they are infinite, for
+            what the data does not determine.
+        """
+        if not callable(function):
+            raise TypeError(f"interval takes a function of the model, not {function!r}")
+        if not 0 < real_number("level", level, 1) < 1:
+            raise ValueError(f"level must be above 0 and below 1, not {level}")
+        low, high = self._uncertainty.interval(function, level)
+        return (low, high) if low.ndim else (float(low), float(high))
+
+    def undetermined(self) -> list[str]:
+        """The entries that the data does not determine, as with collinear or separating inputs."""
+        errors = self._uncertainty.standard_errors().items()
+        places = {name: np.flatnonzero(np.isinf(own)).tolist() for name, own in errors}
+        return [
+            own for k in places if places[k] for own in entry_names(self._maximum, k, places[k])
+        ]
+
     @cached_property
-    def _errors(self) -> dict[str, Any]:
+    def _uncertainty(self) -> Uncertainty[Any]:
         if self._source is None:
             raise ValueError("this result was pickled without its data: fit again from its model")
         if not self._source.is_smooth:
             raise ValueError('standard errors need a maximum of the likelihood: use method="em"')
         if not self.converged:
             raise ValueError("standard errors need a fit that converged: raise max_iter")
-        errors = standard_errors(self._maximum, self._source, self.n_parameters)
+        return Uncertainty(self._maximum, self._source, self.n_parameters)
+
+    @cached_property
+    def _errors(self) -> dict[str, Any]:
+        errors = self._uncertainty.standard_errors()
         return {name: self._maximum.shaped(name, value) for name, value in errors.items()}
 
-    def summary(self) -> str:
-        """The fit and its parameters as text."""
+    @cached_property
+    def _derived_errors(self) -> dict[str, Floats]:
+        if self._source is None:
+            return {}
+        return {k: self._uncertainty.errors_of(DERIVED[k]) for k in _derived(self.model)}
+
+    def _tables(self, errors: bool | None) -> str:
+        if errors is None:
+            has_data = self._source is not None and self._source.is_smooth and self.converged
+            is_quick = has_data and self._n_free is not None and self._n_free <= MOST_SUMMARISED
+            errors = "_errors" in vars(self) or (
+                is_quick and self._n_free * self.n_steps < MOST_WORK
+            )
+        spreads, others = (self._errors, self._derived_errors) if errors else ({}, {})
+        derived = {k: (value, others.get(k)) for k, value in _derived(self.model).items()}
+        text = (describe_parameters if self._is_built else describe)(
+            self.model, self._parts, spreads, derived
+        )
+        return text + "\n\nStandard errors are in brackets." * bool(errors)
+
+    def summary(self, errors: bool | None = None) -> str:
+        """The fit as text: its estimates, each state's mean stay, and the stationary distribution.
+
+        Args:
+            errors: Whether to give standard errors. By default it does, unless they would take
+                long or the fit has none.
+        """
         emissions = getattr(self.model, "emissions", None)
         family = (
             ""
@@ -109,7 +184,7 @@ class FitResult:
             lines[-1] += f" (maximised: {self.max_log_likelihood:.4f})"
         if self._n_free is not None:
             lines[-1] += f", {self.n_parameters} parameters, AIC {self.aic:.4f}, BIC {self.bic:.4f}"
-        return "\n".join([*lines, "", describe(self.model, self._parts)])
+        return "\n".join([*lines, "", self._tables(errors)])
 
     def __repr__(self) -> str:
         return (
@@ -133,7 +208,10 @@ class FitResult:
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         errors = vars(self).get("_errors")
         own = {"parts": self._parts, "n_parameters": self._n_free, "standard_errors": errors}
-        return {"version": 2, **public, **own}
+        kept = {
+            k: value for k, value in vars(self).items() if k in ("_is_built", "_derived_errors")
+        }
+        return {"version": 2, **public, **own, **kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         own = vars(self)
@@ -142,6 +220,16 @@ class FitResult:
             own["_errors"] = state["standard_errors"]
         for name in ("version", "parts", "n_parameters", "standard_errors"):
             del own[name]
+
+
+def _derived(model: Any) -> dict[str, Floats]:
+    """Those of `DERIVED` that a model of a few states has."""
+    found = {}
+    for name, function in DERIVED.items():
+        with suppress(AttributeError, ValueError):
+            if hasattr(model, "_transitions") and model.n_states <= MOST_SHOWN:
+                found[name] = function(model)
+    return found
 
 
 def shaped_parts(candidate: Parameters) -> dict[str, Any]:

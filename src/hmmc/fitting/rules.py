@@ -1,16 +1,18 @@
 """What a fit holds fixed, and its priors.
 
 There is one system of priors. A Dirichlet prior is its pseudocounts (concentrations less 1), which
-each M-step adds to its counts. Any other is a conjugate prior in the emissions' `Setting`.
+each M-step adds to its counts. Another conjugate prior is in the emissions' `Setting`. Any other is
+a log density of one part, which no M-step knows of.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from hmmc.arrays import real_number
+from hmmc.arrays import Floats, real_number
 from hmmc.constraints import Constraint
 from hmmc.emissions import Emissions
 from hmmc.emissions.base import Family, Setting
+from hmmc.fitting.restrictions import Path, Restriction
 
 PREFIX = "emissions."
 
@@ -22,6 +24,8 @@ class Rules(NamedTuple):
     pseudocounts: Mapping[str, Any]  # By part, with "emissions" as one: a number, or one an entry.
     setting: Setting
     learns_emissions: bool
+    restrictions: Mapping[str, Restriction] = {}  # By part.
+    densities: Mapping[str, Callable[[Floats], float]] = {}
 
     def with_priors(self, pseudocounts: Mapping[str, Any], prior: Any = None) -> Rules:
         setting = self.setting._replace(pseudocount=pseudocounts.get("emissions", 0.0), prior=prior)
@@ -32,17 +36,11 @@ def read_rules(
     parts: tuple[str, ...], emissions: Emissions, fixed: Any, pseudocount: Any, is_flat: bool
 ) -> Rules:
     """Checks `fixed` and `pseudocount` against the chain's `parts` and the bound emissions."""
-    names, held = _names(fixed), set[str]()
-    parameters = emissions.parameters
+    names = [name for name in read_names("fixed", fixed) if not Path.read(name).items]
+    parameters, held = emissions.parameters, set[str]()
     for name in names:
-        if name == "emissions":
-            held.update(parameters)
-        elif name not in parts:
-            meant = name.startswith(PREFIX) and emissions._parameters_named(name[len(PREFIX) :])
-            if not meant:
-                known = [*parts, "emissions", *(PREFIX + key for key in parameters)]
-                raise ValueError(f"fixed names {name!r}, but the parts are {known}")
-            held.update(meant)
+        meant = parts_named("fixed", name, parts, emissions)
+        held.update(key.removeprefix(PREFIX) for key in meant if key.startswith(PREFIX))
     learns = len(held) < len(parameters) if parameters else emissions._is_opaque
     setting = Setting(frozenset(held), is_flat=is_flat)
     rules = Rules(frozenset(names), {}, setting, learns and "emissions" not in names)
@@ -66,11 +64,24 @@ def require_use(
         raise ValueError("pseudocount would do nothing: this fit learns no probabilities")
 
 
-def _names(fixed: Any) -> list[str]:
-    is_many = isinstance(fixed, Iterable) and not isinstance(fixed, str)
-    names = [] if fixed is None else list(fixed) if is_many else [fixed]
+def parts_named(option: str, name: str, parts: tuple[str, ...], emissions: Emissions) -> list[str]:
+    """The chain's `parts` and the emissions' parameters that a name means."""
+    own = [PREFIX + key for key in emissions.parameters]
+    if name == "emissions" or name in parts:
+        return own if name == "emissions" else [k for k in parts if f"{k}.".startswith(f"{name}.")]
+    meant = name.startswith(PREFIX) and emissions._parameters_named(name.removeprefix(PREFIX))
+    if not meant:
+        raise ValueError(
+            f"{option} names {name!r}, but the parts are {[*parts, 'emissions', *own]}"
+        )
+    return [PREFIX + key for key in meant]
+
+
+def read_names(option: str, given: Any) -> list[str]:
+    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    names = [] if given is None else list(given) if is_many else [given]
     if not all(isinstance(name, str) for name in names):
-        raise TypeError(f'fixed must be a list of names such as "transitions", not {fixed!r}')
+        raise TypeError(f'{option} must be a list of names such as "transitions", not {given!r}')
     return names
 
 

@@ -20,6 +20,7 @@ from hmmc.fitting.rules import Rules
 from hmmc.fitting.variation import as_mixture, moves_of, of_order, with_durations
 from hmmc.inference.chain import unobserved
 from hmmc.models import HMM, MarkovChain
+from hmmc.models.arguments import refuse_class, refuse_mistaken_transitions
 from hmmc.models.base import Model
 from hmmc.transitions import LogitTransitions, Transitions
 from hmmc.transitions.durations import MOST_AGES, DurationFamily, Durations, DurationTable
@@ -51,6 +52,9 @@ class Structure:
         order: Any = None,
         is_stationary: bool = False,
     ) -> None:
+        if not isinstance(transitions, Transitions):
+            refuse_mistaken_transitions(transitions)
+        refuse_class("durations", durations)
         self.model = model if isinstance(model, Model) else None
         self.order = 1 if order is None else whole_number("order", order, 0, MOST_ORDER)
         self.stays, self.is_stationary = _read_durations(durations), is_stationary

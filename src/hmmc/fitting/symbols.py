@@ -22,7 +22,11 @@ class UsedSymbols:
         self.origin, self.sample = origin, sample
         self.used: dict[int, Array] = {}  # By part.
         for k, (family, columns, _, setting, *_) in enumerate(_parts(origin)):
-            if type(family) is Categorical and family.probs.shape[1] > FEWEST_UNUSED:
+            if (
+                type(family) is Categorical
+                and family.n_states == 1
+                and family.probs.size > FEWEST_UNUSED
+            ):
                 codes = sample.floats()[:, columns]
                 used = np.unique(codes[codes == codes]).astype(np.int64)
                 n_unused = family.probs.shape[1] - len(used)

@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure if there is none, and returns th
 """
 
 from hmmc.plot.checks import convergence, residuals
+from hmmc.plot.covariates import covariate
 from hmmc.plot.densities import emissions
 from hmmc.plot.graph import transitions
 from hmmc.plot.heat_map import means
@@ -13,6 +14,7 @@ from hmmc.plot.timelines import posteriors, states
 __all__ = [
     "colors",
     "convergence",
+    "covariate",
     "emissions",
     "means",
     "posteriors",

@@ -296,6 +296,10 @@ class Transitions:
         extra = learning.pseudocounts.get("transitions", 0.0)
         return self._scoring(learning.free, ()).steps(counts.move_statistics, extra)
 
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values | None:
+        """The log likelihood's derivative in each of `_values`, if it has a formula."""
+        return None
+
     def _start_counts(self, start: Floats, counts: Counts) -> Floats:
         """In the shape of `start`."""
         return counts.start

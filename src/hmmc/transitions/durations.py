@@ -17,6 +17,7 @@ from hmmc.arrays import (
     whole_number,
 )
 from hmmc.constraints import POSITIVE, SIMPLEX, Constraint, Positive
+from hmmc.emissions.estimation import ratios
 from hmmc.value import Value, given
 
 MOST_AGES = 100_000
@@ -54,6 +55,10 @@ class Durations(Value):
         self, counts: ByAge, fixed: frozenset[str], pseudocount: float
     ) -> dict[str, Floats]:
         """The M-step."""
+        raise NotImplementedError
+
+    def _slopes(self, counts: ByAge) -> dict[str, Floats]:
+        """Of the expected log likelihood, in each of `_parts`."""
         raise NotImplementedError
 
     def _started(self, means: Floats) -> Self:
@@ -105,11 +110,16 @@ class DurationTable(Durations):
     def _updated(
         self, counts: ByAge, fixed: frozenset[str], pseudocount: float
     ) -> dict[str, Floats]:
+        return {"durations": SIMPLEX.estimate(self._completed(counts), self.probs, pseudocount)}
+
+    def _slopes(self, counts: ByAge) -> dict[str, Floats]:
+        return {"durations": ratios(self._completed(counts), self.probs)}
+
+    def _completed(self, counts: ByAge) -> Floats:
         """A stay that the data cuts short is shared among the lengths that it could have had."""
         cut = counts.goes_on[:, :-1] - (counts.ends + counts.goes_on)[:, 1:]
         shares = cut.clip(0) / self._lasting[:, 1:-1].clip(RAREST)
-        completed = counts.ends + self.probs * np.pad(shares.cumsum(axis=1), ((0, 0), (1, 0)))
-        return {"durations": SIMPLEX.estimate(completed, self.probs, pseudocount)}
+        return counts.ends + self.probs * np.pad(shares.cumsum(axis=1), ((0, 0), (1, 0)))
 
     def _started(self, means: Floats) -> Self:
         if self._parts:
@@ -120,6 +130,12 @@ class DurationTable(Durations):
 
 
 class AboveOne(Positive):
+    def places(self, like: Floats) -> Array:
+        return super().places(like - 1)
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return super().pull(slopes, value - 1, like - 1)
+
     def pack(self, value: Floats, like: Floats) -> Floats:
         return np.log(value - 1)
 
@@ -244,6 +260,18 @@ class DurationFamily(Durations):
             values = trials[scores.argmax(axis=0), states]
             new[name] = values[:, column] + (column == 0)
         return new
+
+    def _slopes(self, counts: ByAge) -> dict[str, Floats]:
+        """By differences of the hazards, for all states at once."""
+        values, slopes = self._values, {}
+        for column, name in enumerate(self._parts):
+            change = 1e-4 * values * (np.arange(values.shape[1]) == column)
+            ends = np.vstack([values + change, values - change])
+            hazards = self._log_hazards(ends, counts.ends.shape[1])
+            logs = np.reshape(hazards, (2, 2, *counts.ends.shape)).clip(np.log(RAREST))
+            gains = np.einsum("kna,kna->n", logs[:, 0] - logs[:, 1], counts)
+            slopes[name] = ratios(gains, 2 * change[:, column])
+        return slopes
 
     def _started(self, means: Floats) -> Self:
         if self._parts:

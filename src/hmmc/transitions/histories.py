@@ -13,6 +13,7 @@ import numpy as np
 from hmmc.arrays import Array, Floats, read_only
 from hmmc.constraints import SIMPLEX, Constraint
 from hmmc.counts import Counts
+from hmmc.emissions.estimation import ratios
 from hmmc.transitions.base import Learning, Transitions, Values, along_every_axis
 from hmmc.transitions.compound import Compound
 from hmmc.transitions.joint import Joint, Table, listed_moves, require_room, steps_of
@@ -122,6 +123,10 @@ class Tensor(Stored):
         new[entries] = improved_moves(old, taken[entries], counts.start[recurs])
         return ({"transitions": new.reshape(self.probs.shape)},)
 
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values | None:
+        taken = counts.moves.reshape(self.probs.shape)
+        return None if is_stationary else {"transitions": ratios(taken, self.probs)}
+
     def _require_stationary_start(self) -> None:
         require_irreducible(self._recurring[2])
 
@@ -177,6 +182,10 @@ class HigherOrder(Compound):
         if learning.is_stationary:
             own = own._replace(start=self._start_counts(self._stationary_start(), counts).ravel())
         return self.inner._updates(own, learning)
+
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values | None:
+        own = counts._replace(moves=self._counted(counts).ravel())
+        return self.inner._slopes(own, is_stationary)
 
     def _interpolated(self, counts: Counts) -> Values:
         """The start and the transitions, blended with each lower order in turn."""

@@ -13,6 +13,7 @@ from hmmc.constraints import LEAST, PROBABILITY, SIMPLEX, Constraint, Shared
 from hmmc.counts import Counts
 from hmmc.data import BadRowError
 from hmmc.data.inputs import Inputs, read_columns, require_inputs
+from hmmc.emissions.estimation import chance_slope, ratios
 from hmmc.transitions.base import (
     Learning,
     Source,
@@ -213,6 +214,13 @@ class JumpTransitions(ByName):
             raise ValueError(
                 'start="stationary" needs every state to be reachable from every other'
             )
+
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values | None:
+        if is_stationary:
+            return None
+        (stayed, drew, found), values = counts.moves.reshape(3, -1), self._values()
+        stay = {STAY: chance_slope(stayed, drew, values[STAY])} if STAY in values else {}
+        return stay | {TARGETS: ratios(found, self.targets)}
 
     def _stationary_start(self) -> Floats:
         return self._long_run(self.targets)

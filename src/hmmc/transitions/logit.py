@@ -194,6 +194,13 @@ class LogitTransitions(BuiltIn):
             }
             yield {name: found[name] for name in found if name in free}
 
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values:
+        assert self._units is not None
+        (centres, scales, _), shape = self._units, (*self.intercepts.shape, 1 + self.n_inputs)
+        sums = counts.move_statistics[: prod(shape)].reshape(shape)
+        effects = sums[..., 1:] * scales + sums[..., :1] * centres
+        return {INTERCEPTS: sums[..., 0], COEFFICIENTS: effects.reshape(self.coefficients.shape)}
+
 
 def _references(allowed: Array) -> tuple[Array, Array]:
     """Each row's move to its latest state, or else its first allowed move."""

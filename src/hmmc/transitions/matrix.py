@@ -8,6 +8,7 @@ import numpy as np
 from hmmc.arrays import Array, Floats, read_only
 from hmmc.constraints import SIMPLEX, Constraint, Simplex
 from hmmc.counts import Counts
+from hmmc.emissions.estimation import ratios
 from hmmc.transitions.base import BuiltIn, Learning, Values
 from hmmc.transitions.joint import Joint
 from hmmc.transitions.moves import Moves, read_moves
@@ -15,6 +16,7 @@ from hmmc.transitions.stationary import long_run_shares
 from hmmc.transitions.stationary_start import (
     improved_moves,
     require_irreducible,
+    start_slopes,
     stationary_start,
 )
 
@@ -113,6 +115,13 @@ class Matrix(Stored):
         taken = (self._in_rows(counts.moves) + extra).ravel().clip(0)
         return ({"transitions": self._in_rows(improved_moves(self.moves, taken, counts.start))},)
 
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values:
+        moves = self.moves
+        slopes = ratios(counts.moves, moves.weights)
+        if is_stationary:
+            slopes += start_slopes(moves, counts.start)
+        return {"transitions": self._in_rows(slopes)}
+
     def _require_stationary_start(self) -> None:
         require_irreducible(self.moves)
 
@@ -160,6 +169,9 @@ class Memoryless(Stored):
     def _updates(self, counts: Counts, learning: Learning) -> Iterable[Values]:
         extra = learning.pseudocounts.get("weights", 0.0)
         return ({"weights": SIMPLEX.estimate(counts.occupancy, self.weights, extra)},)
+
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values:
+        return {"weights": ratios(counts.occupancy, self.weights)}
 
     def _require_stationary_start(self) -> None:
         """Its start is always so."""

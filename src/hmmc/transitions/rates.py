@@ -13,6 +13,7 @@ from hmmc.constraints import LEAST, Constraint, Positive
 from hmmc.counts import NOTHING, Counts
 from hmmc.data import BadRowError
 from hmmc.data.inputs import Inputs, read_columns, require_inputs
+from hmmc.emissions.estimation import ratios
 from hmmc.transitions.base import (
     Learning,
     Source,
@@ -267,17 +268,26 @@ class RateTransitions(ByName):
     def _constraints(self) -> dict[str, Constraint]:
         return {RATES: Rates()}
 
-    def _updates(self, counts: Counts, learning: Learning) -> Iterable[Values]:
-        """Each rate is its expected number of jumps, over the time spent where they begin."""
+    def _exposures(self, counts: Counts, is_stationary: bool) -> tuple[Floats, Floats]:
+        """The expected jumps (N, N), and the time (N, 1) spent in each state."""
         old = self._leaving
         jumps = counts.move_statistics.reshape(old.shape)
         times = jumps.diagonal()[:, None]
-        if learning.is_stationary:  # The slope of the first states' term joins both.
-            shares, generator = self._stationary_start(), generator_of(old)
+        if is_stationary:  # The slope of the first states' term joins both.
+            shares, generator = self._stationary_start(), with_diagonal(old, np.eye(1))
             values = np.linalg.solve(shares * old.max() - generator, counts.start / shares)
             values -= values.min()
             jumps = jumps + old * np.outer(shares, values)
             times = times + (shares * values)[:, None]
+        return jumps, times
+
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values:
+        jumps, times = self._exposures(counts, is_stationary)
+        return {RATES: ratios(jumps - times * self._leaving, self._leaving)}
+
+    def _updates(self, counts: Counts, learning: Learning) -> Iterable[Values]:
+        """Each rate is its expected number of jumps, over the time spent where they begin."""
+        old, (jumps, times) = self._leaving, self._exposures(counts, learning.is_stationary)
         new = np.divide(jumps, times, out=old.copy(), where=times > 0)
         new = (old > 0) * new.clip(LEAST / self._typical_gap, MOST_RATE)
         found = {RATES: new}

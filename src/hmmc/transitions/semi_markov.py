@@ -179,6 +179,12 @@ class SemiMarkov(Compound):
     def _start_counts(self, start: Floats, counts: Counts) -> Floats:
         return np.asarray(counts.start.reshape(-1, self.n_states).sum(axis=0))
 
+    def _slopes(self, counts: Counts, is_stationary: bool) -> Values | None:
+        taken, by_age = split_moves(self.changes, counts)
+        own = counts._replace(start=self._start_counts(counts.start, counts), moves=taken)
+        slopes = self.inner._slopes(own, is_stationary)
+        return slopes and slopes | self.stays._slopes(by_age)
+
     def _updates(self, counts: Counts, learning: Learning) -> Iterable[Values]:
         changes, old = self.changes, self.stays._parts
         taken, by_age = split_moves(changes, counts)

@@ -30,3 +30,13 @@ def improved_moves(moves: Moves, move_counts: Floats, start_counts: Floats) -> F
     new = np.empty(len(old))
     StationaryStart(moves.n_states, LEAST).improve(old, counts, start_counts, new)
     return new if moves.row_starts is None else new.reshape(moves.n_states, -1)[moves.pairs()]
+
+
+def start_slopes(moves: Moves, start_counts: Floats) -> Floats:
+    """Of sum(start_counts log stationary(A)), in each weight, along changes that keep the sums."""
+    shares, n = stationary_start(moves), moves.n_states
+    values = np.linalg.solve(
+        np.eye(n) - moves.square(moves.weights) + shares, start_counts / shares
+    )
+    slopes = np.outer(shares, values - shares @ values)
+    return slopes.ravel() if moves.row_starts is None else slopes[moves.pairs()]
