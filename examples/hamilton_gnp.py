@@ -1,4 +1,4 @@
-"""Hamilton's (1989) recessions: the likelihood of US GNP growth at his parameters.
+"""Hamilton's (1989) recessions, fitted to US GNP growth from a rough start.
 
 Growth is an AR(4) about a switching mean, so a step depends on five regimes: 32 joint states.
 Give the path of a CSV file with a column "growth", or else statsmodels' copy of the data is used.
@@ -7,6 +7,7 @@ Give the path of a CSV file with a column "growth", or else statsmodels' copy of
 import itertools
 import sys
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -19,26 +20,36 @@ else:
 
     growth = np.array(rgnp)
 
-moves = np.array([[0.754673, 1 - 0.754673], [0.095915, 1 - 0.095915]])
-means = np.array([-0.358811, 1.163516])
-phi = np.array([0.013486, -0.057521, -0.246983, -0.212923])
-
 regimes = np.array(list(itertools.product([0, 1], repeat=5)))  # The latest first.
 follows = (regimes[:, None, :-1] == regimes[None, :, 1:]).all(axis=2)
-model = hmmc.HMM(
-    start=np.full(32, 1 / 32),
-    transitions=follows * moves[np.ix_(regimes[:, 0], regimes[:, 0])],
-    emissions=hmmc.Regression(
-        intercepts=means[regimes] @ [1, *-phi],
-        coefficients=np.tile(phi, (32, 1)),
-        variances=np.full(32, np.exp(2 * -0.262658)),
-        lags=4,
-    ),
-)
-model = model.replace(start=model.stationary())
+now = regimes[:, 0]
 
-log_likelihood = model.log_likelihood(growth)
-recession = model.posterior(growth)[4:, regimes[:, 0] == 0].sum(axis=1)
-print(f"log likelihood {log_likelihood:.5f} (published: -181.26339)")
-print(f"{(recession > 0.5).sum()} of {len(recession)} quarters are in recession")
-assert abs(log_likelihood + 181.26339) < 1e-4
+
+def build(stay, means, phi, variance):
+    """Regime 0 is a recession."""
+    moves = np.where(now[:, None] == now, stay[now, None], 1 - stay[now, None])
+    intercepts = means[regimes] @ [1, *-phi]
+    emissions = hmmc.Regression(intercepts, np.tile(phi, (32, 1)), np.full(32, variance), lags=4)
+    return hmmc.HMM(np.full(32, 1 / 32), follows * moves, emissions)
+
+
+result = hmmc.maximize(
+    growth,
+    build,
+    initial={"stay": [0.5, 0.5], "means": [0, 1], "phi": [0, 0, 0, 0], "variance": 1},
+    bounds={"stay": (0, 1), "variance": (0, None)},
+    start="stationary",
+)
+print(result.summary())
+low, high = result.interval(lambda model: model.stationary()[now == 0].sum())
+print(f"\nIn the long run, {low:.0%} to {high:.0%} of quarters are in recession.")
+assert abs(result.log_likelihood + 181.26339) < 1e-4  # The published value.
+
+recession = result.model.posterior(growth)[4:, now == 0].sum(axis=1)
+years = 1951.25 + np.arange(len(growth)) / 4
+_, (above, below) = plt.subplots(2, sharex=True, figsize=(9, 4.5), layout="constrained")
+above.plot(years, growth, color="0.3")
+above.set(ylabel="growth, %")
+below.fill_between(years[4:], recession, color=hmmc.plot.colors(2)[0])
+below.set(ylabel="P(recession)", ylim=(0, 1))
+plt.show()

@@ -37,10 +37,10 @@ def test_it_takes_about_two_passes_a_parameter(monkeypatch):
 
 
 def test_intervals_cover():
-    """benchmarks/coverage.py does this at length."""
+    """benchmarks/intervals.py does this at length."""
 
     def figures(model):
-        return [model.emissions.means[1], model.stationary()[0], model.expected_stay()[1]]
+        return [model.emissions.means[1], model.stationary()[0], 1 / model.transitions[1, 0]]
 
     hits = []
     for seed in range(100):

@@ -19,7 +19,7 @@ from hmmc.fitting.uncertainty import ParameterCovariance, Uncertainty, entry_nam
 
 MOST_SUMMARISED, MOST_WORK = 300, 1e8  # Parameters, and those times steps, for errors by default.
 DERIVED: dict[str, Callable[[Any], Floats]] = {
-    "mean stay": lambda model: model.expected_stay(),
+    "mean stay": lambda model: _mean_stays(model),
     "stationary": lambda model: model.stationary(),
 }
 
@@ -222,12 +222,20 @@ class FitResult:
             del own[name]
 
 
+def _mean_stays(model: Any) -> Floats:
+    """In steps, or for rates in time."""
+    if hasattr(model, "expected_stay"):
+        return np.asarray(model.expected_stay())
+    with np.errstate(divide="ignore"):
+        return np.asarray(1 / model._transitions._leaving_rates())
+
+
 def _derived(model: Any) -> dict[str, Floats]:
     """Those of `DERIVED` that a model of a few states has."""
     found = {}
     for name, function in DERIVED.items():
         with suppress(AttributeError, ValueError):
-            if hasattr(model, "_transitions") and model.n_states <= MOST_SHOWN:
+            if hasattr(model, "_transitions") and 1 < model.n_states <= MOST_SHOWN:
                 found[name] = function(model)
     return found
 

@@ -81,7 +81,7 @@ class Uncertainty[P: Parameters]:
         """Which entries of a function change where the objective does not."""
         own, is_loose = self.curvature, np.zeros(centre.size, bool)
         for axis in own.idle:
-            is_loose |= np.abs(function(axis) - centre).ravel() > 1e-9 * np.abs(centre).ravel()
+            is_loose |= ~np.isclose(_tried(function, axis), centre, 1e-9, 0, equal_nan=True).ravel()
         if own.flats:
             along, across = (
                 self._slopes(function, each, centre.size, 1 / 8) for each in (own.flats, own.steps)
