@@ -128,7 +128,8 @@ class Request:
     def _with_priors(self, candidate: Candidate, visits: Floats) -> Candidate:
         rules, family = candidate.rules, candidate.emissions
         values, kinds = candidate.values(), candidate.constraints()
-        counts, conjugate, densities = dict(rules.pseudocounts), None, {}
+        counts, densities = dict(rules.pseudocounts), {}
+        conjugate: Any = None
         for key, prior in self.priors.items():
             names = [name for name in self._named("priors", key, candidate) if name in kinds]
             if not names:

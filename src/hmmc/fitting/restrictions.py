@@ -69,7 +69,7 @@ class Restriction(NamedTuple):
         if self.is_tied:
             held = np.broadcast_to(held.any(axis=0), held.shape)
         if isinstance(kind, Entries) and isinstance(kind.kind, Simplex):
-            kind, held = kind.kind, (held.T | ~kind.free.T).T
+            held, kind = (held.T | ~kind.free.T).T, kind.kind
         if isinstance(kind, Simplex):
             return HeldShares(kind, held, self.is_tied)
         if isinstance(kind.kind if isinstance(kind, Shared) else kind, Covariance):
@@ -197,7 +197,7 @@ class HeldShares(Restricted):
         return self.kind.pull(slopes, self._one(self._open(value)), self._one(self._open(like)))
 
     def count(self, value: Floats) -> int:
-        is_open = 1.0 * (self._one(self._open(value)) > 0)
+        is_open = np.sign(self._one(self._open(value)))
         return round(float((is_open - is_open / self.kind.row_sums(is_open).clip(1)).sum()))
 
     def movable(self, value: Floats) -> Array:

@@ -18,6 +18,7 @@ from hmmc.fitting.summary import describe, describe_parameters
 from hmmc.fitting.uncertainty import ParameterCovariance, Uncertainty, entry_names
 
 MOST_SUMMARISED, MOST_WORK = 300, 1e8  # Parameters, and those times steps, for errors by default.
+KEPT = ("_is_built", "_derived_errors", "_estimates")  # In a pickle, for its summary.
 DERIVED: dict[str, Callable[[Any], Floats]] = {
     "mean stay": lambda model: _mean_stays(model),
     "stationary": lambda model: model.stationary(),
@@ -147,17 +148,21 @@ class FitResult:
             return {}
         return {k: self._uncertainty.errors_of(DERIVED[k]) for k in _derived(self.model)}
 
+    @cached_property
+    def _estimates(self) -> dict[str, Any]:
+        """The maximum, which the standard errors are of: its start has not been opened."""
+        return self._parts if self._source is None else shaped_parts(self._maximum)
+
     def _tables(self, errors: bool | None) -> str:
         if errors is None:
             has_data = self._source is not None and self._source.is_smooth and self.converged
-            is_quick = has_data and self._n_free is not None and self._n_free <= MOST_SUMMARISED
-            errors = "_errors" in vars(self) or (
-                is_quick and self._n_free * self.n_steps < MOST_WORK
-            )
+            size = np.inf if self._n_free is None else self._n_free
+            is_quick = size <= MOST_SUMMARISED and size * self.n_steps < MOST_WORK
+            errors = "_errors" in vars(self) or bool(has_data and is_quick)
         spreads, others = (self._errors, self._derived_errors) if errors else ({}, {})
         derived = {k: (value, others.get(k)) for k, value in _derived(self.model).items()}
         text = (describe_parameters if self._is_built else describe)(
-            self.model, self._parts, spreads, derived
+            self.model, self._estimates if errors else self._parts, spreads, derived
         )
         return text + "\n\nStandard errors are in brackets." * bool(errors)
 
@@ -209,7 +214,7 @@ class FitResult:
         errors = vars(self).get("_errors")
         own = {"parts": self._parts, "n_parameters": self._n_free, "standard_errors": errors}
         kept = {
-            k: value for k, value in vars(self).items() if k in ("_is_built", "_derived_errors")
+            k: value for k, value in vars(self).items() if k in KEPT
         }
         return {"version": 2, **public, **own, **kept}
 

@@ -48,7 +48,7 @@ def describe_parameters(model: Any, parts: Parts, errors: Parts, derived: Mappin
     rows = [
         [
             f"{name}{list(place) or ''}",
-            _cell(np.asarray(value)[place], _at(errors.get(name), place)),
+            _cell(_at(value, place), _at(errors.get(name), place)),
         ]
         for name, value in parts.items()
         for place in np.ndindex(np.shape(value))
