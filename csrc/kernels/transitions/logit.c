@@ -83,7 +83,7 @@ INLINE void find_some(const double *terms, size_t count, const vec *inputs, size
     for (size_t d = 0; d < n_inputs; d++)
         UNROLL_FOR (size_t k = 0; k < count; k++)
             sums[k] = vfma(inputs[d], vsplat(terms[k * (1 + n_inputs) + 1 + d]), sums[k]);
-    vec highest = sums[0], lowest = vsplat(INFINITY);
+    vec highest = vsplat(-INFINITY), lowest = vsplat(INFINITY);
     UNROLL_FOR (size_t k = 0; k < count; k++)
         highest = vmax(logits[k] = sums[k], highest), lowest = least_finite(sums[k], lowest);
     *peak = vmax(highest, *peak), *least = vmin(lowest, *least);
