@@ -20,7 +20,7 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -DHMMC_SMALL_
 
 .PHONY: demo test test-sanitized lint docs bench wheel clean
 .PHONY: c-library test-c test-c-installed test-c-sanitized test-c-width-one test-c-arm64
-.PHONY: test-c-eight-lanes fuzz-c
+.PHONY: test-c-eight-lanes fuzz-library fuzz-c fuzz-bytes
 
 demo: $(VENV)/has-hmmc $(VENV)/group-demo
 	$(BIN)/python examples/demo.py
@@ -70,7 +70,7 @@ c-library:
 test-c: test-c-eight-lanes test-c-installed test-c-sanitized test-c-width-one test-c-arm64
 
 test-c-eight-lanes:
-	tests/c/build eight-lanes -DCMAKE_INSTALL_LIBDIR=lib \
+	tests/c/build eight-lanes -DHMMC_ONLY_ISA=avx512 -DCMAKE_INSTALL_LIBDIR=lib \
 		-DHMMC_CFLAGS="$(STRICT) -O2 -DHMMC_SMALL_CODE $(EIGHT_LANES)"
 
 # Any build will do to test the packaging, and the release build takes minutes.
@@ -92,12 +92,20 @@ test-c-width-one:
 test-c-arm64:
 	tests/c/build arm64 -DCMAKE_TOOLCHAIN_FILE=cmake/arm64-qemu.cmake -DHMMC_CFLAGS="$(STRICT)"
 
-fuzz-c:
+fuzz-library:
 	CC=clang tests/c/build fuzz -DCMAKE_C_FLAGS="$(SANITIZE) -fsanitize=fuzzer-no-link" \
 		-DHMMC_CFLAGS="-O1 $(STATIC_FRAMES)"
+
+fuzz-c: fuzz-library
 	clang -O1 $(SANITIZE) -fsanitize=fuzzer -Icsrc/include tests/fuzz/api.c tests/c/oracle.c \
 		build/c/fuzz/libhmmc.a -o build/c/fuzz/api
 	cd build/c/fuzz && mkdir -p corpus && ./api corpus -max_total_time=60 -len_control=0 $(ARGS)
+
+fuzz-bytes: fuzz-library $(VENV)/has-hmmc $(VENV)/group-test
+	clang -O1 $(SANITIZE) -fsanitize=fuzzer -Icsrc -Icsrc/include tests/fuzz/bytes.c tests/c/oracle.c \
+		build/c/fuzz/libhmmc.a -o build/c/fuzz/bytes
+	mkdir -p build/c/fuzz/seeds && $(BIN)/python tests/fuzz/seeds.py build/c/fuzz/seeds
+	cd build/c/fuzz && ./bytes seeds -max_total_time=60 -malloc_limit_mb=256 -rss_limit_mb=1024 $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist site

@@ -98,6 +98,7 @@ int main(void)
         for (hmmc_status b = a + 1; b <= HMMC_IMPRECISE + 1; b++)
             CHECK(strcmp(hmmc_status_message(a), hmmc_status_message(b)));
     for (hmmc_spec spec = good; spec.isa <= hmmc_best_isa(); spec.isa++) {
+        if (!hmmc_has_isa(spec.isa)) continue;
         hmmc_model *model;
         CHECK(hmmc_model_new(&spec, &model) == HMMC_OK);
         check_sequences(model);

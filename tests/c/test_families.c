@@ -157,6 +157,7 @@ static void check_example(struct example example, size_t n, size_t n_steps)
     hmmc_spec spec = {
         .n_states = n, .start = moves, .transitions = moves, .n_factors = 1, .factors = &factor};
     for (spec.isa = HMMC_ISA_BASELINE; spec.isa <= hmmc_best_isa(); spec.isa++) {
+        if (!hmmc_has_isa(spec.isa)) continue;
         snprintf(current_case, sizeof current_case, "%s, %zu states, %zu steps, isa %d",
                  example.family, n, n_steps, (int)spec.isa);
         hmmc_model *model;
