@@ -102,7 +102,7 @@ fuzz-c: fuzz-library
 	cd build/c/fuzz && mkdir -p corpus && ./api corpus -max_total_time=60 -len_control=0 $(ARGS)
 
 fuzz-bytes: fuzz-library $(VENV)/has-hmmc $(VENV)/group-test
-	clang -O1 $(SANITIZE) -fsanitize=fuzzer -Icsrc -Icsrc/include tests/fuzz/bytes.c tests/c/oracle.c \
+	clang -O1 $(SANITIZE) -fsanitize=fuzzer -Icsrc -Icsrc/include tests/fuzz/bytes.c \
 		build/c/fuzz/libhmmc.a -o build/c/fuzz/bytes
 	mkdir -p build/c/fuzz/seeds && $(BIN)/python tests/fuzz/seeds.py build/c/fuzz/seeds
 	cd build/c/fuzz && ./bytes seeds -max_total_time=60 -malloc_limit_mb=256 -rss_limit_mb=1024 $(ARGS)
