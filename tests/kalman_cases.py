@@ -22,8 +22,12 @@ def random_model(n, d, seed=0, *, start="given", is_correlated=False, radius=0.9
         "transitions": moves * radius / np.abs(np.linalg.eigvals(moves)).max(),
         "process_noise": covariance(rng, n),
         "emissions": rng.normal(size=(d, n)),
-        "observation_noise": covariance(rng, d) if is_correlated else np.diag(rng.uniform(0.3, 2, d)),
-        "start": (rng.normal(size=n), covariance(rng, n)) if isinstance(start, str) and start == "given" else start,
+        "observation_noise": covariance(rng, d)
+        if is_correlated
+        else np.diag(rng.uniform(0.3, 2, d)),
+        "start": (rng.normal(size=n), covariance(rng, n))
+        if isinstance(start, str) and start == "given"
+        else start,
     }
     return hmmc.LinearGaussian(**made | parts)
 

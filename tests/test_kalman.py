@@ -20,7 +20,7 @@ from scipy import stats
 import hmmc
 from hmmc.errors import BadObservationError
 from hmmc.kalman import constant_velocity, local_level, local_trend
-from hmmc.kalman.reference import kalman
+from hmmc.reference import kalman
 
 pytestmark = pytest.mark.usefixtures("isa")
 TREND = [[1, 1], [0, 1]]
@@ -28,10 +28,18 @@ HARD = {
     "a wide start and a sharp sensor": hmmc.LinearGaussian(TREND, 1e-10, [1, 0], 1e-10, (0, 1e10)),
     "the same, across the axes": random_model(3, 2, observation_noise=1e-10, start=(0, 1e10)),
     "no process noise": hmmc.LinearGaussian(TREND, 0, [1, 0], 1e-10, (0, 1e10)),
-    "singular noise": random_model(3, 2, process_noise=np.ones((3, 3)), observation_noise=np.ones((2, 2))),
-    "an exact sensor": hmmc.LinearGaussian([[0.6, 1], [0.2, 0]], [[1, 0.5], [0.5, 0.25]], [1, 0], 0, (0, 1)),
-    "a known state": hmmc.LinearGaussian(TREND, np.diag([1, 0]), [1, 0], 1, ([0, 2], np.diag([1, 0]))),
-    "units far apart": hmmc.LinearGaussian(1, np.diag([1e16, 1e-16]), [1e-8, 1e8], 1, (0, np.diag([1e16, 1e-16]))),
+    "singular noise": random_model(
+        3, 2, process_noise=np.ones((3, 3)), observation_noise=np.ones((2, 2))
+    ),
+    "an exact sensor": hmmc.LinearGaussian(
+        [[0.6, 1], [0.2, 0]], [[1, 0.5], [0.5, 0.25]], [1, 0], 0, (0, 1)
+    ),
+    "a known state": hmmc.LinearGaussian(
+        TREND, np.diag([1, 0]), [1, 0], 1, ([0, 2], np.diag([1, 0]))
+    ),
+    "units far apart": hmmc.LinearGaussian(
+        1, np.diag([1e16, 1e-16]), [1e-8, 1e8], 1, (0, np.diag([1e16, 1e-16]))
+    ),
     "diffuse": random_model(3, 2, start="diffuse", is_correlated=True),
     "diffuse, with a sharp sensor": local_trend(1e-6, 0, 1e-10, season=3),
 }
@@ -52,7 +60,9 @@ def test_hard_models_keep_their_digits(name):
 def assert_like_twin(model, x, inputs=None, tolerance=1e-9):
     twin = kalman(model, x, inputs)
     assert model.log_likelihood(x, inputs=inputs) == pytest.approx(twin.log_likelihood, rel=1e-10)
-    for verb, (means, covariances) in zip(("predicted", "filter", "posterior"), twin[1:], strict=True):
+    for verb, (means, covariances) in zip(
+        ("predicted", "filter", "posterior"), twin[1:], strict=True
+    ):
         assert_same_states(getattr(model, verb)(x, inputs=inputs), means, covariances, tolerance)
         alone = getattr(model, verb)(x, inputs=inputs, covariances=False)
         is_known = np.isfinite(np.einsum("tii->ti", covariances))
@@ -64,8 +74,14 @@ def assert_like_twin(model, x, inputs=None, tolerance=1e-9):
 @pytest.mark.parametrize(("n", "d"), [(1, 2), (2, 1), (4, 3), (5, 2)])
 def test_starts_gaps_and_inputs(n, d, start):
     rng = np.random.default_rng(n)
-    weights = {"state_inputs": rng.normal(size=(n, 2)), "observation_inputs": rng.normal(size=(d, 2))}
-    model, inputs = random_model(n, d, start=start, is_correlated=True, **weights), rng.normal(size=(10, 2))
+    weights = {
+        "state_inputs": rng.normal(size=(n, 2)),
+        "observation_inputs": rng.normal(size=(d, 2)),
+    }
+    model, inputs = (
+        random_model(n, d, start=start, is_correlated=True, **weights),
+        rng.normal(size=(10, 2)),
+    )
     assert_like_twin(model, observed(model, 10, 0.3, inputs=inputs), inputs)
 
 
@@ -121,7 +137,9 @@ def test_long_sequences_agree_with_statsmodels(n, d, missing):
     assert_allclose(model.step_log_likelihoods(x), peer.llf_obs, atol=1e-8)
     assert model.log_likelihood(x) == pytest.approx(peer.llf_obs.sum(), rel=1e-11)
     for verb, name in [("predicted",) * 2, ("filter", "filtered"), ("posterior", "smoothed")]:
-        means, covariances = (getattr(peer, f"{name}_state{end}").T[: len(x)] for end in ("", "_cov"))
+        means, covariances = (
+            getattr(peer, f"{name}_state{end}").T[: len(x)] for end in ("", "_cov")
+        )
         assert_same_states(getattr(model, verb)(x), means, covariances, 1e-8)
         assert_allclose(getattr(model, verb)(x, covariances=False).means, means, atol=1e-8)
     whole = ~np.isnan(x).any(axis=1)
@@ -132,8 +150,14 @@ def test_long_sequences_agree_with_statsmodels(n, d, missing):
 
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 6])
 def test_many_sequences_are_each_as_alone(n):
-    model, rng = random_model(n, 2, start="diffuse", radius=1, observation_noise=0.01), np.random.default_rng(n)
-    xs = [observed(model, length, 0.3 * (k % 2), k) for k, length in enumerate(rng.integers(1, 400, 19))]
+    model, rng = (
+        random_model(n, 2, start="diffuse", radius=1, observation_noise=0.01),
+        np.random.default_rng(n),
+    )
+    xs = [
+        observed(model, length, 0.3 * (k % 2), k)
+        for k, length in enumerate(rng.integers(1, 400, 19))
+    ]
     xs[3] = observed(model, 900)
     xs[3][100:800] = np.nan
     assert_allclose(model.log_likelihood(xs), [model.log_likelihood(x) for x in xs], rtol=1e-10)
@@ -188,7 +212,9 @@ def test_irregular_time_is_regular_time_with_gaps():
     kept = np.flatnonzero(np.random.default_rng(0).random(200) < 0.4)
     x[np.setdiff1d(np.arange(200), kept)] = np.nan
     gaps, found = np.diff(0.5 * kept, prepend=np.nan), regular.posterior(x)
-    assert_same_states(timed.posterior(x[kept], inputs=gaps), found.means[kept], found.covariances[kept], 1e-8)
+    assert_same_states(
+        timed.posterior(x[kept], inputs=gaps), found.means[kept], found.covariances[kept], 1e-8
+    )
     gaps[7] = -1
     with pytest.raises(BadObservationError, match=r"step 7: .* process_noise has the negative"):
         timed.filter(x[kept], inputs=gaps)
@@ -203,7 +229,9 @@ def test_a_value_with_no_variance_must_be_the_prediction():
 
 
 def test_forecasts_are_predictions_of_missing_rows():
-    model = random_model(3, 2, is_correlated=True, observation_inputs=[1, 2], state_inputs=[1, 0, 3])
+    model = random_model(
+        3, 2, is_correlated=True, observation_inputs=[1, 2], state_inputs=[1, 0, 3]
+    )
     inputs = np.linspace(0, 1, 25)
     x = observed(model, 25, 0.1, inputs=inputs)
     x[20:] = np.nan
@@ -213,12 +241,16 @@ def test_forecasts_are_predictions_of_missing_rows():
     assert_same_states(ahead.states, means, covariances)
     assert_allclose(ahead.mean, means @ model.emissions.T + np.outer(inputs[20:], [1, 2]))
     assert_allclose(ahead.covariance, spread)
-    assert_allclose(ahead.quantile([0.1, 0.9])[1], stats.norm.ppf(0.9, ahead.mean, np.sqrt(ahead.variance)))
+    assert_allclose(
+        ahead.quantile([0.1, 0.9])[1], stats.norm.ppf(0.9, ahead.mean, np.sqrt(ahead.variance))
+    )
     assert_allclose(ahead.cdf(ahead.quantile(0.3)), 0.3)
     draws = ahead.sample(20_000, seed=0)
     assert_allclose(draws.mean(axis=0), ahead.mean, atol=0.12)
     assert_allclose(np.cov(draws[:, -1].T), spread[-1], atol=0.04 * spread.max())
-    both = model.forecast([x[:9], x[:20]], 5, inputs=[inputs[:9], inputs[:20]], future_inputs=inputs[20:])
+    both = model.forecast(
+        [x[:9], x[:20]], 5, inputs=[inputs[:9], inputs[:20]], future_inputs=inputs[20:]
+    )
     assert_allclose(both.mean[1], ahead.mean)
     with pytest.raises(ValueError, match="future_inputs"):
         model.forecast(x, 2, inputs=inputs)
@@ -236,7 +268,9 @@ def test_paths_have_the_posterior_and_obey_the_model():
 
 
 def test_samples_have_the_model_s_noise():
-    model = random_model(2, 3, is_correlated=True, process_noise=covariance(np.random.default_rng(1), 2, 1))
+    model = random_model(
+        2, 3, is_correlated=True, process_noise=covariance(np.random.default_rng(1), 2, 1)
+    )
     x, states = model.sample(50_000, seed=0)
     steps = states[1:] - states[:-1] @ model.transitions.T
     assert_allclose(np.cov(steps.T), model.process_noise, rtol=0.03)
@@ -245,7 +279,9 @@ def test_samples_have_the_model_s_noise():
 
 
 def test_tables_are_read_by_name_and_keep_their_index():
-    model = random_model(2, 2, observation_inputs=[1, 2], feature_names=["a", "b"], states=["p", "q"])
+    model = random_model(
+        2, 2, observation_inputs=[1, 2], feature_names=["a", "b"], states=["p", "q"]
+    )
     inputs = np.arange(12.0)
     x, ids = observed(model, 12, 0.2, inputs=inputs), np.tile([5, 7], 6)
     frame = pd.DataFrame({"id": ids, "b": x[:, 1], "u": inputs, "a": x[:, 0]}, index=inputs + 100)
@@ -260,14 +296,23 @@ def test_tables_are_read_by_name_and_keep_their_index():
 def test_any_layout_of_an_array_reads_alike():
     model = random_model(2, 3)
     x = observed(model, 40, 0.1).astype(np.float32).astype(np.float64)
-    forms = [np.asfortranarray(x), x[::-1].copy()[::-1], x.astype(np.float32), x.astype(">f8"), x.tolist()]
+    forms = [
+        np.asfortranarray(x),
+        x[::-1].copy()[::-1],
+        x.astype(np.float32),
+        x.astype(">f8"),
+        x.tolist(),
+    ]
     assert {model.log_likelihood(form) for form in forms} == {model.log_likelihood(x)}
 
 
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({"transitions": np.ones((2, 3))}, r"transitions has shape \(2, 3\), but it must be square"),
+        (
+            {"transitions": np.ones((2, 3))},
+            r"transitions has shape \(2, 3\), but it must be square",
+        ),
         ({"process_noise": np.eye(3)}, r"process_noise has shape \(3, 3\), but it needs \(2, 2\)"),
         ({"process_noise": [1, 1]}, "process_noise must be 0 or 2-dimensional"),
         ({"process_noise": [[1, 2], [2, 1]]}, "process_noise is not positive semidefinite"),
@@ -309,12 +354,20 @@ def test_bad_data_is_refused_with_its_place():
     with pytest.raises(ValueError, match="nothing in this model uses"):
         local_level().filter([1.0], inputs=[1.0])
     with pytest.raises(ValueError, match=r"transitions returned shape \(2, 3\)"):
-        hmmc.LinearGaussian(lambda rows: np.ones((2, 3)), np.eye(2), 1, 1).filter(np.ones((3, 2)), inputs=[1, 2, 3])
+        hmmc.LinearGaussian(lambda rows: np.ones((2, 3)), np.eye(2), 1, 1).filter(
+            np.ones((3, 2)), inputs=[1, 2, 3]
+        )
 
 
 SAVED = {
     "linear_gaussian": lambda: hmmc.LinearGaussian(
-        [[0.1, -2], [1e-310, 3]], [[2, 0.3], [0.3, 1]], [1, 0.5], 1 / 3, ([0, 1], 1e10), state_inputs=[1, 2], columns=["dose"]
+        [[0.1, -2], [1e-310, 3]],
+        [[2, 0.3], [0.3, 1]],
+        [1, 0.5],
+        1 / 3,
+        ([0, 1], 1e10),
+        state_inputs=[1, 2],
+        columns=["dose"],
     ),
     "local_trend": lambda: local_trend(0.1, 0, season=3, feature_names=["sales"]),
 }
@@ -324,6 +377,27 @@ SAVED = {
 def test_models_are_saved_to_the_bit(name, tmp_path):
     model = SAVED[name]()
     model.save(tmp_path / "model.json")
-    assert hmmc.load(tmp_path / "model.json") == model == hmmc.load(FOLDER / "kalman" / f"{name}.json")
+    assert (
+        hmmc.load(tmp_path / "model.json") == model == hmmc.load(FOLDER / "kalman" / f"{name}.json")
+    )
     assert pickle.loads(pickle.dumps(model)) == model != model.replace(start=(0, 2))
     assert not model.transitions.flags.writeable
+
+
+def test_plots_show_the_state_in_its_band():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    model = local_trend(1, 0.1)
+    x = observed(model, 50, 0.1)
+    found = model.posterior(x)
+    ax = hmmc.plot.states(model, x)
+    assert_allclose(ax.lines[-1].get_ydata(), found.means[:, 0])
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == pytest.approx(
+        (found.means + 1.96 * np.sqrt(found.variances))[:, 0].max(), abs=1e-3
+    )
+    assert_allclose(hmmc.plot.posteriors(model, x).lines[1].get_ydata(), found.means[:, 1])
+    scores = np.sort(model.residuals(x))
+    assert_allclose(hmmc.plot.residuals(model, x).lines[-1].get_ydata(), scores[~np.isnan(scores)])
+    with pytest.raises(TypeError, match="discrete states"):
+        hmmc.plot.transitions(model)
+    pyplot.close("all")

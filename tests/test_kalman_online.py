@@ -3,9 +3,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from kalman_cases import assert_same_states, observed, random_model
 from numpy.testing import assert_allclose, assert_array_equal
+from saved_models import FOLDER
 
 import hmmc
 from hmmc.errors import BadObservationError
@@ -104,3 +106,35 @@ def test_a_bank_is_many_filters():
     for name in ("mean", "covariance", "log_likelihood", "n_steps"):
         assert_allclose(getattr(bank, name), [getattr(own, name) for own in filters], atol=1e-10)
     assert_allclose(bank.forecast(2).mean[4], filters[4].forecast(2).mean)
+
+
+def test_a_bank_by_id_takes_each_stream_s_rows_in_order():
+    model = constant_velocity(1, dt=None)
+    frame = pd.DataFrame({"ship": list("abaabca"), "x": np.arange(7.0) ** 2, "dt": np.arange(7.0)})
+    bank = hmmc.FilterBank(model)
+    terms = bank.update(frame, streams="ship", inputs="dt")
+    assert_allclose(terms, model.step_log_likelihoods(frame, groups="ship", inputs="dt"))
+    before = bank.snapshot()
+    with pytest.raises(BadObservationError, match=r"step 5 of stream 'a' \(row 2\)"):
+        bank.update([1, 1, np.inf], ["a", "new", "a"], inputs=[1, 1, 1])
+    assert bank.snapshot() == before
+    del bank["b"]
+    last = model.filter(frame, groups="ship", inputs="dt").means.iloc[-1]
+    restored = hmmc.FilterBank.restore(model, bank.snapshot())
+    for own in (restored, pickle.loads(pickle.dumps(bank)), bank.with_model(model)):
+        assert list(own) == ["a", "c"]
+        assert_allclose(own["a"].mean, last)
+
+
+def test_a_snapshot_restores_under_its_own_model_only():
+    model, x = constant_velocity(1), [1.0, 3.0, np.nan, 4.0]
+    live = hmmc.OnlineFilter(model)
+    live.extend(x)
+    assert (
+        hmmc.OnlineFilter.restore(hmmc.loads(model.dumps()), live.snapshot()).snapshot()
+        == live.snapshot()
+    )
+    frozen = hmmc.OnlineFilter.restore(model, (FOLDER / "kalman" / "filter.snapshot").read_bytes())
+    assert frozen.update(6.0) == pytest.approx(live.update(6.0))
+    with pytest.raises(ValueError, match="different model"):
+        hmmc.OnlineFilter.restore(constant_velocity(1, 2), live.snapshot())

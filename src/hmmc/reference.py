@@ -20,10 +20,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+lazy from hmmc.kalman.reference import kalman
+
 __all__ = [
     "ExpectedCounts",
     "expected_counts",
     "filter",
+    "kalman",
     "log_likelihood",
     "path_log_prob",
     "posterior",

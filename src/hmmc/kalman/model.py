@@ -12,25 +12,28 @@ from hmmc.data.inputs import Columns, read_columns, read_inputs, refuse_unused, 
 from hmmc.data.names import read_feature_names
 from hmmc.emissions.alphabet import distinct_items
 from hmmc.kalman import parts as reading
+from hmmc.kalman.bank import KalmanBank, KeyedKalmanBank
 from hmmc.kalman.parts import MATRICES, Part, Sizes
-from hmmc.kalman.results import GaussianForecast, StateEstimates
+from hmmc.kalman.results import GaussianForecast, StateEstimates, per_step
 from hmmc.kalman.simulation import draw_observations, draw_paths, draw_states, require_room
-from hmmc.kalman.streams import KalmanBank, KalmanFilter
-from hmmc.kalman.system import OF_MOVES, REFUSALS, Rows, System, evaluate, problem_of, refusal
+from hmmc.kalman.streams import KalmanFilter
+from hmmc.kalman.system import (
+    NUMBERS,
+    OF_MOVES,
+    REFUSALS,
+    Rows,
+    System,
+    evaluate,
+    problem_of,
+    refusal,
+)
+from hmmc.results import Sample
+from hmmc.sampling import generator
 from hmmc.saving.files import FilePath, write_atomically
-from hmmc.saving.writing import save
+from hmmc.saving.writing import dumps, save
 from hmmc.value import Value, given
 lazy from hmmc.kalman.fitting import fit_linear_gaussian
 lazy from hmmc.kalman.header import header_of
-
-
-class _Numbers:
-    """Tells `read_sequences` that the observations are plain numbers."""
-
-    takes_tokens, column_names = False, None
-
-
-NUMBERS = _Numbers()
 
 
 class LinearGaussian(Value):
@@ -216,7 +219,9 @@ class LinearGaussian(Value):
         assert system is not None
         return system
 
-    def _sequences(self, x: Any, lengths: Any, groups: Any, inputs: Any) -> Sequences:
+    def _sequences(
+        self, x: Any, lengths: Any = None, groups: Any = None, inputs: Any = None
+    ) -> Sequences:
         return read_sequences(
             x, NUMBERS, lengths, groups, features=self.feature_names, inputs=inputs
         )
@@ -396,6 +401,7 @@ class LinearGaussian(Value):
         n: int,
         *,
         seed: Any = None,
+        rng: Any = None,
         lengths: Any = None,
         groups: Any = None,
         inputs: Any = None,
@@ -408,19 +414,21 @@ class LinearGaussian(Value):
         """
         system, sequences, rows = self._read(x, lengths, groups, inputs)
         try:
-            paths = draw_paths(system, rows, whole_number("n", n, 1), np.random.default_rng(seed))
+            paths = draw_paths(system, rows, whole_number("n", n, 1), generator(seed, rng))
         except REFUSALS as error:
             raise refusal(error, sequences, rows) from None
-        steps = sequences.per_step(paths.swapaxes(0, 1))
+        steps = per_step(sequences, paths.swapaxes(0, 1))
         return [own.swapaxes(0, 1) for own in steps] if sequences.is_list else steps.swapaxes(0, 1)
 
-    def sample(self, length: int, *, seed: Any = None, inputs: Any = None) -> tuple[Floats, Floats]:
+    def sample(
+        self, length: int, *, seed: Any = None, rng: Any = None, inputs: Any = None
+    ) -> Sample:
         """Draws one sequence: `(observations, states)`. `seed` may be a NumPy `Generator`.
 
         A diffuse start cannot be drawn from, so the state then begins at 0. The states are (T, N).
         The observations are (T, D), or (T,) if `emissions` is a vector, or a number with N = 1.
         """
-        rng, length = np.random.default_rng(seed), whole_number("length", length, 1)
+        rng, length = generator(seed, rng), whole_number("length", length, 1)
         found = None if inputs is None else read_inputs(inputs, length)
         try:
             system = self._system_for(found)
@@ -433,11 +441,19 @@ class LinearGaussian(Value):
             drawn = draw_observations(system, rows, states, rng)
         except REFUSALS as error:
             raise ValueError("step {}: {}".format(*problem_of(error, None))) from None
-        return drawn if self._has_feature_axis(system) else drawn[:, 0], states
+        return Sample(drawn if self._has_feature_axis(system) else drawn[:, 0], states)
 
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
         save(self, path)
+
+    def dumps(self) -> str:
+        """What `save` writes, for `hmmc.loads`."""
+        return dumps(self)
+
+    def save_binary(self, path: FilePath) -> None:
+        """Raises `TypeError`: C reads this kind of model only from `save_c_header`."""
+        raise TypeError("a LinearGaussian has no binary form for C: use save_c_header")
 
     def save_c_header(self, path: FilePath, name: str = "model") -> None:
         """Writes C constants, and a function `<name>_new` that builds it through hmmc_kalman.h.
@@ -446,8 +462,26 @@ class LinearGaussian(Value):
         """
         write_atomically(path, header_of(self._system_for(None), name))
 
+    def _signal(self, x: Any, inputs: Any) -> tuple[Floats, Floats]:
+        """(T, D) each: the means and variances of the rows without their noise, given all of x."""
+        system, sequences, rows = self._read(x, None, None, inputs)
+        try:
+            return system.signal(native.SMOOTH, rows, None, False)
+        except REFUSALS as error:
+            raise refusal(error, sequences, rows) from None
+
+    def _row_names(self, part: str) -> Any:
+        """What the rows of a part stand for, in a table."""
+        if reading.AXES[part.replace(".", "_")][0] == "D":
+            return self.feature_names or range(self.n_features or 1)
+        return self.states or range(self.n_states or 1)
+
     def _stream_class(self, name: str) -> type | None:
-        return {"OnlineFilter": KalmanFilter, "FilterBank": KalmanBank}.get(name)
+        return {
+            "OnlineFilter": KalmanFilter,
+            "FilterBank": KalmanBank,
+            "KeyedBank": KeyedKalmanBank,
+        }.get(name)
 
     def _fit(self, x: Any, n_states: int | None, **options: Any) -> Any:
         return fit_linear_gaussian(x, self, n_states, **options)

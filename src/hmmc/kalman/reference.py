@@ -6,14 +6,11 @@ variance of 1e80. It takes about a millisecond a step for a small state.
 
 from decimal import Decimal, localcontext
 from math import log, pi
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hmmc.arrays import Array, Floats
-
-if TYPE_CHECKING:
-    from hmmc.kalman.model import LinearGaussian
 
 DIGITS = 300
 DIFFUSE, INFINITE, NOTHING = Decimal("1e80"), Decimal("1e50"), Decimal("1e-150")
@@ -31,7 +28,7 @@ class KalmanResult(NamedTuple):
     smoothed: Moments
 
 
-def kalman(model: LinearGaussian, x: Any, inputs: Any = None) -> KalmanResult:
+def kalman(model: Any, x: Any, inputs: Any = None) -> KalmanResult:
     """Everything about one sequence `x`, (T,) or (T, D), with (T, P) `inputs` if it takes any."""
     rows = np.array(x, dtype=np.float64).reshape(len(x), -1)
     drivers = np.zeros((len(rows), 0)) if inputs is None else np.reshape(inputs, (len(rows), -1))
@@ -39,7 +36,7 @@ def kalman(model: LinearGaussian, x: Any, inputs: Any = None) -> KalmanResult:
         return _run(model, rows, drivers.astype(np.float64))
 
 
-def _run(model: LinearGaussian, rows: Floats, inputs: Floats) -> KalmanResult:
+def _run(model: Any, rows: Floats, inputs: Floats) -> KalmanResult:
     mean, covariance = _start(model, inputs[0])
     n, total = len(mean), 0.0
     predicted, filtered, steps = [], [], []
@@ -93,7 +90,7 @@ def _smoothed(filtered: list[tuple[Array, Array]], steps: list[Any]) -> list[tup
     return smoothed[::-1]
 
 
-def _start(model: LinearGaussian, inputs: Floats) -> tuple[Array, Array]:
+def _start(model: Any, inputs: Floats) -> tuple[Array, Array]:
     if not isinstance(model.start, str):
         return _exact(model.start[0]), _exact(model.start[1])
     n = model.n_states

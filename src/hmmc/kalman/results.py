@@ -15,6 +15,14 @@ from hmmc.data import Sequences, Table
 from hmmc.data.inputs import Columns, read_inputs, refuse_unused
 from hmmc.kalman.simulation import draw_observations, draw_paths, require_room
 from hmmc.kalman.system import REFUSALS, System, problem_of
+from hmmc.sampling import generator
+
+
+def per_step(sequences: Sequences, matrices: Floats) -> Any:
+    """`sequences.per_step`, for a matrix at each step."""
+    if sequences.order is None:
+        return sequences.per_step(matrices)
+    return sequences.per_step(matrices.reshape(len(matrices), -1)).reshape(matrices.shape)
 
 
 class StateEstimates:
@@ -42,7 +50,7 @@ class StateEstimates:
     @cached_property
     def covariances(self) -> Any:
         """(T, N, N), or None if they were left out."""
-        return None if self._covariances is None else self._sequences.per_step(self._covariances)
+        return None if self._covariances is None else per_step(self._sequences, self._covariances)
 
     @cached_property
     def variances(self) -> Any:
@@ -136,9 +144,9 @@ class GaussianForecast:
             below = ndtr(excess / np.sqrt(self.variance))
         return np.where((excess == 0) & (self.variance == 0), 1.0, below)
 
-    def sample(self, n: int, *, seed: Any = None) -> Floats:
+    def sample(self, n: int, *, seed: Any = None, rng: Any = None) -> Floats:
         """`n` whole futures: one more axis in front of the shape of `mean`."""
-        rng, count = np.random.default_rng(seed), whole_number("n", n, 1)
+        rng, count = generator(seed, rng), whole_number("n", n, 1)
         if np.isinf(self.variance).any():
             raise ValueError("the forecast has an infinite variance: the start is still diffuse")
         require_room(count, *self._shape)

@@ -19,6 +19,15 @@ FLOAT64 = np.dtype(np.float64)
 REFUSALS = (native.RefusedRowError, BadRowError)  # Errors that know only their row.
 
 
+class _Numbers:
+    """Tells `read_sequences` that the observations are plain numbers."""
+
+    takes_tokens, column_names = False, None
+
+
+NUMBERS = _Numbers()
+
+
 class Rows(NamedTuple):
     """Sequences laid end to end."""
 
@@ -121,19 +130,26 @@ class System:
         size = self.window_size() if self.functions else n_rows
         return [slice(first, first + size) for first in range(0, n_rows, size)]
 
-    def observation_moments(
-        self, rows: Rows, threads: int | None, is_full: bool, **options: Any
+    def signal(
+        self, algorithm: int, rows: Rows, threads: int | None, is_full: bool, **options: Any
     ) -> tuple[Floats, Floats]:
-        """Each row's mean, and its variances or whole covariance, given the rows before it."""
+        """The means of the rows without their noise, and their variances or whole covariances."""
         n_rows, d = len(rows.values), self.d
         means, spreads = np.empty((n_rows, d)), np.empty((n_rows, d, d) if is_full else (n_rows, d))
         options |= {"of_rows": True, "only_variances": not is_full}
-        self.run(native.PREDICT, rows, threads, means, spreads, **options)
-        for block in self.blocks(n_rows):
-            noise = self.matrices("observation_noise", rows, block)
-            spreads[block] += noise if is_full else noise.diagonal(axis1=-2, axis2=-1)
+        self.run(algorithm, rows, threads, means, spreads, **options)
         if rows.inputs is not None and "observation_inputs" in self.arrays:
             means += rows.inputs @ self.arrays["observation_inputs"].T
+        return means, spreads
+
+    def observation_moments(
+        self, rows: Rows, threads: int | None, is_full: bool, **options: Any
+    ) -> tuple[Floats, Floats]:
+        """The same with the noise, for each row given those before it."""
+        means, spreads = self.signal(native.PREDICT, rows, threads, is_full, **options)
+        for block in self.blocks(len(means)):
+            noise = self.matrices("observation_noise", rows, block)
+            spreads[block] += noise if is_full else noise.diagonal(axis1=-2, axis2=-1)
         return means, spreads
 
 
@@ -206,6 +222,6 @@ def refusal(
 def of_kind(error: Exception, placed: Any) -> ValueError:
     """`placed` is a `BadObservationError`, which will do unless the row was impossible."""
     if isinstance(error, native.RefusedRowError) and error.args[1] == "impossible":
-        return ImpossibleSequenceError(placed.sequence, placed.step, str(placed))
+        return ImpossibleSequenceError(placed.sequence, placed.step, str(placed), placed.row)
     found: ValueError = placed
     return found

@@ -8,6 +8,7 @@ from scipy.special import betaincinv, ndtri
 
 from hmmc.arrays import Array, Floats, one_of, whole_number
 from hmmc.fitting import FitResult
+from hmmc.kalman import LinearGaussian
 from hmmc.models.base import Model
 from hmmc.plot import style
 from hmmc.plot.features import pick
@@ -36,7 +37,7 @@ def convergence(result: FitResult, *, ax: Axes | None = None) -> Axes:
 
 
 def residuals(
-    model: Model,
+    model: Model | LinearGaussian,
     x: Any,
     *,
     kind: str = "qq",
@@ -58,7 +59,7 @@ def residuals(
         feature: The name or position of the column to check. By default the first.
         lags: The longest lag, at most 1,000.
     """
-    style.require_model(model)
+    style.require_model(model, may_be_continuous=True)
     one_of("kind", kind, ("qq", "acf", "acf-squared"))
     lags = whole_number("lags", lags, 1, MOST_LAGS)
     chosen = pick(model, x, model._sequences(x, lengths, groups, inputs), feature)

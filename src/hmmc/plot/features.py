@@ -8,7 +8,8 @@ import numpy as np
 from hmmc.arrays import Floats, whole_number
 from hmmc.data import BadRowError, Sequences, Table
 from hmmc.data.columns import as_numbers, library_of
-from hmmc.emissions import Categorical, ContextCategorical, Emissions
+from hmmc.emissions import Categorical, ContextCategorical, Emissions, Gaussian
+from hmmc.kalman import LinearGaussian
 from hmmc.models.base import Model
 from hmmc.plot.style import literal
 
@@ -53,10 +54,11 @@ class Feature(NamedTuple):
         return (rows if order is None else rows[order]).reshape(len(rows), -1)
 
 
-def pick(model: Model, x: Any, sequences: Sequences, feature: Any) -> Feature:
+def pick(model: Model | LinearGaussian, x: Any, sequences: Sequences, feature: Any) -> Feature:
     """`feature` is a column's name, or else its position among those that the model reads."""
     n_features = sequences.table.n_features
-    names = list(model.emissions.column_names or sequences.features or ())
+    whole = Gaussian() if isinstance(model, LinearGaussian) else model.emissions
+    names = list(whole.column_names or sequences.features or ())
     if feature is None:
         column = 0
     elif feature in names:
@@ -67,7 +69,7 @@ def pick(model: Model, x: Any, sequences: Sequences, feature: Any) -> Feature:
     else:
         column = whole_number("feature", feature, 0, n_features - 1)
     label = literal(names[column]) if names else f"feature {column}" if n_features > 1 else ""
-    parts = model.emissions._parts(n_features)
+    parts = whole._parts(n_features)
     sequences.table.require_features(parts[-1][1].stop)
     family, span = next((part, span) for part, span in parts if column < span.stop)
     return Feature(sequences, column, label or name_of(x), family, span)

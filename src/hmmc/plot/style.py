@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hmmc.arrays import Floats, whole_number
 from hmmc.display.tables import shortened
+from hmmc.kalman import LinearGaussian
 from hmmc.models.base import Model
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -46,8 +47,10 @@ def axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     return ax
 
 
-def require_model(model: Any) -> None:
-    if not isinstance(model, Model):
+def require_model(model: Any, *, may_be_continuous: bool = False) -> None:
+    if isinstance(model, LinearGaussian) and not may_be_continuous:
+        raise TypeError("this plot needs discrete states: try states, posteriors or residuals")
+    if not isinstance(model, Model | LinearGaussian):
         hint = ": pass its .model" if hasattr(model, "model") else ""
         raise TypeError(f"model must be a model such as hmmc.HMM, not {type(model).__name__}{hint}")
 

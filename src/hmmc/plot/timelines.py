@@ -8,8 +8,10 @@ from matplotlib.collections import PolyCollection
 
 from hmmc.arrays import Array, Floats, index_array, one_of, require_shape
 from hmmc.data.columns import array_of
+from hmmc.kalman import LinearGaussian
 from hmmc.models.base import Model
 from hmmc.plot import style
+from hmmc.plot.bands import draw_band, draw_estimates
 from hmmc.plot.clock import MOST_CELLS, Clock
 from hmmc.plot.features import name_of, pick
 from hmmc.results import Path
@@ -20,7 +22,7 @@ MOST_SYMBOLS = 24
 
 
 def states(
-    model: Model,
+    model: Model | LinearGaussian,
     x: Any,
     *,
     path: Any = None,
@@ -32,6 +34,8 @@ def states(
 ) -> Axes:
     """One sequence, shaded by its state at each step.
 
+    For a `LinearGaussian`, it has what the smoothed state makes of it, in a 95% band.
+
     Args:
         path: A `Path`, or each step's state as a number. By default the Viterbi path, which looks
             ahead; `model.filter(x).argmax(axis=1)` does not.
@@ -39,9 +43,19 @@ def states(
         feature: The name or position of the column to draw. By default the first.
         time: A number, date or duration for each step. By default a pandas index, if it rises.
     """
-    style.require_model(model)
+    style.require_model(model, may_be_continuous=True)
     sequences = model._sequences(x, inputs=inputs)
     clock = Clock(sequences, time)
+    if isinstance(model, LinearGaussian):
+        if path is not None or values is not None:
+            raise TypeError("path= and values= have no meaning for a LinearGaussian")
+        chosen, ax = pick(model, x, sequences, feature), style.axes(ax, style.WIDE)
+        means, variances = (own[:, chosen.column] for own in model._signal(x, inputs))
+        _trace(ax, clock, chosen.values(), is_joined=False)
+        draw_band(ax, clock, means, variances, color=style.PALETTE[0])
+        ax.set_ylabel(chosen.label)
+        clock.label(ax)
+        return ax
     if path is None:
         path = model.viterbi(x, inputs=inputs)
     visited = index_array("path", path.states if isinstance(path, Path) else path, model.n_states)
@@ -102,7 +116,7 @@ def _trace(ax: Axes, clock: Clock, heights: Floats, is_joined: bool) -> None:
 
 
 def posteriors(
-    model: Model,
+    model: Model | LinearGaussian,
     x: Any,
     *,
     kind: str = "posterior",
@@ -112,13 +126,20 @@ def posteriors(
 ) -> Axes:
     """Each state's probability along one sequence: stacked, or above 20 states as a heat map.
 
+    For a `LinearGaussian`, the first four entries of the state, each in a 95% band.
+
     Args:
         kind: The model's method to draw: "posterior", "filter" or "predicted".
         time: As in `states`.
     """
-    style.require_model(model)
+    style.require_model(model, may_be_continuous=True)
     one_of("kind", kind, ("posterior", "filter", "predicted"))
     clock = Clock(model._sequences(x, inputs=inputs), time)
+    if isinstance(model, LinearGaussian):
+        estimates, ax = getattr(model, kind)(x, inputs=inputs), style.axes(ax, style.WIDE)
+        draw_estimates(ax, clock, model, estimates)
+        clock.label(ax)
+        return ax
     probs = np.asarray(getattr(model, kind)(x, inputs=inputs))
     bounds = clock.cells()
     pooled = np.add.reduceat(probs, bounds[:-1]) / np.diff(bounds)[:, None]

@@ -6,7 +6,7 @@ identity the M-step follows from those: it is the gradient over the complete-dat
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from hmmc.constraints import Constraint
 from hmmc.kalman.fitting.freedom import Blocks, Kind, Scaled
 from hmmc.kalman.parts import label
 from hmmc.kalman.system import System
-
-if TYPE_CHECKING:
-    from hmmc.kalman.model import LinearGaussian
 
 # The covariance of what each part of weights leaves unexplained.
 NOISE_OF = {
@@ -58,7 +55,7 @@ class Candidate:
 
     is_declared = True
 
-    def __init__(self, system: System, kinds: Mapping[str, Kind], origin: LinearGaussian) -> None:
+    def __init__(self, system: System, kinds: Mapping[str, Kind], origin: Any) -> None:
         self.system, self.kinds, self.origin = system, kinds, origin
         self.arrays = system.arrays
 
@@ -75,6 +72,12 @@ class Candidate:
         """Raises ValueError if they make no model."""
         return Candidate(self.system.with_arrays(arrays), self.kinds, self.origin)
 
+    def slopes(self, statistics: Statistics) -> dict[str, Floats]:
+        """The gradient, laid out like `values`. A part that is held may have 0."""
+        return {
+            label(name): statistics.sums.get(name, 0 * own) for name, own in self.arrays.items()
+        }
+
     def log_prior(self) -> float:
         return 0.0
 
@@ -83,7 +86,7 @@ class Candidate:
         kind = self.kinds.get(name.replace(".", "_"))
         return values if kind is None else np.where(np.isnan(values) & ~kind.free, 0, values)
 
-    def model(self) -> LinearGaussian:
+    def model(self) -> Any:
         """With each part in the form that it was given, where that can still hold it."""
         given, parts = self.origin._given, dict[str, Any]()
         for name, array in self.arrays.items():

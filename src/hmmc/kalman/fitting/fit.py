@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import partial
 from itertools import batched, islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,9 +26,7 @@ from hmmc.kalman.fitting.newton import finish
 from hmmc.kalman.fitting.source import InMemory, is_conditional
 from hmmc.kalman.parts import MATRICES, expanded, label, note_size, settle_sizes
 from hmmc.kalman.system import System, refusal
-
-if TYPE_CHECKING:
-    from hmmc.kalman.model import LinearGaussian
+from hmmc.sampling import generator
 
 MOST_RESTARTS = 10_000
 RESTARTS = 9  # For a template that leaves out F or H.
@@ -53,7 +51,7 @@ class Digest(NamedTuple):
 
 def fit_linear_gaussian(
     x: Any,
-    model: LinearGaussian,
+    model: Any,
     n_states: int | None,
     *,
     lengths: Any = None,
@@ -65,6 +63,7 @@ def fit_linear_gaussian(
     max_iter: int = 1000,
     tol: float | None = None,
     seed: Any = None,
+    rng: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
     accelerate: bool = True,
@@ -105,7 +104,7 @@ def fit_linear_gaussian(
     if not source.n_observed:
         raise ValueError("every observation is missing, so there is nothing to fit")
     with closing(bar):
-        run = _best_run(_candidates(first, make_other, seed), restarts, source, options)
+        run = _best_run(_candidates(first, make_other, seed, rng), restarts, source, options)
     if run.objective == -np.inf:
         raise ValueError(
             "the model that the fit starts from cannot produce these observations, or its state "
@@ -126,7 +125,7 @@ def _digest(sequences: Sequences) -> Digest:
     return Digest(sample, table.has_feature_axis, sequences.features, sequences.inputs, count)
 
 
-def _read_batch(model: LinearGaussian, whole: Batch, piece: Any) -> tuple[Sequences, Any] | None:
+def _read_batch(model: Any, whole: Batch, piece: Any) -> tuple[Sequences, Any] | None:
     batch = piece if isinstance(piece, Batch) else Batch(piece)
     if not len(batch.x):
         return None
@@ -135,7 +134,7 @@ def _read_batch(model: LinearGaussian, whole: Batch, piece: Any) -> tuple[Sequen
     return model._sequences(batch.x, batch.lengths, groups, inputs), batch.weights
 
 
-def _digest_of_batch(model: LinearGaussian, whole: Batch, number: int, piece: Any) -> Digest | None:
+def _digest_of_batch(model: Any, whole: Batch, number: int, piece: Any) -> Digest | None:
     read = _read_batch(model, whole, piece)
     digest = read and _digest(read[0])
     return digest and digest._replace(inputs=digest.inputs and digest.inputs.digest())
@@ -161,7 +160,7 @@ type Variation = Callable[[int, np.random.Generator], Candidate]
 
 
 def _first_candidate(
-    model: LinearGaussian, n_states: int | None, digest: Digest, fixed: Any
+    model: Any, n_states: int | None, digest: Digest, fixed: Any
 ) -> tuple[Candidate, Variation]:
     """With a function that makes the other starts."""
     if n_states is not None and n_states != model.n_states:
@@ -212,7 +211,7 @@ def _first_candidate(
 
 
 def _guessed_system(
-    model: LinearGaussian, absent: list[str], n_inputs: int, digest: Digest
+    model: Any, absent: list[str], n_inputs: int, digest: Digest
 ) -> tuple[System, Callable[..., dict[str, Floats]]]:
     found = model._sizes_for(digest.inputs)
     note_size(found, "D", digest.sample.shape[1], "x")
@@ -238,9 +237,11 @@ def _guessed_system(
     ), guess
 
 
-def _candidates(first: Candidate, make_other: Variation, seed: Any) -> Iterator[Candidate]:
+def _candidates(
+    first: Candidate, make_other: Variation, seed: Any, rng: Any
+) -> Iterator[Candidate]:
     yield first
-    rng = np.random.default_rng(seed)
+    rng = generator(seed, rng)
     for attempt in range(1, MOST_RESTARTS):
         yield make_other(attempt, rng)
 
