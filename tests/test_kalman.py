@@ -91,7 +91,7 @@ def test_all_four_matrices_may_vary():
     model = base.replace(
         n_states=3,
         n_features=2,
-        **{name: lambda rows, own=getattr(base, name): rows[:, :, None] * own for name in names},
+        **{name: lambda rows, name=name: rows[:, :, None] * getattr(base, name) for name in names},
     )
     inputs = np.random.default_rng(0).uniform(0.5, 1.5, 15)
     assert_like_twin(model, observed(model, 15, 0.2, inputs=inputs), inputs)

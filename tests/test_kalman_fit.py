@@ -142,6 +142,7 @@ def test_a_template_finds_the_dynamics(start):
     )
     assert_allclose(np.poly(result.model.transitions), np.poly(turning), atol=0.06)
     assert result.n_parameters == 3 + 6 + 6
+    assert result._repr_html_().count("<th>c</th>") == result.summary().count("\n  c ") == 2
 
 
 def test_structure_and_fixed_entries_are_kept():

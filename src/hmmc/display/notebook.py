@@ -16,6 +16,8 @@ PLAIN = '<div class="tex2jax_ignore mathjax_ignore">'
 
 def model_html(model: Any) -> str:
     """One table of the parts that are a number a state, and one for each other part."""
+    if hasattr(model, "_row_names"):
+        return _matrices_html(model)
     parts = list(_parts(model._arguments(), model.n_states))
     columns: list[list[list[str]]] = []
     tables = []
@@ -38,6 +40,12 @@ def model_html(model: Any) -> str:
     if len(parts) > MOST_PARTS:
         title += f"; {len(parts) - MOST_PARTS:,} more parameter(s) are not shown"
     return f"{PLAIN}<p><b>{escape(title)}</b></p>{''.join(map(_table, tables))}</div>"
+
+
+def _matrices_html(model: Any) -> str:
+    """For a model whose parts do not all have a row for each state."""
+    tables = (_table(cells_of(model, name, values)) for name, values in model._matrices().items())
+    return f"{PLAIN}<p><b>{escape(type(model).__name__)}</b></p>{''.join(tables)}</div>"
 
 
 def fit_html(facts: Mapping[str, str], model: Any) -> str:

@@ -18,7 +18,8 @@ def shortened(name: Any) -> str:
 
 def cells_of(model: Any, part: str, values: Any) -> list[list[str]]:
     """The first rows and columns of a part, dense or sparse, under a row of heads."""
-    names = list(map(shortened, (model.states or range(model.n_states))[:MOST_SHOWN]))
+    own = model._row_names(part) if hasattr(model, "_row_names") else None
+    names = list(map(shortened, (own or model.states or range(model.n_states))[:MOST_SHOWN]))
     if hasattr(values, "nnz"):
         rows = values.tocsr()[:MOST_SHOWN, : MOST_SHOWN + 1].toarray()
     else:

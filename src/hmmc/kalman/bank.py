@@ -126,7 +126,8 @@ class KalmanBank:
         _require_rows(sequences, len(self) if slots is None else len(slots))
         if slots is not None and (twice := self._repeated(slots)).size:
             raise ValueError(
-                f"stream {twice[0]} is listed twice: update it in two calls, or use a bank with no size"
+                f"stream {twice[0]} is listed twice: update it in two calls, or use a bank "
+                "with no size"
             )
         with self._lock:
             return self._step(sequences, slots)
@@ -140,7 +141,7 @@ class KalmanBank:
     def _step(
         self, sequences: Sequences, slots: Array | None, given: Array | None = None
     ) -> Floats:
-        """One row for each of distinct slots. `given` has the rows' numbers in the caller's batch."""
+        """One row for each of distinct slots. `given` numbers them in the caller's batch."""
         count, system = len(sequences.table), self._system
         if not count:
             return np.empty(0)

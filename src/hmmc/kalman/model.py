@@ -10,6 +10,7 @@ from hmmc.arrays import Floats, whole_number
 from hmmc.data import BadRowError, Sequences, Table, read_sequences
 from hmmc.data.inputs import Columns, read_columns, read_inputs, refuse_unused, require_inputs
 from hmmc.data.names import read_feature_names
+from hmmc.display.notebook import model_html
 from hmmc.emissions.alphabet import distinct_items
 from hmmc.kalman import parts as reading
 from hmmc.kalman.bank import KalmanBank, KeyedKalmanBank
@@ -469,6 +470,13 @@ class LinearGaussian(Value):
             return system.signal(native.SMOOTH, rows, None, False)
         except REFUSALS as error:
             raise refusal(error, sequences, rows) from None
+
+    def _repr_html_(self) -> str | None:
+        return None if self._system is None else model_html(self)
+
+    def _matrices(self) -> dict[str, Floats]:
+        arrays = {} if self._system is None else self._system.arrays
+        return {reading.label(name): array for name, array in arrays.items()}
 
     def _row_names(self, part: str) -> Any:
         """What the rows of a part stand for, in a table."""
