@@ -21,12 +21,17 @@ import hmmc
 
 def peer_score(window: Window, n_iter: int) -> float:
     x, both = (own.reshape(len(own), -1) for own in (window.x, np.r_[window.x, window.following]))
+    options = {"n_iter": n_iter, "random_state": 0}
     if window.kind == "counts":
-        model, x, both = peer.PoissonHMM(window.n_states), x.astype(int), both.astype(int)
+        model, x, both = (
+            peer.PoissonHMM(window.n_states, **options),
+            x.astype(int),
+            both.astype(int),
+        )
     else:
-        model = peer.GaussianHMM(window.n_states, "full")
+        model = peer.GaussianHMM(window.n_states, "full", **options)
     try:
-        model.set_params(n_iter=n_iter, random_state=0).fit(x)
+        model.fit(x)
         return float(np.nan_to_num(model.score(both) - model.score(x), nan=-np.inf))
     except ValueError:  # Its fit broke down.
         return -np.inf

@@ -330,6 +330,7 @@ def test_reorder_and_align(kind):
     ("x", "model", "options", "message"),
     [
         (X, Gaussian(), {}, "needs n_states"),
+        (TRUTH.sample(9, seed=0), Gaussian(), {"n_states": 2}, "unpack it"),
         (X, Gaussian, {"n_states": 2}, "a template such as"),
         (X, TRUTH, {"n_states": 3}, "has 2 states"),
         (X, Gaussian(), {"n_states": 10**6}, "the limit is"),

@@ -18,6 +18,7 @@ from hmmc.fitting.structure import Structure
 from hmmc.inference.chain import chain_without_moves, refuse_rows
 from hmmc.inference.labels import known_labels, read_labels, states_of
 from hmmc.models.base import Model
+from hmmc.results import Sample
 
 
 class Prepared(NamedTuple):
@@ -42,6 +43,8 @@ def prepare(
     threads: int | None,
 ) -> Prepared:
     """Reads the data, in memory or by a first pass over batches, and binds `structure` to it."""
+    if type(data.x) is Sample:
+        raise TypeError("x is the pair that sample gave: unpack it, as x, states = ...")
     family, pieces = family_of(model), pieces_in(data.x)
     refuse_unused(data.inputs, structure.reads_inputs or family.is_conditional)
     reading = Reading(family, getattr(model, "feature_names", None), data._replace(x=None))

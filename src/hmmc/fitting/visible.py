@@ -32,6 +32,11 @@ def fit_chain(
         raise sequences.refusal(error) from None
     n = whole_number("the number of states", family.probs.shape[1], 1, MOST_VISIBLE)
     if isinstance(transitions, Transitions):
+        if transitions.n_states not in (None, n) and family.symbols is None:
+            raise ValueError(
+                f"transitions has {transitions.n_states} states, but whole numbers are counted "
+                f"from 0, which makes {n}: list the states in states="
+            )
         options["transitions"], transitions = transitions, None
     start, moves = even_chain(transitions, n)
     return fit(x, MarkovChain(start, moves.matrix(moves.weights), states=family.symbols), **options)
