@@ -44,7 +44,9 @@ MOST_ELIMINATED_FEATURES: int
 def all_exceed(
     matrices: NDArray[np.float64], floors: NDArray[np.float64], share: float
 ) -> bool: ...
-def solve_in_order(matrices: _Floats, rights: _Floats, is_free: NDArray[np.uint8], out: _Floats) -> None: ...
+def solve_in_order(
+    matrices: _Floats, rights: _Floats, is_free: NDArray[np.uint8], out: _Floats
+) -> None: ...
 def regress(
     sums: _Floats,
     rows: _Floats,

@@ -63,7 +63,7 @@ class Training:
         kept = {name: values[name] for name in values if name in self.given}
         is_anonymous = all(name.startswith(PREFIX) for name in kept)
         self.structure.mask = None if values["transitions"].all() else values["transitions"] > 0
-        search = _SearchAroundGiven(self.structure, options, None, rng, is_anonymous)
+        search = _SearchAroundGiven(self.structure, options, None, rng, is_anonymous, True)
         search.kept, search.n_sharing = kept, self.priors.run
         return search.run(origin, self.source, self.source.sample(sample_size(origin.n_states)))
 

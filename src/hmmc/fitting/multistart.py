@@ -37,23 +37,28 @@ class Starts[P: Parameters](NamedTuple):
 
 # From the best candidate so far, and whether the starts agreed on it: its rivals.
 type Challenge[P: Parameters] = Callable[[P, bool], Starts[P]]
+type Rank[P: Parameters] = Callable[[EM[P]], float]
 
 
 def best_run[P: Parameters](
-    starts: Starts[P], source: Source[P], options: Options, challenge: Challenge[P] | None = None
+    starts: Starts[P],
+    source: Source[P],
+    options: Options,
+    challenge: Challenge[P] | None = None,
+    rank: Rank[P] = objective_of,
 ) -> EM[P]:
-    """The finished run of the best start."""
+    """The finished run of the start that ranks highest."""
     runs, is_agreed = _run_in_turn(starts, source, options)
     if not is_agreed and len(runs) < starts.size:
-        leaders = _halved(starts._replace(size=starts.size - len(runs)), source, options)
+        leaders = _halved(starts._replace(size=starts.size - len(runs)), source, options, rank)
         runs += leaders
         is_agreed = _n_near(leaders, max(map(objective_of, runs))) > 1
-    best = max(runs, key=objective_of)
+    best = max(runs, key=rank)
     for _ in range(MOST_CHALLENGES if challenge else 0):
         assert challenge is not None
         rivals = challenge(best.advance(FIRST_ROUND).candidate, is_agreed)
-        rival = _halved(rivals, source, options)[0] if rivals.size else best
-        gain, best = rival.objective - best.objective, max(best, rival, key=objective_of)
+        rival = _halved(rivals, source, options, rank)[0] if rivals.size else best
+        gain, best = rank(rival) - rank(best), max(best, rival, key=rank)
         if gain < WORTHWHILE * source.unit:
             break
         is_agreed = False
@@ -92,7 +97,9 @@ def _n_near[P: Parameters](runs: list[EM[P]], top: float) -> int:
     return sum(run.objective > top - ALIKE * run.source.unit for run in runs)
 
 
-def _halved[P: Parameters](starts: Starts[P], source: Source[P], options: Options) -> list[EM[P]]:
+def _halved[P: Parameters](
+    starts: Starts[P], source: Source[P], options: Options, rank: Rank[P]
+) -> list[EM[P]]:
     """Drops the worse half, again and again, after ever longer rounds.
 
     Gives the winner alone, or all that remain if they agree.
@@ -101,9 +108,9 @@ def _halved[P: Parameters](starts: Starts[P], source: Source[P], options: Option
     runs: Iterable[EM[P]] = (EM(own, source, options).advance(length) for own in starts.candidates)
     while size > 2:
         size = (size + 1) // 2
-        runs = [run.advance(length) for run in nlargest(size, runs, key=objective_of)]
+        runs = [run.advance(length) for run in nlargest(size, runs, key=rank)]
         if starts.quorum and _n_near(runs, max(map(objective_of, runs))) >= AGREEING_LEADERS:
-            max(runs, key=objective_of).advance(LAST_ROUND)
+            max(runs, key=rank).advance(LAST_ROUND)
             return runs
         length += length // 2
-    return [max(runs, key=objective_of).advance(LAST_ROUND)]
+    return [max(runs, key=rank).advance(LAST_ROUND)]

@@ -15,7 +15,7 @@ from hmmc.constraints import SIMPLEX
 from hmmc.fitting.candidate import Candidate
 from hmmc.fitting.em import EM, Options
 from hmmc.fitting.floors import floored_by, floored_for_one_state, lowered, with_floors
-from hmmc.fitting.multistart import FIRST_ROUND, Starts, best_run, objective_of
+from hmmc.fitting.multistart import FIRST_ROUND, Rank, Starts, best_run, objective_of
 from hmmc.fitting.review import Review, is_held_up
 from hmmc.fitting.source import InMemory, Observations
 from hmmc.fitting.starts import MOST_SEARCHED, Guesses
@@ -23,11 +23,13 @@ from hmmc.fitting.structure import Structure
 from hmmc.fitting.symbols import UsedSymbols
 from hmmc.fitting.unusual import Surprise, window_starts
 from hmmc.fitting.variation import shortened, unbounded
+from hmmc.transitions.matrix import Matrix
 
 SAMPLE_ROWS = 32_768  # Starts are compared on about this many rows, or on 200 a state ...
 MOST_SAMPLE_ROWS = 2**20  # ... up to this.
 FLOOR_ROWS = 1024  # That a given model's floors are first read from.
 MOST_LIFTED = 7  # Fresh starts of a variant, beside the best plain HMM.
+FLICKER = 8.0  # Nats against a state that is always left at once.
 
 type Run = EM[Candidate]
 type Change = Callable[[Candidate], Candidate]
@@ -54,7 +56,11 @@ def improve(origin: Candidate, source: Observations, options: Options) -> Run:
 
 
 class Search:
-    """`is_anonymous` says that nothing but the data tells the states apart."""
+    """`is_anonymous` says that nothing but the data tells the states apart.
+
+    With `prefers_stays`, anonymous maxima that are nearly as likely are ranked by how long their
+    states last. States that flicker mostly fit noise, and predict new data worse.
+    """
 
     most_starts = 32
 
@@ -65,9 +71,13 @@ class Search:
         restarts: int | None,
         rng: np.random.Generator,
         is_anonymous: bool,
+        prefers_stays: bool = False,
     ) -> None:
         self.structure, self.options, self.restarts, self.rng = structure, options, restarts, rng
         self.is_anonymous = is_anonymous
+        self.rank: Rank[Candidate] = (
+            _less_flicker if prefers_stays and is_anonymous else objective_of
+        )
 
     def adjusted(self, start: Candidate) -> Candidate:
         """A subclass may change each start."""
@@ -116,11 +126,11 @@ class Search:
             other = self._among_variants(guesses, sample.with_move_inputs(tame), options)
             best = max(best, EM(other.candidate, source, options).advance(), key=objective_of)
         if self.restarts is None:
-            best = max([best, *_other_openings(best)], key=objective_of).advance()
+            best = max([best, *_other_openings(best)], key=self.rank).advance()
         floors = origin.rules.setting.floors
         if best.candidate.rules.setting.floors is not floors:  # It may not need them raised now.
             freed = EM(with_floors(best.candidate, floors), source, options).advance()
-            best = max(best, freed, key=objective_of)
+            best = max(best, freed, key=self.rank)
         return best
 
     def _among_variants(self, guesses: Guesses, source: Observations, options: Options) -> Run:
@@ -153,7 +163,15 @@ class Search:
 
         has_rivals = self.is_anonymous and self.restarts != 1
         has_rivals &= 1 < guesses.n_states <= MOST_SEARCHED
-        return best_run(starts.mapped(change), source, options, rivals if has_rivals else None)
+        return best_run(
+            starts.mapped(change), source, options, rivals if has_rivals else None, self.rank
+        )
+
+
+def _less_flicker(run: Run) -> float:
+    moves = run.candidate.transitions
+    leaving = float(moves._leaving_rates().sum()) if type(moves) is Matrix else 0.0
+    return run.objective - FLICKER * run.source.unit * leaving
 
 
 def _unlike(sample: InMemory, source: Observations, candidate: Candidate) -> Array:
