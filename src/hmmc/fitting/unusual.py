@@ -1,21 +1,21 @@
 """Finds the rows that a model does not expect, which a sample or a clustering would overlook.
 
-A row's surprise is how far its log density, in its likeliest state, falls below what is typical of
-that state. It averages 0. A burst or a wild value makes it large, and a stuck reading negative.
+A row's surprise is how far its log density falls below what is typical of the states that suit
+it. It averages 0. A burst or a wild value makes it large, and a stuck reading negative.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions import Emissions
-from hmmc.emissions.estimation import state_means
 from hmmc.fitting.densities import log_densities
 
 WINDOW = 256  # Consecutive rows in a sample.
 MOST_WINDOWS = 16  # Of each kind, that join a sample.
-BLOCK = 2**17  # Scores at a time.
+BLOCK = 2**15  # Scores at a time.
 NOTABLE = 12.0  # Nats: a surprise that a state of its own might repay.
 DRIFT = 0.25  # Nats a row that a stretch must keep up.
 MOST_SURPRISE = 1e100
@@ -26,26 +26,28 @@ class Surprise:
 
     def __init__(self, family: Emissions, n_states: int, rows: Floats, is_flat: bool) -> None:
         self.family, self.n_states, self.is_flat = family, n_states, is_flat
-        states, scores = self._best(rows)
-        seen = ~np.isnan(rows).all(axis=1)
-        self.typical = state_means(np.where(seen, scores, np.nan)[:, None], states, n_states)[:, 0]
-        self.of_sample = self._from(states, scores)
+        sums, sizes = np.zeros(n_states), np.full(n_states, 1e-9)
+        for scores, shares in self._blocks(rows):
+            sums += np.einsum("kt,kt->k", scores, shares)
+            sizes += shares.sum(axis=1)
+        self.typical = (sums + 1e-9 * sums.sum() / sizes.sum()) / sizes
+        self.of_sample = self.of(rows)
 
     def of(self, rows: Floats) -> Floats:
-        return self._from(*self._best(rows))
+        each = self._blocks(rows)
+        return np.concatenate([self.typical @ w - np.einsum("kt,kt->t", s, w) for s, w in each])
 
-    def _from(self, states: Array, scores: Floats) -> Floats:
-        return np.where(scores == 0, 0, self.typical[states] - scores)
-
-    def _best(self, rows: Floats) -> tuple[Array, Floats]:
-        states, best = np.empty(len(rows), np.intp), np.empty(len(rows))
+    def _blocks(self, rows: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """(N, T): the log densities, and each state's share of each row. A gap has no shares."""
         size = max(BLOCK // self.n_states, 1)
         for first in range(0, len(rows), size):
-            block = slice(first, first + size)
-            scores = log_densities(self.family, self.n_states, rows[block], self.is_flat)
-            own = scores.argmax(axis=1, out=states[block])
-            best[block] = scores.ravel()[own + np.arange(0, scores.size, self.n_states)]
-        return states, np.maximum(best, -MOST_SURPRISE)
+            found = log_densities(
+                self.family, self.n_states, rows[first : first + size], self.is_flat
+            )
+            scores = np.maximum(found.T, -MOST_SURPRISE, order="C")
+            shares = np.exp(np.maximum(scores - scores.max(axis=0), -700))
+            shares *= (shares > 1e-300) * (scores.any(axis=0) / shares.sum(axis=0))
+            yield scores, shares
 
 
 def unusual_groups(surprises: Floats) -> list[Array]:
