@@ -151,7 +151,7 @@ static void check_example(struct example example, size_t n, size_t n_steps)
         if (below(9) == 0 && example.density != multinomial) row[0] = NAN;
         for (size_t i = 0; i < n; i++) scores[t * n + i] = example.density(p + i * size, row);
     }
-    struct problem problem = {n, n_steps, log_moves, doubles(n), log_moves, scores};
+    struct problem problem = {n, n_steps, log_moves, doubles(n), log_moves, scores, false};
     struct answer answer = solve(problem);
     hmmc_factor factor = {example.family, dim, size, p};
     hmmc_spec spec = {

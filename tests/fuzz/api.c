@@ -24,11 +24,32 @@ static double *numbers(size_t count)
 
 static hmmc_factor any_factor(size_t n_columns)
 {
-    static const char *const families[] = {
-        "categorical", "gaussian",   "gaussian_full", "gaussian_mixture",  "gaussian_full_mixture",
-        "poisson",     "bernoulli",  "multinomial",   "negative_binomial", "exponential",
-        "gamma",       "log_normal", "beta",          "student_t",         "von_mises",
-        "regression"};
+    static const char *const families[] = {"categorical",
+                                           "gaussian",
+                                           "gaussian_full",
+                                           "gaussian_mixture",
+                                           "gaussian_full_mixture",
+                                           "poisson",
+                                           "bernoulli",
+                                           "multinomial",
+                                           "negative_binomial",
+                                           "exponential",
+                                           "gamma",
+                                           "log_normal",
+                                           "beta",
+                                           "student_t",
+                                           "von_mises",
+                                           "regression",
+                                           "binomial",
+                                           "weibull",
+                                           "wrapped_cauchy",
+                                           "student_t_full",
+                                           "vector_regression",
+                                           "glm poisson",
+                                           "glm binomial",
+                                           "glm beta",
+                                           "glm negative_binomial",
+                                           "tied gaussian"};
     if (choose(4) == 0) return (hmmc_factor){"log_scores", n_columns, 0, NULL};
     size_t n_parameters = 1 + choose(14);
     return (hmmc_factor){families[choose(sizeof families / sizeof *families)], 1 + choose(3),
