@@ -194,6 +194,10 @@ def test_names_are_data_and_survive_saving(tmp_path):
         {7: np.float32(2)},
         {np.str_("k"): {"x", "y"}},
         {"": ""},
+        {"a key that is long": "fifteen letters"},
+        {"a key that is long": "fifteen letters."},
+        {"kinds": "\x01\x01"},
+        {"kinds": "\u0101"},
     ]
     labels = [[(k, f"label:\0{k}")] for k in range(len(tokens))]
     sequences = [[token] for token in tokens]
@@ -225,7 +229,7 @@ def test_unseen_features_and_empty_sequences(model):
     assert model.posterior([]).shape == (0, 3)
     nothing = fit(features, labels, l1=1e6).model
     assert nothing.n_features == 0 and nothing.posterior(features[0]) == pytest.approx(1 / 3)
-    assert pickle.loads(pickle.dumps(nothing)) == nothing
+    assert pickle.loads(pickle.dumps(nothing)) == nothing == hmmc.loads(nothing.dumps())
 
 
 def test_threads_give_the_same_bits():

@@ -60,6 +60,9 @@ struct crf_problem {
 hmmc_status hmmc_crf_new_objective(const struct crf_problem *, struct crf_objective **);
 void hmmc_crf_free_objective(struct crf_objective *);
 
+/* Roughly, of one evaluation. */
+double hmmc_crf_cycles(const struct crf_objective *);
+
 /* One call at a time. The value is NaN where a score is too large to compute with. The bits do
  * not depend on the host's threads. */
 hmmc_status hmmc_crf_evaluate(struct crf_objective *, const double *parameters, const hmmc_host *,

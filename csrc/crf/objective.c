@@ -148,6 +148,12 @@ hmmc_status hmmc_crf_new_objective(const struct crf_problem *problem, struct crf
     return arena->failed ? HMMC_NO_MEMORY : status;
 }
 
+double hmmc_crf_cycles(const struct crf_objective *objective)
+{
+    const struct crf_tokens *tokens = &objective->problem.tokens;
+    return objective->token_cycles * (double)tokens->bounds[tokens->n_sequences];
+}
+
 static void free_worker(struct worker *worker)
 {
     arena_free(&worker->arena);

@@ -61,6 +61,7 @@ hmmc_status hmmc_open_chain(struct log_chain *chain, size_t n, const double *log
                             hmmc_isa isa)
 {
     *chain = (struct log_chain){.n_states = n, .log_moves = log_moves};
+    if (!n) return HMMC_BAD_ARGUMENT;
     if (n > HMMC_MAX_DENSE_STATES) return HMMC_TOO_LARGE;
     double *room = malloc((n + (log_moves ? n * n : 0)) * sizeof(double));
     hmmc_status status = room ? build_models(chain, room, isa) : HMMC_NO_MEMORY;

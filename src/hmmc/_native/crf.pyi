@@ -33,6 +33,7 @@ class LogChain:
         """(paths, sequences): log Z, or -log P(labels), or the log weights of the best paths."""
 
 class Objective:
+    cycles: float  # Roughly, of one call.
     def __init__(
         self,
         layout: Layout,

@@ -66,6 +66,7 @@ cdef extern from "crf/crf.h" nogil:
     hmmc_status hmmc_crf_scores(const crf_layout *, const double *, const crf_tokens *,
                                 const hmmc_host *, double *)
     hmmc_status hmmc_crf_new_objective(const crf_problem *, crf_objective **)
+    double hmmc_crf_cycles(const crf_objective *)
     void hmmc_crf_free_objective(crf_objective *)
     hmmc_status hmmc_crf_evaluate(crf_objective *, const double *, const hmmc_host *, double *,
                                   double *)
@@ -154,7 +155,7 @@ cdef class Layout:
             not tokens.c.dense or self.c.n_row_cells == self.c.n_features * self.c.row_width))
 
     def scores(self, table, NativeTokens tokens not None):
-        cdef Host host = Host(1)
+        cdef Host host = Host(None)
         cdef hmmc_status status
         self.require_match(tokens)
         scores = np.empty((tokens.n_tokens, self.c.n_states))
@@ -212,6 +213,7 @@ cdef class Objective:
     cdef crf_objective *c
     cdef size_t n_parameters
     cdef object held, threads
+    cdef readonly double cycles
 
     def __cinit__(self, Layout layout not None, NativeTokens tokens not None, labels not None,
                   label_sets not None, cells not None, threads):
@@ -228,6 +230,7 @@ cdef class Objective:
         with nogil:
             status = hmmc_crf_new_objective(&problem, &self.c)
         check_status(status)
+        self.cycles = hmmc_crf_cycles(self.c)
 
     def __dealloc__(self):
         hmmc_crf_free_objective(self.c)

@@ -16,6 +16,7 @@ from hmmc.arrays import Floats
 SUFFICIENT_DECREASE = 1e-4
 MOST_TRIALS = 50
 FREE_TRIALS = 3  # With l1, before the parameters that would move uphill are held still.
+BOLDNESS = 1.8  # The usual guess at the inverse curvature follows the stiffest directions.
 FIRST_STEP = 1.0  # The most that a parameter moves before any curvature is known.
 
 type Loss = Callable[[Floats], tuple[float, Floats]]
@@ -29,7 +30,7 @@ class Rules(NamedTuple):
     tol: float
     period: int = 10
     gradient_tol: float = 1e-5
-    memory: int = 10  # The steps that the curvature is estimated from.
+    memory: int | None = None  # The steps that the curvature is estimated from; None to choose.
 
 
 class Point(NamedTuple):
@@ -153,7 +154,7 @@ def _direction(slope: Floats, steps: deque[Step]) -> Floats:
         shares.append(product / steps[k].curvature)
         following = steps[k - 1].move if k else steps[0].change
         product = add_and_dot(direction, -shares[-1], steps[k].change, following)
-    size = steps[-1].curvature / dot(steps[-1].change, steps[-1].change)
+    size = BOLDNESS * steps[-1].curvature / dot(steps[-1].change, steps[-1].change)
     direction *= size
     product *= size
     for k, step in enumerate(steps):

@@ -17,7 +17,7 @@ from hmmc.crf.weights import Weights, read_weights
 from hmmc.errors import ImpreciseError
 from hmmc.results import Path
 from hmmc.saving.files import FilePath
-from hmmc.saving.writing import save
+from hmmc.saving.writing import dumps, save
 from hmmc.value import Value
 
 MOST_RETURNED = 2**31  # States, over all of `best_paths`.
@@ -122,6 +122,10 @@ class CRF(Value):
     def save(self, path: FilePath) -> None:
         """Writes JSON, from which `hmmc.load` gives the same bits. A failure keeps the old file."""
         save(self, path)
+
+    def dumps(self) -> str:
+        """The text that `save` writes, for `hmmc.loads`."""
+        return dumps(self)
 
     def viterbi(
         self, features: Any, *, lengths: Any = None, groups: Any = None, threads: int | None = None

@@ -35,15 +35,15 @@ class Tokens:
         self.sequences, self.n_features, self.names = sequences, n_features, names
         self.entries = entries
         self.dense = None if dense is None else tuple(rows for rows in dense if len(rows))
-        bounds = sequences.bounds
+        bounds = self.bounds = sequences.bounds
         self.lengths = bounds[1:] - bounds[:-1]
-        if not self.lengths.all():
+        if 0 in self.lengths.tolist():
             bounds, self.lengths = np.unique(bounds), self.lengths[self.lengths > 0]
         self.native = NativeTokens(bounds, n_features, entries, self.dense)
 
     def split[T](self, items: list[T]) -> list[list[T]]:
         """An item for each token, as a list for each sequence."""
-        return [items[start:stop] for start, stop in pairwise(self.sequences.bounds.tolist())]
+        return [items[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
 
 class Reader:
@@ -56,6 +56,8 @@ class Reader:
 
     def read(self, x: Any, lengths: Any = None, groups: Any = None, labels: Any = None) -> Tokens:
         """One sequence, a list of them, or several joined end to end."""
+        if lengths is None and groups is None and labels is None and _is_sentence(x):
+            return self.read_one(x)
         x = _listed(x)
         if isinstance(x, list | tuple) and lengths is None and groups is None and _is_many(x):
             return self.read_many(x, labels)
@@ -75,6 +77,16 @@ class Reader:
             x = [x[row] for row in order.tolist()] if isinstance(x, list | tuple) else x[order]
         sequences.labels = labels
         return self._read_parts([x], sequences)
+
+    def read_one(self, x: Any) -> Tokens:
+        """One sequence. A list of dicts takes the shortest way, for those who tag one at a time."""
+        if not _is_sentence(x):
+            return self.read_many([x])
+        sequences = _blank(len(x))
+        try:
+            return self._read_named([x], sequences)
+        except BadRowError as error:
+            raise sequences.refusal(error) from None
 
     def read_many(self, x: Any, labels: Any = None) -> Tokens:
         """A list of sequences."""
@@ -172,6 +184,10 @@ class Reader:
         return Tokens(sequences, width, None, (starts, columns, values))
 
 
+def _is_sentence(x: Any) -> bool:
+    return type(x) is list and len(x) > 0 and type(x[0]) is dict
+
+
 def _blank(n_rows: int) -> Sequences:
     """Sequences that only give results the form of the input."""
     return Sequences(Table(np.empty((n_rows, 0))))
@@ -238,5 +254,5 @@ def _are_usable(values: Array) -> bool:
 
 
 def _bad_value(row: int, name: Hashable, value: float) -> BadRowError:
-    rule = f"must be a number between -{MOST_VALUE:g} and {MOST_VALUE:g}"
+    rule = f"must be a number within {MOST_VALUE:g} of 0"
     return BadRowError(row, f"the feature {name!r} is {value}, but {rule}")

@@ -121,6 +121,9 @@ def train(
     scale = np.concatenate(
         [_scale(pairs.values, mean_squares[pairs.features], l2), _scale(move_counts[moves], 1, l2)]
     )
+    if rules.memory is None:  # As many steps as cost little beside one evaluation of the loss.
+        affordable = loss.cycles / (25 * len(cells) + 1)
+        rules = rules._replace(memory=int(np.clip(affordable, 8, 40)))
     with closing(Progress(progress)) as report:
         found = Search(loss, scale, l1, l2).run(rules, report)
 
@@ -137,10 +140,10 @@ def _scale(squares: Floats, typical: Floats | float, l2: float) -> Floats:
     """From the sum of a feature's squares at a state, and a typical one of them.
 
     The curvature grows with that sum. But frequent features nearly repeat each other, and in the
-    directions where they cancel only the penalty curves. The geometric mean serves both.
+    directions where they cancel only the penalty curves. A value between the two serves both.
     """
     least = 2 * l2 + typical
-    curvature = np.sqrt(least) * np.sqrt(least + squares)
+    curvature = least**0.55 * (least + squares) ** 0.45
     return 1 / np.sqrt(np.maximum(curvature, MOST_VALUE**-1))
 
 

@@ -13,7 +13,7 @@ from hmmc._native.features import MOST_VALUE
 from hmmc.arrays import Array, object_array, one_of, real_number, whole_number
 from hmmc.crf import model
 from hmmc.crf.lbfgs import Rules
-from hmmc.crf.tokens import Reader
+from hmmc.crf.tokens import Reader, Tokens
 from hmmc.crf.training import Selection, train
 from hmmc.estimators.metrics import flat_accuracy_score
 
@@ -34,7 +34,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         c1: Its `l1` (0).
         c2: Its `l2` (1).
         max_iterations: The most iterations (no limit).
-        num_memories: The steps that L-BFGS remembers (10).
+        num_memories: The steps that L-BFGS remembers (8 to 40, by the size of the problem).
         epsilon: It stops where the gradient is this small beside the weights (1e-5).
         period: It also stops once so many iterations (10) ...
         delta: ... lower the objective by less than this share of it (1e-5).
@@ -97,7 +97,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
             self._real("delta", usual.tol),
             self._whole("period", usual.period, 0),
             self._real("epsilon", usual.gradient_tol),
-            self._whole("num_memories", usual.memory, 1),
+            None if self.num_memories is None else self._whole("num_memories", 0, 1),
         )
         selection = Selection(
             bool(self.all_possible_states),
@@ -118,7 +118,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
     def predict_single(self, xseq: Any) -> list[Hashable]:
         """The likeliest labels of one sequence."""
-        return self._predict([xseq])[0]
+        return self._labels(self._fitted()._reader.read_one(xseq))
 
     def predict_marginals(self, X: Any) -> Array:
         """For each sequence, a list with a dict of each label's probability for each token."""
@@ -171,9 +171,12 @@ class CRF(BaseEstimator):  # type: ignore[misc]
         return len(pickle.dumps(self._fitted()))
 
     def _predict(self, X: Any) -> list[list[Hashable]]:
-        fitted = self._fitted()
-        tokens, names = fitted._reader.read_many(X), fitted.states
-        return tokens.split([names[k] for k in fitted._best_states(tokens, self.threads).tolist()])
+        tokens = self._fitted()._reader.read_many(X)
+        return tokens.split(self._labels(tokens))
+
+    def _labels(self, tokens: Tokens) -> list[Hashable]:
+        names = self.model_.states
+        return [names[state] for state in self.model_._best_states(tokens, self.threads).tolist()]
 
     def _fitted(self) -> model.CRF:
         if not hasattr(self, "model_"):
