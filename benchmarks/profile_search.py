@@ -36,6 +36,11 @@ def named(proteins: list[str], prefix: str = "") -> Proteins:
     return {f"{prefix}{number}": text for number, text in enumerate(proteins)}
 
 
+def optimized_profiles(path: Path) -> list[Any]:
+    with plan7.HMMFile(path) as file:
+        return [hmm.to_profile(plan7.Background(AMINO)).to_optimized() for hmm in file]
+
+
 def agreement(label: str, pairs: list[tuple[Any, Any]]) -> list[str]:
     """Each pair is a hit of pyhmmer's with E under 0.01, and the other search's or None."""
     both = [(a, b) for a, b in pairs if b is not None]
@@ -67,26 +72,33 @@ def compare(paths: list[Path], proteins: Proteins) -> None:
 
 def calibration(paths: list[Path], proteins: Proteins, n_shuffles: int = 100) -> None:
     """The filters pass a P-value of 1e-5, so E-values are counted up to that."""
-    profiles, found = [profile for path in paths for profile in read(path)], []
+    profiles = [profile for path in paths for profile in read(path)]
+    optimized, ours, theirs = [x for path in paths for x in optimized_profiles(path)], [], []
     letters = np.frombuffer("".join(proteins.values()).replace("*", "").encode(), np.uint8)
     lengths = [len(text.replace("*", "")) for text in proteins.values()]
     owners, stops = np.repeat(range(len(lengths)), lengths), np.cumsum(lengths).tolist()
     for _ in range(n_shuffles):
         text = letters[np.argsort(owners + rng.random(len(owners)))].tobytes().decode()
         shuffled = [text[stop - length : stop] for stop, length in zip(stops, lengths, strict=True)]
-        found += [hit.e_value / len(shuffled) for hit in search(profiles, shuffled)]
+        targets = digitized(named(shuffled), AMINO)
+        for profile in optimized:
+            theirs += [hit.pvalue for hit in plan7.Pipeline(AMINO).search_hmm(profile, targets)]
+        ours += [hit.e_value / len(shuffled) for hit in search(profiles, shuffled)]
     n_pairs = n_shuffles * len(proteins) * len(profiles)
     rows = [
-        [f"{p:.0e}", figure(p * n_pairs), str(sum(x <= p for x in found))] for p in (1e-5, 1e-6)
+        [
+            f"{p:.0e}",
+            figure(p * n_pairs),
+            *(str(sum(x <= p for x in found)) for found in (ours, theirs)),
+        ]
+        for p in (1e-5, 1e-6)
     ]
-    print("", table(["P-value", "Expected among shuffles", "Found"], rows, 0), sep="\n")
+    print("", table(["P-value", "Expected among shuffles", "hmmc", "pyhmmer"], rows, 0), sep="\n")
 
 
 def times(path: Path, proteins: Proteins, targets: Any) -> tuple[float, float]:
     """pyhmmer's seconds and hmmc's, taken in turn so that both meet the same machine."""
-    with plan7.HMMFile(path) as file:
-        theirs = [hmm.to_profile(plan7.Background(AMINO)).to_optimized() for hmm in file]
-    ours, pipeline = list(read(path)), plan7.Pipeline(AMINO)
+    ours, theirs, pipeline = list(read(path)), optimized_profiles(path), plan7.Pipeline(AMINO)
 
     def peer() -> None:
         for profile in theirs:

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/profile/letters.h"
+#include "simd/vector.h"
 #include "stages.h"
 
 #define MAX_RANGE_LETTERS ((size_t)1 << 17)
@@ -53,6 +54,19 @@ static size_t encode_range(const search_job *job, size_t first, size_t stop, uin
     return SIZE_MAX;
 }
 
+/* With few texts, a query takes less time than its first filter takes to come from memory. Each
+ * link of the chain to those tables is fetched a turn before it is followed. */
+static void fetch_ahead(const search_job *job, size_t q, size_t step)
+{
+    if (q + 4 * step >= job->n_queries) return;
+    const search_query **queries = job->queries + q;
+    PREFETCH(queries[4 * step]);
+    PREFETCH(queries[3 * step]->ungapped);
+    PREFETCH(queries[2 * step]->ungapped->tables);
+    const hmmc_profile *next = queries[step]->ungapped;
+    next->method->fetch(next->tables);
+}
+
 static hmmc_status search_range(const plan *p, size_t index, poller *poll, struct arena *arena)
 {
     const search_job *job = p->job;
@@ -71,6 +85,7 @@ static hmmc_status search_range(const plan *p, size_t index, poller *poll, struc
     hmmc_status status = HMMC_OK;
     for (size_t q = group; q < job->n_queries && status == HMMC_OK; q += p->n_groups) {
         const search_query *query = job->queries[q];
+        fetch_ahead(job, q, p->n_groups);
         status = hmmc_search_filter(query, &all, &passed, &doubtful, poll);
         for (size_t i = 0; i < passed.count && status == HMMC_OK; i++) {
             size_t length = (size_t)(passed.stops[i] - passed.starts[i]);

@@ -55,6 +55,8 @@ typedef struct {
                          double *scores);
     hmmc_status (*align)(void *tables, const uint8_t *symbols, size_t length, poller *poll,
                          hmmc_profile_path *path);
+    /* Starts to bring the tables into the cache. */
+    void (*fetch)(const void *tables);
 } profile_method;
 
 DECLARE_KERNEL(profile_method, profile_scaled);

@@ -19,6 +19,7 @@
 
 #define UNITS_PER_BIT 3
 #define MAX_BAND 8
+#define USUAL_SYMBOLS 20
 /* With fewer vectors, moving up a lane would take longer than unaligned loads. */
 #define MIN_STRIPED 4
 /* Segments that gain this much beyond their price pass the filter, whatever their composition. */
@@ -28,6 +29,7 @@ typedef struct {
     size_t n_vectors, stride; /* a symbol's scores go twice round the ring */
     size_t slide, lap;        /* the bytes that the load moves for each residue, and how often */
     int entry;                /* the price of starting and ending a segment */
+    size_t n_symbols;
     int8_t *scores;
 } ring_tables;
 
@@ -46,8 +48,9 @@ static void *prepare(const hmmc_profile_spec *spec)
     ring_tables *t = malloc(sizeof *t + ALIGNMENT + (spec->n_symbols + 1) * stride);
     if (!t) return NULL;
     double n_segments = (double)n_nodes * (double)(n_nodes + 1) / 2;
-    *t = (ring_tables){n_vectors,     stride, slide, ring / slide, in_units(log2(n_segments) + 1),
-                       aligned(t + 1)};
+    *t = (ring_tables){
+        n_vectors,       stride,        slide, ring / slide, in_units(log2(n_segments) + 1),
+        spec->n_symbols, aligned(t + 1)};
     for (size_t x = 0; x < spec->n_symbols; x++) {
         int8_t *scores = t->scores + x * stride;
         int8_t *restrict in_order = slide == 1 ? scores : scores + stride;
@@ -145,16 +148,18 @@ static hmmc_status score(void *prepared, const hmmc_profile_batch *batch, poller
                          double *scores)
 {
     const ring_tables *t = prepared;
-    void *block = malloc(ALIGNMENT + t->n_vectors * sizeof(bytes));
-    if (!block) return HMMC_NO_MEMORY;
+    void *block = NULL;
     for (size_t i = 0; i < batch->n_sequences && !poll->is_stopped; i++) {
         const uint8_t *first = batch->symbols + batch->starts[i];
         const uint8_t *end = batch->symbols + batch->stops[i];
         int leave = in_units(log2f(1 + (float)(end - first) / HMMC_MANY_HITS));
         int price = t->entry + leave, sure = (int)smaller((size_t)price + SURE_GAIN, UINT8_MAX);
         int best = best_segment(t, first, end, poll);
-        if (best > price && best < sure)
+        if (best > price && best < sure) {
+            if (!block) block = malloc(ALIGNMENT + t->n_vectors * sizeof(bytes));
+            if (!block) return HMMC_NO_MEMORY;
             best = best_chain(t, price, first, end, aligned(block), poll);
+        }
         double bits = (double)(best - price - leave) / UNITS_PER_BIT + ALL_FLANKS_BITS;
         scores[i] = best < sure ? bits : INFINITY;
     }
@@ -162,4 +167,12 @@ static hmmc_status score(void *prepared, const hmmc_profile_batch *batch, poller
     return poll->is_stopped ? HMMC_STOPPED : HMMC_OK;
 }
 
-const profile_method KERNEL(profile_ungapped) = {.prepare = prepare, .score = score};
+static void fetch(const void *prepared)
+{
+    const ring_tables *t = prepared;
+    size_t used = (t->n_vectors + smaller(t->n_vectors, MAX_BAND)) * BYTE_LANES;
+    for (size_t x = 0; x < smaller(t->n_symbols, USUAL_SYMBOLS); x++)
+        for (size_t at = 0; at < used; at += ALIGNMENT) PREFETCH(t->scores + x * t->stride + at);
+}
+
+const profile_method KERNEL(profile_ungapped) = {.prepare = prepare, .score = score, .fetch = fetch};

@@ -90,6 +90,17 @@ cdef class Lines:
             self.next += 1
         return PyUnicode_DecodeUTF8(first, self.next - first, NULL)
 
+    cdef bint is_at_number(self, Py_ssize_t number) noexcept:
+        """Takes the next word if it is this number."""
+        cdef const char *at = self.next
+        cdef Py_ssize_t found = 0
+        while is_digit(at[0]) and found < number:
+            found, at = 10 * found + (at[0] - c'0'), at + 1
+        if found != number or not is_space(at[0]):
+            return False
+        self.next = at
+        return True
+
     cdef str rest(self):
         return PyUnicode_DecodeUTF8(self.next, self.end - self.next, NULL)
 
@@ -188,7 +199,8 @@ cdef class Lines:
             if node:
                 if not self.advance():
                     raise ValueError(f"expected node {node}, but the file ends")
-                if (found := self.word()) != str(node):
+                if not self.is_at_number(node):
+                    found = self.word()
                     raise ValueError(f"expected node {node} of {n_nodes}, found {found!r:.40}")
                 self.match_row(&match[node, 0], width, fields)
                 line_numbers[node - 1, 0] = self.number

@@ -6,7 +6,7 @@ from typing import TextIO
 
 import numpy as np
 
-CHUNK_LENGTH = 1 << 22
+CHUNK_LENGTH = 1 << 20
 
 
 class Chunk:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc._native import host
-from hmmc._native.profile import ProfileKernel, Query
+from hmmc._native.profile import ProfileKernel
 from hmmc.profile.alphabets import Alphabet, Floats
 from hmmc.profile.modes import LOCAL, Method, Mode, marked, null_scores, prepare
 from hmmc.profile.sequences import Batch
@@ -48,7 +48,6 @@ class Kernels:
     def __init__(self, match: Floats, transitions: Floats, alphabet: Alphabet) -> None:
         self.match, self.transitions, self.alphabet = match, transitions, alphabet
         self._kernels: dict[tuple[Mode, Method, str], ProfileKernel] = {}
-        self.queries: dict[str, Query] = {}  # for searches, by instruction set
 
     @functools.cached_property
     def match_scores(self) -> Floats:

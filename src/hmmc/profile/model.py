@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hmmc._native.profile import Query
 from hmmc.errors import ImpossibleSequenceError
 from hmmc.profile.alphabets import AMINO, Floats, alphabet_named
 from hmmc.profile.annotation import CUTOFFS, Annotation, checked_text
@@ -134,7 +135,7 @@ class Profile:
             ),
         )
 
-    @property
+    @functools.cached_property
     def length(self) -> int:
         """M, the number of nodes."""
         return len(self.match)
@@ -160,6 +161,11 @@ class Profile:
     @functools.cached_property
     def _statistics(self) -> Statistics:
         return statistics_of(self._annotation, self._kernels)
+
+    @functools.cached_property
+    def _queries(self) -> dict[str, Query]:
+        """What `search` has prepared, by instruction set."""
+        return {}
 
     def _encode(self, texts: list[str], mode: Mode) -> Batch:
         if mode.name == "global":  # no flank is there to take a stop

@@ -19,10 +19,7 @@ def queries_for(profiles: list[Profile]) -> tuple[Query, ...]:
     """Each is made once for each instruction set, and kept with its profile."""
     isa = host.current_isa()
     return tuple(
-        [
-            p._kernels.queries.get(isa) or p._kernels.queries.setdefault(isa, _new_query(p))
-            for p in profiles
-        ]
+        [p._queries.get(isa) or p._queries.setdefault(isa, _new_query(p)) for p in profiles]
     )
 
 

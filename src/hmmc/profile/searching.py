@@ -105,8 +105,8 @@ def _groups(profiles: Any, max_nodes: float) -> Iterator[list[Profile]]:
     for profile in profiles:
         if not isinstance(profile, Profile):
             raise TypeError(f"profiles must be a path or profiles, not {type(profile).__name__}")
-        first = first or profile
-        if (profile.alphabet == "amino") != (first.alphabet == "amino"):
+        first = profile if first is None else first
+        if profile.alphabet != first.alphabet and "amino" in (profile.alphabet, first.alphabet):
             raise ValueError(
                 f"profile {first.name!r} is {first.alphabet} and {profile.name!r} is "
                 f"{profile.alphabet}: search with proteins and nucleotides separately"
@@ -115,7 +115,7 @@ def _groups(profiles: Any, max_nodes: float) -> Iterator[list[Profile]]:
             yield group
             group, n_nodes = [], 0
         group.append(profile)
-        n_nodes += len(profile.match)
+        n_nodes += profile.length
     if group:
         yield group
 
