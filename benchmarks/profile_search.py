@@ -129,7 +129,7 @@ def library_rows(path: Path, proteins: Proteins) -> Iterator[list[str]]:
 
 
 def thread_gains(paths: list[Path], proteins: Proteins, folder: Path) -> None:
-    many = named([*proteins.values()] * (10_000_000 // sum(map(len, proteins.values())) + 1))
+    many = named([*proteins.values()] * (20_000_000 // sum(map(len, proteins.values())) + 1))
     (file := folder / "many.fa").write_text("".join(f">{k}\n{x}\n" for k, x in many.items()))
     rows = []
     for path in paths:

@@ -169,7 +169,7 @@ def test_hits_do_not_depend_on_threads_batches_or_the_source(library, hits, tmp_
     (tmp_path / "p.fa").write_text(as_fasta(proteins))
     messy = as_fasta(proteins, 71).replace("\n", " \r\n\r\n").lower().rstrip()
     (tmp_path / "p.gz").write_bytes(gzip.compress(messy.encode("utf-8-sig")))
-    monkeypatch.setattr(fasta, "CHUNK_LENGTH", 20_000)
+    monkeypatch.setattr(fasta, "CHUNK_LENGTH", 5_000)
     monkeypatch.setattr(searching, "_NODES_PER_GROUP", 100)
     for threads in (1, 2, 7):
         assert search(read(path), proteins, threads=threads) == hits
@@ -191,9 +191,9 @@ def test_a_file_streams_in_bounded_memory(library, tmp_path, monkeypatch):
     monkeypatch.setattr(fasta, "CHUNK_LENGTH", 50_000)
     profile = next(read(library[0]))
     (tmp_path / "p.fa").write_text(as_fasta(dict(list(library[1].items())[:100])) * 200)
-    search(profile, tmp_path / "p.fa")
+    search(profile, tmp_path / "p.fa", threads=1)
     tracemalloc.start()
-    search(profile, tmp_path / "p.fa")
+    search(profile, tmp_path / "p.fa", threads=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (tmp_path / "p.fa").stat().st_size / 5
@@ -265,7 +265,7 @@ def test_every_character_is_read_as_score_reads_it(isa, library):
 def test_a_bad_record_is_named_with_its_line(library, tmp_path, content, message):
     (tmp_path / "p.fa").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(ValueError, match=message):
-        search(library[0], tmp_path / "p.fa")
+        search(library[0], tmp_path / "p.fa", threads=1)
 
 
 PEPTIDE, GENE = (

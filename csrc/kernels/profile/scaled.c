@@ -13,6 +13,8 @@
 
 #define RESCALE_BITS 200
 
+static NOINLINE void scale_down(const tables *t, row *r) { rescale(t, r, RESCALE_BITS); }
+
 INLINE void start_sequence(const tables *t, size_t length, row *r) { start_row(t, length, r); }
 
 INLINE void step(const tables *t, size_t count, row *const rows[], const uint8_t symbols[])
@@ -20,7 +22,7 @@ INLINE void step(const tables *t, size_t count, row *const rows[], const uint8_t
     advance(t, count, rows, symbols, NULL);
     UNROLL_FOR (size_t i = 0; i < count; i++)
         if (RARELY(vlane(rows[i]->after * t->again, 0) > ldexp(1, RESCALE_BITS)))
-            rescale(t, rows[i], RESCALE_BITS);
+            scale_down(t, rows[i]);
 }
 
 static double total(const row *r)

@@ -44,9 +44,11 @@ class Chunk:
 
 
 def read_chunks(
-    file: TextIO, first_line: int = 1, max_record: float = np.inf, head: str = ""
+    file: TextIO, first_line: int = 1, max_record: float = np.inf, head: str = "", scale: int = 1
 ) -> Iterator[Chunk]:
-    """Reads `head` and then the file. No record may have over `max_record` characters.
+    """Reads `head` and then the file, in chunks `scale` times the usual length.
+
+    No record may have over `max_record` characters.
 
     Raises:
         ValueError: With a message that starts with the line.
@@ -61,7 +63,7 @@ def read_chunks(
         found = repr(text.partition("\n")[0][:40]) if text else "the end of the file"
         raise ValueError(f"line {first_line}: expected FASTA, which starts with '>', found {found}")
     # Reads grow with an unfinished record, so that a long one is not copied many times.
-    while more := file.read(max(CHUNK_LENGTH, len(text) // 2)):
+    while more := file.read(max(scale * CHUNK_LENGTH, len(text) // 2)):
         if cut := text.rfind("\n>") + 1:
             chunk = Chunk(text[:cut].encode(), first_line)
             first_line = chunk.next_line

@@ -63,12 +63,16 @@ class Kernels:
                 self._kernels[mode, method, isa] = kernel
         return [self._kernels[mode, method, isa] for method in methods]
 
+    def _kernel(self, mode: Mode, method: Method) -> ProfileKernel:
+        kept = self._kernels.get((mode, method, host.current_isa()))
+        return kept or self.prepared(mode, method)[0]
+
     def _for_kernel(self, batch: Batch, mode: Mode) -> Batch:
         return marked(batch, len(self.alphabet.symbols)) if mode.name == "global" else batch
 
     def _total(self, batch: Batch, mode: Mode, method: Method, threads: int | None) -> Floats:
         totals = np.empty(len(batch.starts) - 1)
-        self.prepared(mode, method)[0].score(*self._for_kernel(batch, mode), totals, threads)
+        self._kernel(mode, method).score(*self._for_kernel(batch, mode), totals, threads)
         return totals
 
     def forward(self, batch: Batch, mode: Mode, threads: int | None) -> Floats:
@@ -92,7 +96,7 @@ class Kernels:
         length, null = len(symbols), float(null_scores(len(symbols)))
         symbols = self._for_kernel(Batch.of([symbols]), mode).symbols
         nodes = np.empty(len(symbols), np.int32)
-        spans = self.prepared(mode, "viterbi")[0].align(symbols, nodes)
+        spans = self._kernel(mode, "viterbi").align(symbols, nodes)
         if not spans:
             return [], -np.inf
         if mode.name == "global":

@@ -153,14 +153,16 @@ class InFile:
     read while the one before is searched."""
 
     def __init__(self, path: FilePath, threads: int | None) -> None:
-        self._path, self._has_threads = path, (threads or usable_cores()) > 1
+        self._path, self._n_threads = path, threads or usable_cores()
         self._size = os.stat(path).st_size
         self.can_repeat = os.path.isfile(path)
 
     def __iter__(self) -> Iterator[Targets]:
         with contextlib.closing(self._read()) as batches:
             # A read from a pipe could hold up Ctrl-C for ever.
-            if not (self._has_threads and self.can_repeat and self._size > fasta.CHUNK_LENGTH // 4):
+            if not (
+                self._n_threads > 1 and self.can_repeat and self._size > fasta.CHUNK_LENGTH // 4
+            ):
                 yield from batches
                 return
             with ThreadPoolExecutor(1) as reader:
@@ -172,8 +174,10 @@ class InFile:
     def _read(self) -> Generator[Targets]:
         with open(self._path, "rb") as raw, as_text(raw) as file:
             try:
+                # Threads need longer chunks, to share out evenly.
+                scale = min(2 * self._n_threads, 32) if self._n_threads > 1 else 1
                 # Even one residue a line, with its line break, is within this.
-                for chunk in fasta.read_chunks(file, max_record=4 * MAX_LENGTH):
+                for chunk in fasta.read_chunks(file, max_record=4 * MAX_LENGTH, scale=scale):
                     share = raw.tell() / self._size if self.can_repeat and self._size else 0
                     yield _Records(self._path, chunk, share)
             except ValueError as error:
