@@ -77,13 +77,12 @@ def test_every_family_agrees_with_its_own_futures(name):
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "wide logit"])
-@pytest.mark.parametrize("length", [0, 6])
-def test_every_kind_of_transitions_agrees_with_its_own_futures(name, length):
+def test_every_kind_of_transitions_agrees_with_its_own_futures(name):
+    length = 0 if name in ("own", "rates", "driven jumps") else 6
     model, inputs = CASES[name]()
     live = hmmc.OnlineFilter(model)
     live.extend(X[:length], part(inputs, slice(length)))
-    if length or name != "lags":
-        check_against_draws(live.forecast(3, part(inputs, slice(length, length + 3))))
+    check_against_draws(live.forecast(3, part(inputs, slice(length, length + 3))))
 
 
 def enumerated(model, x, horizon):

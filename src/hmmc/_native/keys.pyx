@@ -1,12 +1,12 @@
 """Gives each stream's id a slot. The slots in use are always those from 0 to the count.
 
-Integers go in an open hash table of slots, at most half full, which costs 16 to 24 bytes an id.
+Integers go in an open hash table, with the key beside its slot so that a look-up reads one place.
 Other ids go in a dict. The owner's lock must be held through every call.
 """
 
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -33,13 +33,19 @@ cdef extern from *:
 
 cdef enum:
     EMPTY = -1
-    AHEAD = 16  # Ids between the reads that one look-up waits for.
+    AHEAD = 32  # How many ids early a place is fetched.
+
+
+cdef packed struct Entry:
+    int64_t key
+    int32_t slot
 
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class Slots:
-    cdef int32_t *table
+    cdef Entry *table
+    cdef object memory  # The table's. NumPy asks for huge pages, which halves a look-up.
     cdef int64_t *keys  # By slot.
     cdef size_t mask, shift, capacity
     cdef uint64_t seed  # So that no choice of ids is slow in every process.
@@ -52,7 +58,6 @@ cdef class Slots:
         self.rehash(4)
 
     def __dealloc__(self):
-        PyMem_Free(self.table)
         PyMem_Free(self.keys)
 
     cdef inline size_t home_of(self, int64_t key) noexcept:
@@ -62,23 +67,20 @@ cdef class Slots:
     cdef inline size_t place_of(self, int64_t key) noexcept:
         """Where in the table it is, or else belongs."""
         cdef size_t place = self.home_of(key)
-        while self.table[place] != EMPTY and self.keys[self.table[place]] != key:
+        while self.table[place].slot != EMPTY and self.table[place].key != key:
             place = (place + 1) & self.mask
         return place
 
     cdef int rehash(self, size_t bits) except -1:
-        cdef size_t slot, size = <size_t>1 << bits
-        cdef int32_t *table = <int32_t *>PyMem_Malloc(size * sizeof(int32_t))
-        if not table:
-            raise MemoryError
-        PyMem_Free(self.table)
-        memset(table, EMPTY, size * sizeof(int32_t))
-        self.table, self.mask, self.shift = table, size - 1, 64 - bits
-        for slot in range(self.count):
-            if slot + AHEAD < self.count:
-                fetch_ahead(table + self.home_of(self.keys[slot + AHEAD]))
-            if not self.names or slot not in self.names:
-                table[self.place_of(self.keys[slot])] = <int32_t>slot
+        cdef size_t place, size = <size_t>1 << bits, n_old = self.mask + 1 if self.table else 0
+        cdef Entry *old = self.table
+        memory = empty_array(size * sizeof(Entry), np.uint8)
+        self.table = <Entry *>data_of(memory)
+        memset(self.table, EMPTY, size * sizeof(Entry))
+        self.memory, memory, self.mask, self.shift = memory, self.memory, size - 1, 64 - bits
+        for place in range(n_old):  # Homes are the high bits, so both tables are passed in order.
+            if old[place].slot != EMPTY:
+                self.table[self.place_of(old[place].key)] = old[place]
         return 0
 
     cdef int make_room(self) except -1:
@@ -91,17 +93,17 @@ cdef class Slots:
             if not keys:
                 raise MemoryError
             self.keys, self.capacity = keys, self.count + self.count // 4 + 8
-        if 2 * self.count >= self.mask:
+        if 8 * self.count >= 5 * self.mask:
             self.rehash(65 - self.shift)
         return 0
 
     cdef inline int64_t slot_of_integer(self, int64_t key) except -1:
-        cdef int32_t slot = self.table[self.place_of(key)]
+        cdef int32_t slot = self.table[self.place_of(key)].slot
         if slot != EMPTY:
             return slot
         self.make_room()
         self.keys[self.count] = key
-        self.table[self.place_of(key)] = <int32_t>self.count
+        self.table[self.place_of(key)] = Entry(key, <int32_t>self.count)
         self.count += 1
         return self.count - 1
 
@@ -117,14 +119,14 @@ cdef class Slots:
     def admit_integers(self, const int64_t[::1] ids not None):
         """The slot of each. An id that is new takes the next one."""
         cdef Py_ssize_t t, n_rows = ids.shape[0]
-        cdef int32_t later
+        cdef char *later
         slots = empty_array(n_rows, INT64)
         cdef int64_t *out = <int64_t *>data_of(slots)
         for t in range(n_rows):
-            if t + 2 * AHEAD < n_rows:
-                fetch_ahead(self.table + self.home_of(ids[t + 2 * AHEAD]))
-                later = self.table[self.home_of(ids[t + AHEAD])]
-                fetch_ahead(self.keys + (later if later != EMPTY else 0))
+            if t + AHEAD < n_rows:
+                later = <char *>(self.table + self.home_of(ids[t + AHEAD]))
+                fetch_ahead(later)
+                fetch_ahead(later + 3 * sizeof(Entry) - 1)
             out[t] = self.slot_of_integer(ids[t])
         return slots
 
@@ -144,7 +146,7 @@ cdef class Slots:
         """The slot of a plain id, or -1."""
         cdef int64_t key = 0
         if is_integer(own, &key):
-            return self.table[self.place_of(key)]
+            return self.table[self.place_of(key)].slot
         return self.slots_by_name.get(own, EMPTY)
 
     def id_in(self, size_t slot):
@@ -172,7 +174,7 @@ cdef class Slots:
             name = self.names[slot] = self.names.pop(last)
             self.slots_by_name[name] = slot
         elif last != slot:
-            self.table[self.place_of(self.keys[last])] = <int32_t>slot
+            self.table[self.place_of(self.keys[last])].slot = <int32_t>slot
         self.keys[slot] = self.keys[last]
 
     def keep_first(self, size_t count):
@@ -182,12 +184,12 @@ cdef class Slots:
     cdef void close_gap(self, size_t gap) noexcept:
         """Empties a place, and moves up each later entry whose search passes it."""
         cdef size_t home, place = (gap + 1) & self.mask
-        while self.table[place] != EMPTY:
-            home = self.home_of(self.keys[self.table[place]])
+        while self.table[place].slot != EMPTY:
+            home = self.home_of(self.table[place].key)
             if (place - home) & self.mask >= (place - gap) & self.mask:
                 self.table[gap], gap = self.table[place], place
             place = (place + 1) & self.mask
-        self.table[gap] = EMPTY
+        self.table[gap].slot = EMPTY
 
 
 cdef inline int is_integer(own, int64_t *key) except -1:

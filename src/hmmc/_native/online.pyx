@@ -35,8 +35,7 @@ cdef dict STATE_TYPES = {size: numpy.dtype(f"i{size}") for size in (1, 2, 4)}
 
 cdef enum:
     WORK_BETWEEN_SIGNALS = 1 << 22
-    BLOCK = 128  # Rows of a bank that are stepped in one call.
-    N_STAMP_WORDS = 64
+    BLOCK = 32  # Rows of a bank that are stepped in one call.
     MOST_KEPT = 1 << 19  # Doubles of a bank's spare room that outlast a call.
 
 cdef extern from *:
@@ -683,15 +682,12 @@ cdef class BankStream(Stream):
         self.require_model()
         return require_fit(<size_t>records.shape[1] == 2 * self.chain.n_states + RECORD_TAIL)
 
-    cdef inline size_t block_size(self) noexcept:
-        return min(BLOCK, 8 + WORK_BETWEEN_SIGNALS // self.work // 8 * 8)
-
     @cython.critical_section
     def _step_all(self, const double[:, ::1] records not None, const double[:, ::1] rows not None,
                   double[:, ::1] stepped not None):
         """Writes each record after its row to `stepped`. Returns the status, which row failed if
         one did, and the rows' log probabilities."""
-        cdef size_t first = 0, n_rows = rows.shape[0], size = 8 * self.block_size()
+        cdef size_t first = 0, n_rows = rows.shape[0], size = 8 + WORK_BETWEEN_SIGNALS // self.work // 8 * 8
         cdef bank_step job
         cdef hmmc_status status = HMMC_OK
         self.require_records(records)
@@ -716,7 +712,7 @@ cdef class BankStream(Stream):
         """Steps the record in each slot by its row, in order, so a slot may come again. Returns as
         `_step_all` does. After a failure every record is as it was. Nobody else may hold `slots`.
         """
-        cdef size_t k, done = 0, n_rows = rows.shape[0], size = records.shape[1]
+        cdef size_t k, work = 0, done = 0, n_rows = rows.shape[0], size = records.shape[1]
         cdef bank_step job
         cdef hmmc_status status = HMMC_OK
         self.require_records(records)
@@ -733,10 +729,11 @@ cdef class BankStream(Stream):
         cdef double *first = &records[0, 0]
         try:
             while done < n_rows:
-                job = bank_step(first, &slots[done], self.n_distinct(&slots[done], n_rows - done), 0,
+                job = bank_step(first, &slots[done], n_distinct(&slots[done], min(BLOCK, n_rows - done)), 0,
                                 &rows[done, 0], earlier + done * size, out + done)
-                for k in range(done + job.count, min(done + 2 * job.count, n_rows)):
+                for k in range(done + BLOCK, min(done + BLOCK + job.count, n_rows)):
                     fetch_record(first + slots[k] * size)
+                    fetch_record(first + slots[k] * size + size // 2)
                     fetch_record(first + slots[k] * size + size - 1)
                 status = self.c.stepper.step_bank(self.c, &job)
                 if status != HMMC_OK:
@@ -744,7 +741,9 @@ cdef class BankStream(Stream):
                 for k in range(done, done + job.count):
                     exchange(first + slots[k] * size, earlier + k * size, size)
                 done += job.count
-                if done < n_rows:
+                work += job.count * self.work
+                if work > WORK_BETWEEN_SIGNALS and done < n_rows:
+                    work = 0
                     PyErr_CheckSignals()
             return status, 0, log_probs
         finally:
@@ -752,24 +751,29 @@ cdef class BankStream(Stream):
                 memcpy(first + slots[k] * size, earlier + k * size, size * sizeof(double))
             self.spare = spare if len(spare) <= MOST_KEPT else None
 
-    cdef size_t n_distinct(self, const int64_t *slots, size_t most) noexcept:
-        """How many of the first slots, up to a block, surely differ."""
-        cdef uint64_t seen[N_STAMP_WORDS]
-        cdef uint64_t stamp
-        cdef size_t k, other
-        most = min(most, self.block_size())
-        memset(seen, 0, sizeof(seen))
-        for k in range(most):
-            stamp = <uint64_t>slots[k] % (64 * N_STAMP_WORDS)
-            if seen[stamp // 64] >> stamp % 64 & 1:
-                for other in range(k):
-                    if slots[other] == slots[k]:
-                        return k
-            seen[stamp // 64] |= <uint64_t>1 << stamp % 64
-        return most
+
+cdef inline size_t n_distinct(const int64_t *slots, size_t count) noexcept:
+    """How many of the first slots differ. The low bits of those so far rule out most repeats."""
+    cdef uint64_t seen[16]
+    cdef size_t k, other, word, bit
+    memset(seen, 0, sizeof(seen))
+    for k in range(count):
+        word, bit = <size_t>slots[k] >> 6 & 15, <size_t>slots[k] & 63
+        if seen[word] >> bit & 1:
+            for other in range(k):
+                if slots[other] == slots[k]:
+                    return k
+        seen[word] |= <uint64_t>1 << bit
+    return count
 
 
 cdef inline void exchange(double *first, double *second, size_t count) noexcept:
-    cdef size_t k
-    for k in range(count):
+    cdef double spare[4]
+    cdef size_t k = 0
+    while k + 4 <= count:
+        memcpy(spare, first + k, sizeof(spare))
+        memcpy(first + k, second + k, sizeof(spare))
+        memcpy(second + k, spare, sizeof(spare))
+        k += 4
+    for k in range(k, count):
         first[k], second[k] = second[k], first[k]
