@@ -12,18 +12,21 @@ SECTIONS = {
         "fitting",
         "decoding",
         "online",
+        "serving",
         "plots",
         "saving",
     ],
     "Going further": [
         "sparse-and-long",
         "large-data",
+        "transitions",
         "covariates",
+        "constraints",
         "variants",
         "bayesian",
-        "profiles",
         "c",
     ],
+    "Related models": ["kalman", "crf", "gradients", "profiles"],
     "Background": ["numerics", "performance", "architecture"],
 }
 

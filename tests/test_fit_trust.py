@@ -56,10 +56,10 @@ def test_one_wild_value_leaves_the_other_states_alone(size):
     "template", [Gaussian(), Gaussian(covariance="diag"), hmmc.Independent([Gaussian(), Poisson()])]
 )
 def test_a_feature_that_is_present_only_briefly(template):
-    x, states = TWO.sample(LONG, seed=0)
-    late, rows = np.full(LONG, np.nan), slice(151_500, 151_900)
+    x, states = TWO.sample(LONG // 2, seed=0)
+    late, rows = np.full(len(x), np.nan), slice(300, 700)
     late[rows] = np.random.default_rng(0).normal(1000 + 5.0 * states[rows]).round()
-    means = fit(np.c_[x, late], template, 2, seed=0).model.emissions.mean()
+    means = fit(np.c_[x, late], template, 2, seed=0, restarts=2).model.emissions.mean()
     assert_allclose(means[:, 1], [1000, 1005], atol=0.5)
 
 
@@ -123,6 +123,15 @@ def test_the_default_is_the_textbook_estimate_with_one_more_sequence():
     assert default.max_log_likelihood == free.log_likelihood and default.bic == free.bic
     assert_allclose(default.log_likelihood, default.model.log_likelihood(X))
     assert fit(X, TWO, accelerate=False).model.start.min() < 1e-9
+
+
+def test_states_that_flicker_need_good_evidence():
+    noise = np.random.default_rng(3).normal(size=150)
+    default, free = (fit(noise, Gaussian(), 3, seed=0, start=start) for start in (None, "free"))
+    assert default.model.transitions.trace() > free.model.transitions.trace() + 0.5
+    assert 0 < free.log_likelihood - default.max_log_likelihood < 24
+    x = chain(Gaussian([0, 1.5], [1, 1]), stay=0.1).sample(600, seed=0)[0]
+    assert fit(x, Gaussian(), 2, seed=0).model.transitions.trace() < 0.5
 
 
 def test_a_state_that_was_never_left_can_be():

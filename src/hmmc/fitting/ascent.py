@@ -156,7 +156,9 @@ class _Round:
         inverse, n_level = np.eye(len(self.free)), 0
         while len(self.run.history) < stop:
             direction = inverse @ self.slopes
-            n_level = n_level + 1 if (promise := float(direction @ self.slopes)) < 2 * self.least else 0
+            n_level = (
+                n_level + 1 if (promise := float(direction @ self.slopes)) < 2 * self.least else 0
+            )
             if n_level == 2 or (step := self._searched(direction, promise)) is None:
                 return bool(promise < 2e3 * self.least)
             slopes = self.surface.slopes_along(self.point, self.vector, self.free)

@@ -114,15 +114,14 @@ def fit(
         require_use(pseudocount, rules, structure.constraints(origin), emissions)
     request = Request(structure, is_template, fixed, tied, priors)
     origin = request.restricted(origin, source, order_by)
-    search = None
+    is_opened, search = start is None and options.accelerate, None
     if is_template or restarts not in (None, 1):
-        search = Search(structure, options, restarts, generator(seed, rng), is_anonymous)
+        search = Search(structure, options, restarts, generator(seed, rng), is_anonymous, is_opened)
     with closing(bar), structure.blaming_durations():
         run = _best_run(origin, source, structure, options, search, is_template)
         run = request.completed(run, is_anonymous)
 
     is_anonymous &= not priors
-    is_opened = start is None and options.accelerate
     finishing = Finishing(
         table, is_opened, is_searched, source.has_labels, order_by, is_anonymous, pseudocount
     )

@@ -213,9 +213,7 @@ class FitResult:
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         errors = vars(self).get("_errors")
         own = {"parts": self._parts, "n_parameters": self._n_free, "standard_errors": errors}
-        kept = {
-            k: value for k, value in vars(self).items() if k in KEPT
-        }
+        kept = {k: value for k, value in vars(self).items() if k in KEPT}
         return {"version": 2, **public, **own, **kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -98,8 +98,8 @@ class Search:
             winners.append(self._best(origin, sample, sample).candidate)
             winners[0] = with_floors(winners[0], winners[-1].rules.setting.floors)
         options = self._reviewed(source, sample)
-        runs = (EM(winner, source, options).advance() for winner in winners)
-        return _on_true_floors(max(runs, key=objective_of), source, sample.n_rows)
+        runs = (EM(winner, source, options).advance(FIRST_ROUND) for winner in winners)
+        return _on_true_floors(max(runs, key=objective_of).advance(), source, sample.n_rows)
 
     def _reviewed(self, source: Observations, sample: InMemory) -> Options:
         return self.options._replace(review=Review(source, lambda: sample))

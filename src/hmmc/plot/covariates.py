@@ -89,7 +89,9 @@ def _inputs(columns: Any, column: Any, grid: Floats, others: Mapping[Any, Any]) 
     places = [own for own in defaults if isinstance(own, int)]
     names = [*range(max(places, default=-1) + 1), *(own for own in defaults if own not in places)]
     chosen = defaults | dict(others)
-    stored: Any = [grid if own == column else np.full(len(grid), chosen.get(own, 0.0)) for own in names]
+    stored: Any = [
+        grid if own == column else np.full(len(grid), chosen.get(own, 0.0)) for own in names
+    ]
     return Inputs(Table(stored), names)
 
 
