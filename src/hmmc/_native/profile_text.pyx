@@ -53,12 +53,14 @@ cdef class Lines:
 
     cdef bint advance(self) except -1:
         """Goes to the first word of the next line, if there is one."""
+        cdef Py_ssize_t n_left
         while True:
             self.number += 1
             while True:
                 self.start = <const char *>self.block + self.n_used
-                self.end = <const char *>memchr(self.start, c'\n', len(self.block) - self.n_used)
-                if (self.end - self.start if self.end else len(self.block) - self.n_used) > MAX_LINE_LENGTH:
+                n_left = len(self.block) - self.n_used
+                self.end = <const char *>memchr(self.start, c'\n', n_left)
+                if (self.end - self.start if self.end else n_left) > MAX_LINE_LENGTH:
                     raise ValueError(f"the line is longer than {MAX_LINE_LENGTH:,} bytes")
                 if self.end:
                     break
@@ -180,7 +182,7 @@ cdef class Lines:
 
         `fields` has a pair for each annotation: its name, and a list for its texts or None.
         """
-        cdef Py_ssize_t node, n_nodes = match.shape[0] - 1, width = match.shape[1]
+        cdef Py_ssize_t node, length, n_nodes = match.shape[0] - 1, width = match.shape[1]
         if not (
             n_nodes + 1 == insert.shape[0] == transitions.shape[0] == line_numbers.shape[0]
             and insert.shape[1] == width and line_numbers.shape[1] == 3
@@ -205,10 +207,11 @@ cdef class Lines:
                 self.match_row(&match[node, 0], width, fields)
                 line_numbers[node - 1, 0] = self.number
                 self.require("insert emissions")
-            if self.end - self.start == len(usual) and not memcmp(self.start, <char *>usual, len(usual)):
+            length = self.end - self.start
+            if length == len(usual) and not memcmp(self.start, <char *>usual, length):
                 memcpy(&insert[node, 0], &insert[node - 1, 0], width * sizeof(double))
             else:
-                usual = self.start[:self.end - self.start]
+                usual = self.start[:length]
                 self.row(&insert[node, 0], width, "insert emissions")
             line_numbers[node, 1] = self.number
             self.require("transitions")
