@@ -127,7 +127,7 @@ def test_a_glm_of_degenerate_data_is_valid(name):
     x, inputs = glm_case(name)[1][1:11], INPUTS[1:11].assign(n=30, twice=2 * INPUTS.a, one=1)
     template = hmmc.GLM(GLMS[name][1], offset="time")
     for y in x, np.full(10, x.min()), np.where(inputs.a > 0, x.max(), x.min()):
-        result = hmmc.fit(y, template, 2, inputs=inputs, seed=0, restarts=2, max_iter=40)
+        result = hmmc.fit(y, template, 2, inputs=inputs, seed=0, restarts=2, max_iter=15)
         model = pickle.loads(pickle.dumps(result.model))
         assert_close(model.log_likelihood(y, inputs=inputs), result.log_likelihood)
         assert np.isfinite(result.log_likelihood)

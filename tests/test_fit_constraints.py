@@ -285,3 +285,21 @@ def test_maximize_refuses_bad_arguments():
         hmmc.maximize(X, lambda p: TRUTH, {"p": 0}, bounds={"q": (0, 1)})
     with pytest.raises(TypeError, match="must return a model"):
         hmmc.maximize(X, lambda p: None, {"p": 0})
+
+
+def test_maximize_fits_hamiltons_model_from_a_rough_start(data_dir):
+    regimes = np.array(list(np.ndindex(*[2] * 5)))
+    follows, now = (regimes[:, None, :-1] == regimes[None, :, 1:]).all(axis=2), regimes[:, 0]
+
+    def build(stay, means, phi, sd):
+        moves = np.where(now[:, None] == now, stay[now, None], 1 - stay[now, None])
+        family = hmmc.Regression(means[regimes] @ [1, *-phi], [phi] * 32, [sd**2] * 32, lags=4)
+        return HMM(np.full(32, 1 / 32), follows * moves, family)
+
+    growth = pd.read_csv(data_dir / "hamilton_gnp.csv")["growth"].to_numpy()
+    first = {"stay": [0.7, 0.7], "means": [-1, 1], "phi": [0] * 4, "sd": 1}
+    result = hmmc.maximize(growth, build, first, bounds={"stay": (0, 1)}, **PLAIN)
+    assert_allclose(result.log_likelihood, -181.26339, atol=1e-5)
+    assert_allclose(
+        result.parameters["phi"], [0.013486, -0.057521, -0.246983, -0.212923], atol=1e-4
+    )

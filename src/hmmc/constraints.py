@@ -252,12 +252,13 @@ class Bounded(Constraint):
         return np.where(self.has_low | self.has_high, above - below, flat)
 
     def unpack(self, vector: Floats, like: Floats) -> Floats:
-        growth, low, high = np.exp(vector.clip(-700, 700)), self.low, self.high
-        with np.errstate(invalid="ignore"):
-            between = np.minimum(low + (high - low) / (1 + 1 / growth), high)
-        one_sided = np.where(self.has_low, low + growth, high - 1 / growth)
-        found = np.where(self.has_low & self.has_high, between, one_sided)
-        return np.where(self.has_low | self.has_high, found, vector).reshape(like.shape)
+        found, growth = vector.copy(), np.exp(vector.clip(-700, 700))
+        if (own := self.has_low & self.has_high).any():
+            low, high = self.low[own], self.high[own]
+            found[own] = np.minimum(low + (high - low) / (1 + 1 / growth[own]), high)
+        np.add(self.low, growth, out=found, where=self.has_low > self.has_high)
+        np.subtract(self.high, 1 / growth, out=found, where=self.has_high > self.has_low)
+        return found.reshape(like.shape)
 
     def movable(self, value: Floats) -> NDArray[np.bool_]:
         return ~self.on_edge(value).ravel()

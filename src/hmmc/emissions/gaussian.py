@@ -18,6 +18,7 @@ from hmmc.data.columns import reordered
 from hmmc.emissions.base import Factor, Family, Setting, by_feature
 from hmmc.emissions.covariances import (
     MAX_FULL_FEATURES,
+    check_covariances,
     floored,
     floors_below,
     full_sums,
@@ -25,7 +26,6 @@ from hmmc.emissions.covariances import (
     pooled,
     spreads_of,
 )
-from hmmc.emissions.covariances import check_covariances as check_covariances
 from hmmc.emissions.estimation import NO_WEIGHT, shifted_moments, state_moments, variance_slopes
 from hmmc.emissions.marginals import Tails
 from hmmc.emissions.spreads import Spreads, variance_floors

@@ -18,7 +18,8 @@ from hmmc.arrays import (
 )
 from hmmc.data import Table
 from hmmc.emissions import Emissions, Gaussian, GaussianMixture
-from hmmc.emissions.gaussian import COVARIANCE_TYPES, check_covariances
+from hmmc.emissions.covariances import check_covariances
+from hmmc.emissions.gaussian import COVARIANCE_TYPES
 from hmmc.estimators.arguments import distributions, share_priors
 from hmmc.estimators.base import CHAIN, BaseHMM
 from hmmc.estimators.training import Priors

@@ -297,6 +297,8 @@ class Candidate:
                 emissions = moved._updated(old._recentred(counts.statistics, moved), setting)
         for parts in islice(self._chain_updates(counts), 2):
             yield self.replaced(*self._projected(emissions, parts, weights))
+        if (self.floor_shares(counts) > 1 + 1e-9).any():  # An extrapolation must not stay there.
+            return
         emissions = old._updated(counts.statistics, setting) if has_others else old
         whole = {name.partition(".")[0] for name in special}  # A kind's parts move together.
         for parts in islice(self._chain_updates(counts), 1 if "transitions" in whole else None):

@@ -139,15 +139,11 @@ class EM[P: Parameters]:
         for candidate in point.candidate.updates(point.statistics):
             new = self._visit(candidate, goes_on)
             if new.objective >= point.objective:
-                return new
-        noise = ROUNDING * (abs(point.objective) + self.source.n_steps)
-        if not new.objective >= point.objective - noise and point.candidate.is_declared:
-            with suppress(ValueError):
-                return self._shortened(point, new, goes_on)
+                break
         return new
 
     def _shortened(self, old: Point[P], new: Point[P], goes_on: bool) -> Point[P]:
-        """A Newton step leads uphill, but may overshoot. `new`, if no shorter step is any better."""
+        """A Newton step leads uphill, but may overshoot. `new`, if no shorter one is better."""
         space = Coordinates(new.candidate)
         with np.errstate(all="ignore"):
             first = space.of(old.candidate)
@@ -159,8 +155,11 @@ class EM[P: Parameters]:
 
     def _step(self, goes_on: bool) -> None:
         old, new = self.point, self._after(self.point, goes_on)
-        gain, earlier = new.objective - old.objective, self.gain
         noise = ROUNDING * (abs(old.objective) + self.source.n_steps)
+        if not new.objective >= old.objective - noise and old.candidate.is_declared:
+            with suppress(ValueError):
+                new = self._shortened(old, new, goes_on)
+        gain, earlier = new.objective - old.objective, self.gain
         # Only the first step may fall: a given model need not meet the constraints, such as "tied".
         if not gain >= -noise and self.history:
             self.converged, self.is_stuck = gain > -100 * self.tol, True

@@ -193,18 +193,20 @@ class Built:
             return None
         here = _flat(self.given, slopes)
         slope = np.concatenate([own.ravel() for own in slopes.values()])
-        found, is_zero = np.empty(len(vector)), (here == 0) & (slope == 0)
-        for k, size in enumerate(np.maximum(NUDGE * scales, 1e-11 * np.abs(vector))):
-            moved = vector.copy()
-            moved[k] += size
-            try:
-                change = np.nan_to_num(_flat(space.at(moved).given, slopes) - here)
-            except ValueError:  # The edge of what `build` accepts, or another pattern of zeros.
-                return None
-            if change[is_zero].any():  # No count can say what leaving 0 would gain.
-                return None
-            found[k] = slope @ change / (moved[k] - vector[k])
-        return found
+        sizes, changes = np.maximum(NUDGE * scales, 1e-11 * np.abs(vector)), list[Floats]()
+        sizes = (vector + sizes) - vector
+        for (name, kind), count in zip(space.kinds.items(), space.sizes, strict=True):
+            own = slice(len(changes), len(changes) + count)
+            for moved in vector[own] + np.diag(sizes[own]):
+                try:
+                    model = self.with_values({name: kind.unpack(moved, space.like[name])}).given
+                    changes.append(_flat(model, slopes) - here)
+                except ValueError:  # The edge of what `build` accepts, or another pattern of zeros.
+                    return None
+        moves = np.array(changes)
+        if moves[:, (here == 0) & (slope == 0)].any():  # No count says what leaving 0 would gain.
+            return None
+        return moves[:, np.isfinite(here)] @ slope[np.isfinite(here)] / sizes
 
 
 def _flat(model: Model, names: Iterable[str]) -> Floats:

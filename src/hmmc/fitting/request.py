@@ -49,7 +49,7 @@ class Request:
             raise TypeError(f"priors must be a dict from the names of parts, not {priors!r}")
 
     def restricted(self, origin: Candidate, source: Observations, order_by: Any) -> Candidate:
-        """The origin under the restrictions. All that was asked is checked here, before any work."""
+        """The origin under the restrictions. The whole request is checked here, before any work."""
         if not (self.paths or self.tied or self.priors):
             return origin
         if self.paths and order_by:

@@ -21,14 +21,18 @@ type Parts = Mapping[str, Any]
 def describe(
     model: Any, parts: Parts, errors: Parts, derived: Mapping[str, tuple[Floats, Any]]
 ) -> str:
-    """`errors` are keyed like `parts`, or empty. `derived` has rows with an entry for each state."""
+    """`errors` are keyed like `parts`, or empty. `derived` has rows of figures by state."""
     tables: list[Cells] = []
     states = list(map(shortened, (getattr(model, "states", None) or range(model.n_states))))
     has_chain = hasattr(model, "_transitions")
     own = [name for name in parts if has_chain and name.startswith("emissions.")]
     if own:
         tables.append([["emissions", *states], *_emission_rows(model, parts, errors)])
-    by_state = dict(derived)
+    # A derived figure may have no error because it is fixed, or because it is on a boundary.
+    by_state = {
+        k: (values, None if own is None else [e or None for e in own])
+        for k, (values, own) in derived.items()
+    }
     for name in (name for name in parts if name not in own):
         values, spread = parts[name], errors.get(name)
         if name == "start" and has_chain and np.ndim(values) == 1:
@@ -111,7 +115,7 @@ def _at(values: Any, place: tuple[Any, ...]) -> Any:
     return None if values is None else np.asarray(values)[place]
 
 
-def _cells(values: Floats, errors: Floats | None) -> list[str]:
+def _cells(values: Floats, errors: Any) -> list[str]:
     shown = range(min(len(values), MOST_SHOWN + 1))
     return [_cell(values[k], None if errors is None else errors[k]) for k in shown]
 

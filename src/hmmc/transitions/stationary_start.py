@@ -1,5 +1,7 @@
 """Fitting a chain that starts in its stationary distribution."""
 
+from functools import lru_cache
+
 import numpy as np
 lazy from scipy.sparse.csgraph import connected_components
 
@@ -14,8 +16,15 @@ def require_irreducible(moves: Moves) -> None:
     if moves.n_states > MOST_ELIMINATED:
         raise ValueError(f'start="stationary" takes at most {MOST_ELIMINATED:,} states')
     allowed = moves.square(moves.weights) > 0
-    if not allowed.all() and connected_components(allowed, connection="strong")[0] > 1:
+    if not allowed.all() and not _is_connected(allowed.tobytes(), len(allowed)):
         raise ValueError('start="stationary" needs every state to be reachable from every other')
+
+
+@lru_cache(maxsize=1)
+def _is_connected(allowed: bytes, n: int) -> bool:
+    """Cached, since `maximize` asks the same of every model that it builds."""
+    graph = np.frombuffer(allowed, bool).reshape(n, n)
+    return bool(connected_components(graph, connection="strong")[0] == 1)
 
 
 def stationary_start(moves: Moves) -> Floats:
