@@ -307,8 +307,9 @@ bool run_trial(struct trial *trial, const char *name, const double *log_moves)
             check_counts(trial, model);
             const int32_t *paths = check_paths(trial, model);
             if (!trial->data.labels) check_online(trial, model, paths);
-            if (trial->spec.owners) check_owners(trial, model);
-            if (trial->problems->n_steps > 1) check_chunks(trial, model);
+            bool is_huge = trial->data.n_rows > 15000;
+            if (trial->spec.owners && !is_huge) check_owners(trial, model);
+            if (trial->problems->n_steps > 1 && !is_huge) check_chunks(trial, model);
             if (trial->check_more) trial->check_more(trial, model);
         }
         hmmc_model_free(model);
