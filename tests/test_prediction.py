@@ -35,6 +35,12 @@ def test_long_sequences_are_read_in_chunks(monkeypatch):
     assert_close(GAUSSIAN.residuals(x, lengths=lengths), whole[1])
 
 
+def test_a_long_sample_is_drawn_in_blocks(monkeypatch):
+    whole = GAUSSIAN.sample(100, seed=0)
+    monkeypatch.setattr("hmmc.models.parts.DRAWN_AT_ONCE", 7)
+    assert_close(GAUSSIAN.sample(100, seed=0), whole)
+
+
 def test_residuals_of_the_true_model_are_white_noise():
     residuals = GAUSSIAN.residuals(GAUSSIAN.sample(20_000, seed=0)[0])
     assert stats.kstest(residuals, "norm").pvalue > 0.01

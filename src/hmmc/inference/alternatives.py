@@ -71,4 +71,8 @@ def _room_for(name: str, count: int, chain: Chain, encoded: Encoded) -> Array:
             f"{name} is too large: {count:,} paths of {n_rows:,} steps are beyond the limit "
             f"of {MOST_RETURNED:,} states in one call"
         )
-    return np.empty((count, n_rows), state_type(chain.n_own))
+    states = np.empty((count, n_rows), state_type(chain.n_own))
+    # A kernel's first step writes to every row. Mapping all those pages there would delay Ctrl-C.
+    for first in range(2**25, states.size, 2**25):
+        states.reshape(-1)[first : first + 2**25 : 1024] = 0
+    return states

@@ -13,7 +13,7 @@ from hmmc.data import BadRowError
 from hmmc.data.inputs import Inputs, read_inputs, refuse_unused
 from hmmc.data.names import Names, read_feature_names
 from hmmc.display.notebook import model_html
-from hmmc.emissions import Emissions
+from hmmc.emissions import ContextCategorical, Emissions
 from hmmc.inference.alternatives import draw_unobserved
 from hmmc.inference.chain import Chain, unobserved
 from hmmc.inference.ordering import MOST_MATCHED, matching_order, read_order
@@ -41,6 +41,8 @@ ELSEWHERE = {
     "predict_proba": "posterior(x) gives each state's probability",
     "score": "log_likelihood(x) gives the log probability",
 }
+
+DRAWN_AT_ONCE = 2**21  # Steps of a sample.
 
 
 class Parts(Value):
@@ -227,16 +229,37 @@ class Parts(Value):
         found = None if inputs is None else read_inputs(inputs, length)
         try:
             states = self._draw_states(length, rng, found)
-            drawn = self.emissions._sample_in(states, rng, found)
+            drawn = self._draw_observations(states, rng, found)
         except BadRowError as error:
             raise ValueError(f"step {error.row}: {error.problem}") from None
         return Sample(drawn, states.astype(state_type(self.n_states)))
+
+    def _draw_observations(
+        self, states: Array, rng: np.random.Generator, inputs: Inputs | None
+    ) -> Array:
+        """A block at a time if the rows are independent, so that Ctrl-C is soon heard."""
+        family = self.emissions
+        if (
+            len(states) <= DRAWN_AT_ONCE
+            or family.is_conditional
+            or isinstance(family, ContextCategorical)
+        ):
+            return family._sample_in(states, rng, inputs)
+        drawn = family.sample(states[:DRAWN_AT_ONCE], rng)
+        whole = np.empty((len(states), *drawn.shape[1:]), drawn.dtype)
+        whole[:DRAWN_AT_ONCE] = drawn
+        for first in range(DRAWN_AT_ONCE, len(states), DRAWN_AT_ONCE):
+            rows = slice(first, first + DRAWN_AT_ONCE)
+            whole[rows] = family.sample(states[rows], rng)
+        return whole
 
     def _draw_states(self, length: int, rng: np.random.Generator, inputs: Inputs | None) -> Array:
         """By a walk if the weights are constant probabilities; else from a posterior."""
         chain, states = self._chain, np.empty(length, np.int32)
         if chain.table is None and chain.joint.is_exact and self.normalized and self.end is None:
-            self._walker.walk(chain.n_states, rng, states)
+            for first in range(0, length, DRAWN_AT_ONCE):
+                before = int(states[first - 1]) if first else chain.n_states
+                self._walker.walk(before, rng, states[first : first + DRAWN_AT_ONCE])
             return states if chain.owners is None else chain.owners[states]
         rows = None
         if chain.table is not None and chain.table._reads_inputs:
