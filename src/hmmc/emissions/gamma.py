@@ -1,9 +1,8 @@
 """Positive amounts, which may also be exactly 0."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting
@@ -13,15 +12,14 @@ from hmmc.emissions.scalar import (
     POSITIVE_DOUBLES,
     SMALLEST,
     Values,
-    log_floors,
     require_scalable,
 )
 from hmmc.emissions.shapes import log_gap, recentred_gap, shape_with_gap, shape_with_mean_log
 from hmmc.emissions.tails import gamma_tails
-from hmmc.emissions.zeros import ZeroInflated
+from hmmc.emissions.zeros import Amounts
 
 
-class Gamma(ZeroInflated):
+class Gamma(Amounts):
     """Gamma distributions, with mean `shapes * scales`.
 
     Args:
@@ -32,22 +30,6 @@ class Gamma(ZeroInflated):
     """
 
     kernel = "gamma"
-    size_place = 2
-    spread_names = ("shapes",)
-    parameter_names = ("shapes", "scales", "zero_mass")
-    constraints: ClassVar = {"shapes": "positive", "scales": "positive", "zero_mass": "probability"}
-    shapes: Floats
-    scales: Floats
-
-    def __init__(
-        self,
-        shapes: ArrayLike | None = None,
-        scales: ArrayLike | None = None,
-        zero_mass: ArrayLike | None = None,
-        *,
-        zero_inflated: bool = False,
-    ) -> None:
-        self._take_with_zeros(zero_mass, zero_inflated, shapes=shapes, scales=scales)
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         return rng.gamma(parameters[0], parameters[1]).clip(*POSITIVE_DOUBLES)
@@ -60,17 +42,11 @@ class Gamma(ZeroInflated):
         shapes, scales = self._columns[:2]
         return self._with_zeros(gamma_tails(shapes, x / scales), x)
 
-    def _least_spreads(self, x: Floats) -> Floats:
-        return log_floors(np.log(np.where(x > 0, x, np.nan)))
-
     def _own_spreads(self) -> Floats:
         return 1 / self._columns[0]
 
     def _limits(self, name: str, floors: Any) -> tuple[Any, Any] | None:
         return (SMALLEST, 1 / floors) if name == "shapes" else super()._limits(name, floors)
-
-    def _points(self, x: Floats) -> Floats:
-        return np.cbrt(x)
 
     def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
         require_scalable(x)

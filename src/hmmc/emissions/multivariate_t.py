@@ -148,3 +148,6 @@ class MultivariateT(StudentT):
         )
         locations = locations.reshape(self.locations.shape)
         return {"locations": locations, "scales": scales, "dofs": slope / self.dofs}
+
+
+StudentT._multivariate = MultivariateT

@@ -1,7 +1,7 @@
 """A Gaussian whose mean is linear in its own past and in covariates."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,9 +22,6 @@ from hmmc.emissions.estimation import NO_WEIGHT, state_means
 from hmmc.emissions.gaussian import Gaussian
 from hmmc.emissions.kernels import Kernels
 from hmmc.emissions.spreads import Spreads, variance_floors
-
-# It is a subclass.
-lazy from hmmc.emissions import vector_regression
 
 
 class Regression(Linear):
@@ -49,10 +46,11 @@ class Regression(Linear):
     variances: Floats
     tied_variance: bool
     _spread_name = "variances"
+    _multivariate: ClassVar[type[Regression]]  # The subclass for several features sets it.
 
     def __new__(cls, intercepts: Any = None, *_: Any, **options: Any) -> Self:
         if cls is Regression and n_axes(intercepts) == 2:
-            return object.__new__(vector_regression.VectorRegression)  # type: ignore[return-value]
+            return object.__new__(cls._multivariate)  # type: ignore[return-value]
         return object.__new__(cls)
 
     def __init__(

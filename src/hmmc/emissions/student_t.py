@@ -16,9 +16,6 @@ from hmmc.emissions.shapes import gamma_rest, log_gap, shape_with_gap
 from hmmc.emissions.spreads import variance_floors
 from hmmc.emissions.tails import beta_tails
 
-# It is a subclass.
-lazy from hmmc.emissions import multivariate_t
-
 FITTED_DOFS = (0.05, 1e6)
 NEARLY_NORMAL = 25.0
 LEAPS = np.array([1.05, 1.3, 2, 8])[:, None, None]
@@ -37,10 +34,11 @@ class StudentT(ScalarFamily):
     locations: Floats
     scales: Floats
     dofs: Floats
+    _multivariate: ClassVar[type[StudentT]]  # The subclass for several features sets it.
 
     def __new__(cls, locations: Any = None, scales: Any = None, *_: Any, **options: Any) -> Self:
         if cls is StudentT and (options.get("covariance") == "full" or n_axes(scales) == 3):
-            return object.__new__(multivariate_t.MultivariateT)  # type: ignore[return-value]
+            return object.__new__(cls._multivariate)  # type: ignore[return-value]
         return object.__new__(cls)
 
     def __init__(

@@ -157,3 +157,6 @@ class VectorRegression(Regression):
             else:
                 new["covariances"] = floored(matrices, floors)
         return self._with(**new)
+
+
+Regression._multivariate = VectorRegression

@@ -1,22 +1,21 @@
 """Lifetimes, wind speeds and step lengths."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 lazy from scipy.special import gamma
 
 from hmmc.arrays import Array, Floats
 from hmmc.emissions.base import Setting
 from hmmc.emissions.estimation import chance_slope, state_moments
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import POSITIVE_DOUBLES, SMALLEST, Values, log_floors, require_scalable
-from hmmc.emissions.zeros import ZeroInflated
+from hmmc.emissions.scalar import POSITIVE_DOUBLES, SMALLEST, Values, require_scalable
+from hmmc.emissions.zeros import Amounts
 
 LOG_VARIANCE = np.pi**2 / 6  # The variance of the log, at a shape of 1.
 
 
-class Weibull(ZeroInflated):
+class Weibull(Amounts):
     """Weibull distributions: P(X > x) = exp(-(x / scale) ** shape).
 
     Args:
@@ -27,22 +26,6 @@ class Weibull(ZeroInflated):
     """
 
     kernel = "weibull"
-    size_place = 2
-    spread_names = ("shapes",)
-    parameter_names = ("shapes", "scales", "zero_mass")
-    constraints: ClassVar = {"shapes": "positive", "scales": "positive", "zero_mass": "probability"}
-    shapes: Floats
-    scales: Floats
-
-    def __init__(
-        self,
-        shapes: ArrayLike | None = None,
-        scales: ArrayLike | None = None,
-        zero_mass: ArrayLike | None = None,
-        *,
-        zero_inflated: bool = False,
-    ) -> None:
-        self._take_with_zeros(zero_mass, zero_inflated, shapes=shapes, scales=scales)
 
     def _draw(self, rng: np.random.Generator, *parameters: Floats) -> Array:
         with np.errstate(over="ignore"):
@@ -59,9 +42,6 @@ class Weibull(ZeroInflated):
         power = np.exp(z)
         return self._with_zeros((np.where(z < -40, z, np.log(-np.expm1(-power))), -power), x)
 
-    def _least_spreads(self, x: Floats) -> Floats:
-        return log_floors(np.log(np.where(x > 0, x, np.nan)))
-
     def _own_spreads(self) -> Floats:
         return LOG_VARIANCE / self._columns[0] ** 2
 
@@ -69,9 +49,6 @@ class Weibull(ZeroInflated):
         if name == "shapes":
             return SMALLEST, np.sqrt(LOG_VARIANCE / floors)
         return super()._limits(name, floors)
-
-    def _points(self, x: Floats) -> Floats:
-        return np.cbrt(x)
 
     def _guess(self, x: Floats, states: Array, n_states: int) -> Values:
         """Wide enough that no value is far up the right tail, which falls very steeply."""

@@ -1,15 +1,16 @@
-"""The base of the families that may have a mass at 0."""
+"""The bases of the families that may have a mass at 0."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hmmc.arrays import Array, Floats
 from hmmc.data import Table
 from hmmc.emissions.base import Emissions, Setting, by_feature, shown
 from hmmc.emissions.estimation import chance, state_means
 from hmmc.emissions.marginals import Tails
-from hmmc.emissions.scalar import ScalarFamily, Values
+from hmmc.emissions.scalar import ScalarFamily, Values, log_floors
 from hmmc.emissions.tails import within
 
 
@@ -94,3 +95,30 @@ class ZeroInflated(ScalarFamily):
             return {}
         sides, old = (weights * share, weights * (1 - share)), by_feature(self.zero_mass)
         return {"zero_mass": chance(*sides, old, setting.pseudocount)}
+
+
+class Amounts(ZeroInflated):
+    """Positive values with a shape and a scale. Their kernels first count the zeros."""
+
+    size_place = 2
+    spread_names = ("shapes",)
+    parameter_names = ("shapes", "scales", "zero_mass")
+    constraints: ClassVar = {"shapes": "positive", "scales": "positive", "zero_mass": "probability"}
+    shapes: Floats
+    scales: Floats
+
+    def __init__(
+        self,
+        shapes: ArrayLike | None = None,
+        scales: ArrayLike | None = None,
+        zero_mass: ArrayLike | None = None,
+        *,
+        zero_inflated: bool = False,
+    ) -> None:
+        self._take_with_zeros(zero_mass, zero_inflated, shapes=shapes, scales=scales)
+
+    def _least_spreads(self, x: Floats) -> Floats:
+        return log_floors(np.log(np.where(x > 0, x, np.nan)))
+
+    def _points(self, x: Floats) -> Floats:
+        return np.cbrt(x)
