@@ -71,10 +71,10 @@ def measure(name: str, seeds: range, with_peer: bool) -> list[str]:
     found, seconds = np.zeros((2, len(seeds)), bool), np.full((2, len(seeds)), np.nan)
     for run, seed in enumerate(seeds):
         truth, x = simulate(name, seed)
-        target = hmmc.fit(x, truth).log_likelihood - 0.1
+        target = hmmc.fit(x, truth).max_log_likelihood - 0.1
         template, n = type(truth.emissions)(), truth.n_states
         result, seconds[0, run] = timed(lambda: hmmc.fit(x, template, n, seed=seed, threads=1))  # noqa: B023
-        found[0, run] = result.log_likelihood >= target
+        found[0, run] = result.max_log_likelihood >= target
         if with_peer:
             score, seconds[1, run] = peer_fit(truth, x, seed)
             found[1, run] = score >= target
