@@ -24,8 +24,13 @@ def reference_pages() -> Pages:
     for key in hmmc._OPTIONAL_PARTS:
         module = import_module(f"hmmc.{key}")
         pages[key] = [heading(module.__name__), f".. automodule:: {module.__name__}"]
-        pages[key] += [entry(module, name) for name in module.__all__]
+        own = [name for name in module.__all__ if not is_top_level(module, name)]
+        pages[key] += [entry(module, name) for name in own]
     return {f"reference/{key}.rst": "\n\n".join(parts) + "\n" for key, parts in pages.items()}
+
+
+def is_top_level(module: ModuleType, name: str) -> bool:
+    return name in hmmc.__all__ and getattr(hmmc, name) is getattr(module, name)
 
 
 def heading(title: str) -> str:
