@@ -1,6 +1,7 @@
 """Reads a model's matrices, and works out the sizes that they imply."""
 
 from collections.abc import Callable, Mapping
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ def read_part(name: str, value: Any) -> Part:
     if callable(value) and name in MATRICES:
         function: Function = value
         return function
+    if type(value) is float and isfinite(value):
+        return value
     is_square = AXES[name] in ("NN", "DD")
     ndims = (0, 1) if name == "start_mean" else (0, 2) if is_square else (0, 1, 2)
     array = float_array(label(name), value, *ndims)
@@ -95,11 +98,13 @@ def expanded(name: str, part: float | Floats, sizes: Mapping[str, int]) -> Float
             f"{label(name)} is a number, which stands for a square matrix, but it needs {shape}"
         )
     else:
-        array = np.full(shape, part) if len(shape) == 1 else part * np.eye(shape[0])
+        array = np.zeros(shape)
+        array.flat[:: 1 if len(shape) == 1 else shape[0] + 1] = part
     if name in COVARIANCES:
         if not first_non_covariance(array, 1, len(array)):
             raise ValueError(f"{label(name)} {flaw_of(array)}")
-        array = np.tril(array) + np.tril(array, -1).T
+        if len(array) > 1 and (array != array.T).any():
+            array = np.tril(array) + np.tril(array, -1).T
     return read_only(array)
 
 
