@@ -377,9 +377,7 @@ SAVED = {
 def test_models_are_saved_to_the_bit(name, tmp_path):
     model = SAVED[name]()
     model.save(tmp_path / "model.json")
-    assert (
-        hmmc.load(tmp_path / "model.json") == model == hmmc.load(FOLDER / "kalman" / f"{name}.json")
-    )
+    assert hmmc.load(tmp_path / "model.json") == model == hmmc.load(FOLDER / f"{name}.json")
     assert pickle.loads(pickle.dumps(model)) == model != model.replace(start=(0, 2))
     assert not model.transitions.flags.writeable
 

@@ -25,6 +25,9 @@ class Weights(Constraint):
     def pack(self, value: Floats, like: Floats) -> Floats:
         return value[self.free]
 
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return slopes[self.free]
+
     def unpack(self, vector: Floats, like: Floats) -> Floats:
         value = like.copy()
         value[self.free] = vector
@@ -47,8 +50,13 @@ class Blocks(Constraint):
         return [np.ix_(own, own) for own in self.free[firsts]]
 
     def pack(self, value: Floats, like: Floats) -> Floats:
-        value = value + 1e-13 * np.diag(value.diagonal())  # A maximum may be singular.
+        value = _definite(value)
         return np.concatenate([COVARIANCE.pack(value[own], like[own]) for own in self._blocks()])
+
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        value = _definite(value)
+        parts = [COVARIANCE.pull(slopes[own], value[own], like[own]) for own in self._blocks()]
+        return np.concatenate(parts)
 
     def unpack(self, vector: Floats, like: Floats) -> Floats:
         value, first = like.copy(), 0
@@ -72,12 +80,20 @@ class Scaled(Constraint):
     def pack(self, value: Floats, like: Floats) -> Floats:
         return np.log([value.trace() / like.trace()])
 
+    def pull(self, slopes: Floats, value: Floats, like: Floats) -> Floats:
+        return np.array([np.vdot(slopes, value)])
+
     def unpack(self, vector: Floats, like: Floats) -> Floats:
         value: Floats = like * np.exp(vector[0].clip(-200, 200))
         return value
 
 
 type Kind = Weights | Blocks | Scaled
+
+
+def _definite(covariance: Floats) -> Floats:
+    """A maximum may be singular, where it has no Cholesky factor."""
+    return covariance + 1e-13 * np.diag(covariance.diagonal())
 
 
 def read_freedom(
