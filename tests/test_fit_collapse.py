@@ -1,5 +1,7 @@
 """No state wins by narrowing on to a few rows or one value. One that really is narrow is found."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,6 +108,14 @@ def test_rounded_readings_have_two_states(grid):
     chosen = hmmc.select_states(x, Gaussian(), range(1, 5), seed=0)
     assert chosen.n_states == 2
     assert min(own.model.emissions.variances.min() for own in chosen.fits.values()) > grid**2 / 12.1
+
+
+@pytest.mark.parametrize("kind", [Gaussian, partial(GaussianMixture, n_components=1)])
+def test_a_users_floor_is_kept_and_does_not_let_spikes_in(kind):
+    x = chain(Gaussian([0, 5], [0.01, 1]), 0.7).sample(500, seed=0)[0]
+    assert fit(x, kind(min_variance=0.2), 2, seed=0).model.emissions.variances.min() == 0.2
+    model = fit(returns(1), kind(min_variance=1e-9), 3, seed=0, restarts=6).model
+    assert model.emissions.variances.min() > 2e-3
 
 
 def test_one_state_has_the_variance_of_the_data_whatever_its_grid():

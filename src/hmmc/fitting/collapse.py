@@ -102,7 +102,8 @@ class _Review:
             return None
         usual = _usual_variances(spreads)
         is_narrow = (spreads.variances < usual / 2).any(axis=1)
-        is_coarse = (spreads.floor_shares > COARSE).any(axis=1) & (not self.is_known)
+        is_users = getattr(self.learner.family, "min_variance", None) is not None  # Not a grid's.
+        is_coarse = (spreads.floor_shares > COARSE).any(axis=1) & (not (self.is_known or is_users))
         if not (is_narrow.any() or is_coarse.any()):
             return None
         before = np.broadcast_to(self.learner.setting.floors, usual.shape)
