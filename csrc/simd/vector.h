@@ -230,7 +230,9 @@ INLINE vec vsum_each(const vec v[LANES])
 #endif
 }
 
-/* Subnormal results are slow, so kernels flush them to zero. The caller's mode is put back. */
+/* Kernels set their own floating-point mode, and put the caller's back. They round to nearest, trap
+ * nothing and read subnormal inputs as they are. On x86 they flush subnormal results to zero, since
+ * those are slow. */
 #if defined(__x86_64__) || defined(_M_X64)
 #include <xmmintrin.h>
 INLINE unsigned begin_flushing(void)
@@ -241,6 +243,21 @@ INLINE unsigned begin_flushing(void)
     return before;
 }
 INLINE void end_flushing(unsigned before) { _mm_setcsr(before); }
+#elif defined(__aarch64__)
+/* Arm's flush-to-zero bit also zeroes inputs, so the mode is FPCR's default, 0. Writing that
+ * register can stall the processor, and most callers leave it at 0. */
+INLINE void set_fpcr(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+INLINE unsigned begin_flushing(void)
+{
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(before));
+    if (before) set_fpcr(0);
+    return (unsigned)before;
+}
+INLINE void end_flushing(unsigned before)
+{
+    if (before) set_fpcr(before);
+}
 #else
 INLINE unsigned begin_flushing(void) { return 0; }
 INLINE void end_flushing(unsigned before) { (void)before; }
