@@ -123,3 +123,5 @@ $(VENV)/group-dynamax: INSTALL += --no-deps
 $(VENV)/has-hmmc: $(SOURCES) $(VENV)/group-build
 	PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build/python .
 	@touch $@
+
+include tests/platforms/targets.mk
