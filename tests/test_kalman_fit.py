@@ -2,6 +2,9 @@
 
 import pickle
 
+import dask
+import dask.bag as db
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +14,7 @@ from scipy import optimize
 
 import hmmc
 from hmmc.kalman import constant_velocity, local_level, local_trend
+from hmmc.kalman.fitting import newton
 from hmmc.kalman.fitting.candidate import Candidate
 from hmmc.kalman.fitting.freedom import read_freedom
 from hmmc.kalman.fitting.source import InMemory
@@ -143,6 +147,56 @@ def test_a_template_finds_the_dynamics(start):
     assert_allclose(np.poly(result.model.transitions), np.poly(turning), atol=0.06)
     assert result.n_parameters == 3 + 6 + 6
     assert result._repr_html_().count("<th>c</th>") == result.summary().count("\n  c ") == 2
+
+
+def second_order(start, weights=(1.2, -0.55), emissions=(1, 0)):
+    """An autoregression in noise. Its second state has no noise of its own."""
+    moves = np.c_[weights, [0.9, 0.0]]
+    return hmmc.LinearGaussian(moves, np.diag([1e-10, 0]), emissions, 1e-10, start)
+
+
+def fit_weights(x, model):
+    return hmmc.fit(x, model, fixed=["emissions", "start", "transitions[:, 1]"])
+
+
+def test_a_state_that_begins_at_zero_is_learned():
+    x = observed(second_order((0, 1e-10)), 300)
+    result, best = (
+        fit_weights(x, second_order("diffuse", own)) for own in ([0.5, 0], [1.2, -0.55])
+    )
+    assert result.converged
+    assert_allclose(result.model.transitions, best.model.transitions, atol=1e-3)
+
+
+@pytest.mark.parametrize("width", [1e6, 1e10])
+def test_a_very_wide_start_fits_as_a_wide_one(width, monkeypatch):
+    """The gradient for F has no digits left here."""
+    truth = second_order((0, 1e-10), emissions=[1, 0.3])
+    x, model = observed(truth, 300), truth.replace(start=(0, width))
+    result, best = fit_weights(x, model), fit_weights(x, truth.replace(start=(0, 1e-4)))
+    assert result.converged
+    assert_allclose(result.model.transitions, best.model.transitions, atol=1e-3)
+    found, expected = (own.standard_errors()["transitions"] for own in (result, best))
+    assert_allclose(found, expected, rtol=0.05)
+
+    monkeypatch.setattr(newton, "MOST_DIFFERENCED", 1)
+    assert not fit_weights(x, model).converged
+
+
+def test_dask_gives_the_same_fit():
+    xs = [observed(local_level(0.5, 2), 50, 0.1, seed) for seed in range(4)]
+    table = pd.DataFrame({"level": np.concatenate(xs), "id": np.arange(4).repeat(50)})
+    signal = hmmc.LinearGaussian(0.5, 1, 1, 1, start="stationary")
+    with dask.config.set(scheduler="synchronous"):
+        bag = hmmc.dask.fit(db.from_sequence(xs, npartitions=2), signal, fixed=["emissions"])
+        frame = hmmc.dask.fit(dd.from_pandas(table, npartitions=3), local_level(), groups="id")
+    for found, expected in [
+        (bag, hmmc.fit(xs, signal, fixed=["emissions"])),
+        (frame, hmmc.fit(xs, local_level())),
+    ]:
+        assert found.converged
+        assert found.log_likelihood == pytest.approx(expected.log_likelihood, abs=1e-6)
+        assert_allclose(found.model.process_noise, expected.model.process_noise, rtol=1e-3)
 
 
 def test_structure_and_fixed_entries_are_kept():

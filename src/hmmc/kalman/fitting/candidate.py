@@ -51,12 +51,17 @@ class Statistics(NamedTuple):
 
 
 class Candidate:
-    """`origin` is the model that the fit was given, with the names that it has learned."""
+    """`origin` is the model that the fit was given, with the names that it has learned.
+
+    `has_slopes` is False where the gradient has been found to lose its digits.
+    """
 
     is_declared = True
 
-    def __init__(self, system: System, kinds: Mapping[str, Kind], origin: Any) -> None:
-        self.system, self.kinds, self.origin = system, kinds, origin
+    def __init__(
+        self, system: System, kinds: Mapping[str, Kind], origin: Any, has_slopes: bool = True
+    ) -> None:
+        self.system, self.kinds, self.origin, self.has_slopes = system, kinds, origin, has_slopes
         self.arrays = system.arrays
 
     def values(self) -> dict[str, Floats]:
@@ -70,10 +75,12 @@ class Candidate:
 
     def with_arrays(self, arrays: Mapping[str, Floats]) -> Candidate:
         """Raises ValueError if they make no model."""
-        return Candidate(self.system.with_arrays(arrays), self.kinds, self.origin)
+        return Candidate(self.system.with_arrays(arrays), self.kinds, self.origin, self.has_slopes)
 
-    def slopes(self, statistics: Statistics) -> dict[str, Floats]:
+    def slopes(self, statistics: Statistics | None) -> dict[str, Floats] | None:
         """The gradient, laid out like `values`. A part that is held may have 0."""
+        if statistics is None or not self.has_slopes:
+            return None
         return {
             label(name): statistics.sums.get(name, 0 * own) for name, own in self.arrays.items()
         }

@@ -4,6 +4,7 @@ A covariance is L L', and each entry of L is the sinh of a coordinate. That is l
 variance that must grow a millionfold, and yet reaches 0, where many maxima lie.
 """
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
@@ -112,15 +113,19 @@ def _error_variances(name: str, candidate: Candidate, statistics: Statistics) ->
     if through is not None and "process_noise" in arrays:
         variances += np.vecdot(through @ arrays["process_noise"], through)
     states = statistics.sums["moments"].diagonal()[:n] / statistics.n_steps
-    fallback = states.max() if is_of_rows else states
+    fallback = states.max() if is_of_rows else np.where(states > 0, states, states.max())
     return np.where(variances > 0, variances, 1e-2 * fallback)
 
 
 class Chart:
-    def __init__(self, candidate: Candidate, statistics: Statistics) -> None:
+    """`given` has the axes of any parts that are not to be drawn from the statistics."""
+
+    def __init__(
+        self, candidate: Candidate, statistics: Statistics, given: Mapping[str, Axes] = {}
+    ) -> None:
         self.candidate, self.parts, first = candidate, list[tuple[str, Axes, slice]](), 0
         for name in candidate.kinds:
-            axes = _axes(name, candidate, statistics)
+            axes = given.get(name) or _axes(name, candidate, statistics)
             self.parts.append((name, axes, slice(first, first := first + len(axes.origin))))
         self.origin = np.concatenate([axes.origin for _, axes, _ in self.parts])
         for _, axes, _ in self.parts:

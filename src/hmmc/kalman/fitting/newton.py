@@ -12,6 +12,7 @@ from hmmc.arrays import Floats
 from hmmc.fitting.em import EM, ROUNDING, Point
 from hmmc.kalman.fitting.candidate import Candidate, Statistics
 from hmmc.kalman.fitting.chart import Chart
+from hmmc.kalman.fitting.differences import AT_RISK, DifferencedChart, confirms_top
 from hmmc.kalman.fitting.freedom import Blocks, Weights
 
 LONGEST = 2.0  # Of a step, in any coordinate.
@@ -19,6 +20,7 @@ FAR = 3.0  # From a chart's origin.
 SUFFICIENT = 1e-4  # The share of the promised gain that a step must reach.
 MOST_DENSE = 400  # Parameters whose inverse Hessian is held whole. More keep only the latest steps.
 MEMORY = 40
+MOST_DIFFERENCED = 200  # Entries of F and H. With more, a fit whose gradient fails stops there.
 PROBE = 1e-3  # The gain, to first order, by which a variance near 0 is tried larger.
 
 
@@ -119,7 +121,11 @@ class _Finish:
     def ascend(self) -> bool:
         """Steps in one chart. Says whether they came to rest near its origin."""
         run = self.run
-        chart = Chart(run.candidate, run.point.statistics)
+        chart = (
+            Chart(run.candidate, run.point.statistics)
+            if run.candidate.has_slopes
+            else DifferencedChart(self.source, run.point)
+        )
         position, gradient = chart.origin, chart.gradient(run.point.statistics)
         curvature = _Curvature(len(position), 2 / run.point.statistics.n_steps)
         noise, gain = ROUNDING * (abs(run.objective) + self.source.n_steps), np.inf
@@ -140,7 +146,8 @@ class _Finish:
                     break
                 if length * promised < noise:  # Rounding hides whether it gains.
                     length = 0
-                length *= max(0.1, length * promised / (2 * (length * promised - gain)))
+                else:
+                    length *= max(0.1, length * promised / (2 * (length * promised - gain)))
             else:
                 break
             self.adopt(point)
@@ -188,3 +195,15 @@ def finish(run: EM[Candidate]) -> None:
             steps.rescale()
             is_settled = steps.ascend() or run.objective - before <= 10 * steps.tol
             run.converged = is_settled and steps.has_room and not steps.escapes()
+            best = run.candidate
+            if (
+                run.converged
+                and best.has_slopes
+                and not confirms_top(run.source, run.point, run.tol)
+            ):
+                run.converged = False
+                count = sum(best.kinds[name].free.sum() for name in AT_RISK if name in best.kinds)
+                if count > MOST_DIFFERENCED:
+                    return
+                doubted = Candidate(best.system, best.kinds, best.origin, has_slopes=False)
+                run.point = run.point._replace(candidate=doubted)
