@@ -73,7 +73,11 @@ class Inputs(NamedTuple):
             raise TypeError("inputs must be real numbers") from None
         if not np.isfinite(values).all() and (bad := needed & ~np.isfinite(values).all(1)).any():
             row = int(bad.argmax())
-            raise BadRowError(row, f"its inputs are {values[row]}, but must be present and finite")
+            place = int(np.isfinite(values[row]).argmin())
+            name, value = (columns or self.names or range(place + 1))[place], values[row, place]
+            raise BadRowError(
+                row, f"its inputs must be present and finite, but column {name!r} is {value}"
+            )
         values[~needed] = np.nan
         return values
 

@@ -57,6 +57,8 @@ class Conditional(Family):
         """A row is scored if it has a value and all of its lags."""
         if not self.is_conditional:
             return self._encode(table)
+        if self.n_inputs:  # Before they are taken for surplus features.
+            require_inputs(context.inputs, type(self).__name__)
         size, length = self.n_features or 1, len(table)
         table.require_features(size)
         y, stop = table.numbers().reshape(length, size), size * (1 + self.lags)
@@ -87,6 +89,9 @@ class Conditional(Family):
         """`x` has encoded rows."""
         size = self.n_features
         return InContext(self, x[:, 0, size:])._log_tails(x[:, :, :size])
+
+    def mean(self) -> Floats:
+        raise NotImplementedError(f"{type(self).__name__} has no one mean(): see mean_at(inputs)")
 
     def mean_at(self, inputs: Any) -> Floats:
         """(T, N) or (T, N, D): each state's expected value for each row of `inputs`.

@@ -1,6 +1,6 @@
 """Reads what `fit` was told of entries, ties and priors, against the model that it will fit."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from hmmc.arrays import Array, Floats, spread_to
 from hmmc.constraints import Constraint, Positive
-from hmmc.display.labels import axis_names
+from hmmc.display.labels import axis_names, families_of
 from hmmc.emissions import Categorical, Gaussian, Multinomial, Poisson
 from hmmc.fitting.ascent import finished, require_few
 from hmmc.fitting.candidate import Candidate
@@ -122,8 +122,13 @@ class Request:
             best, visits = reordered(best, order), visits[order]
         best = self._with_priors(best, visits)
         if is_anonymous and best.n_states <= MOST_MATCHED:
-            best = _matched(best)
-        return finished(EM(best, run.source, run.options).advance())
+            best = _matched(best, _swapped_states)
+        starts = [best]
+        if self.is_template and best.n_states <= MOST_MATCHED:
+            other = _matched(best, _swapped_rows)  # It has lost likelihood, so it may not win.
+            starts += [] if other is best else [other]
+        runs = (finished(EM(own, run.source, run.options).advance()) for own in starts)
+        return max(runs, key=lambda own: own.objective)
 
     def _with_priors(self, candidate: Candidate, visits: Floats) -> Candidate:
         rules, family = candidate.rules, candidate.emissions
@@ -131,7 +136,8 @@ class Request:
         counts, densities = dict(rules.pseudocounts), {}
         conjugate: Any = None
         for key, prior in self.priors.items():
-            names = [name for name in self._named("priors", key, candidate) if name in kinds]
+            _require_own_scale(key, meant := self._named("priors", key, candidate))
+            names = [name for name in meant if name in kinds]
             if not names:
                 raise ValueError(f"priors names {key!r}, which this fit does not learn")
             if isinstance(prior, NormalInverseWishart) and key == "emissions":
@@ -198,14 +204,38 @@ def _taking(key: str, prior: Any, names: list[str], kinds: Mapping[str, Constrai
     raise TypeError(f"the prior on {key} is {prior!r}, but its parts take {offers or 'no prior'}")
 
 
-def _matched(best: Candidate) -> Candidate:
-    """With its states swapped for as long as the priors prefer that."""
+def _require_own_scale(key: str, names: list[str]) -> None:
+    """A GLM's mean is another name for its intercepts in `fixed`, but has another scale."""
+    is_renamed = key.startswith(PREFIX) and not key.endswith((".intercepts", ".family"))
+    if is_renamed and len(names) == 1 and names[0].endswith(".intercepts"):
+        raise ValueError(
+            f"priors names {key!r}, which a GLM learns on the scale of its link: give a "
+            f"NormalPrior to {names[0]!r}"
+        )
+
+
+def _matched(best: Candidate, swapped: Callable[[Candidate], Iterable[Candidate]]) -> Candidate:
+    """After swaps, for as long as the priors prefer one."""
     for _ in range(best.n_states**2):
-        pairs = combinations(range(best.n_states), 2)
-        orders = [[{i: j, j: i}.get(k, k) for k in range(best.n_states)] for i, j in pairs]
-        others = [reordered(best, np.array(order)) for order in orders]
-        other = max([best, *others], key=Candidate.log_prior)
+        other = max([best, *swapped(best)], key=Candidate.log_prior)
         if not other.log_prior() > best.log_prior() + 1e-6:
             break
         best = other
     return best
+
+
+def _swaps(size: int) -> Iterator[Array]:
+    for i, j in combinations(range(size), 2):
+        yield np.array([{i: j, j: i}.get(k, k) for k in range(size)])
+
+
+def _swapped_states(best: Candidate) -> Iterator[Candidate]:
+    return (reordered(best, order) for order in _swaps(best.n_states))
+
+
+def _swapped_rows(best: Candidate) -> Iterator[Candidate]:
+    """Of each `Tied` family, whose index stays as it was given."""
+    for prefix, family, _, index in families_of(best.model()):
+        own = {prefix + name: value for name, value in family.parameters.items()}
+        for order in () if index is None else _swaps(family.n_states):
+            yield best.with_values({name: value[order] for name, value in own.items()})

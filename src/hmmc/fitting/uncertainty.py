@@ -9,7 +9,7 @@ lazy from pandas import DataFrame
 lazy from scipy.special import ndtri
 
 from hmmc.arrays import Array, Floats, read_only
-from hmmc.constraints import EDGE, Constraint
+from hmmc.constraints import EDGE, Constraint, wrapped
 from hmmc.fitting.ascent import MOST_PARAMETERS
 from hmmc.fitting.coordinates import Parameters
 from hmmc.fitting.curvature import Curvature
@@ -47,6 +47,8 @@ class Uncertainty[P: Parameters]:
             )
         run = EM(best, source, Options(200, 1e-7 * source.unit, True))
         top: Point[P] = (run.advance() if getattr(best, "has_exact_steps", True) else run).point
+        if top.statistics is None:  # The last of a run's iterations only scores.
+            top = top._replace(statistics=source.count(top.candidate)[1])
         self.curvature = Curvature(top, source)
         self.space = self.curvature.space
         self.origin = np.zeros_like(self.space.vector)
@@ -56,10 +58,18 @@ class Uncertainty[P: Parameters]:
         return np.nan_to_num(np.concatenate([value.ravel() for value in values]), neginf=0)
 
     def _of_model(self, function: Callable[[Any], Any]) -> Function:
+        """Angles stay in the turn nearest to their estimates, so an interval can span the cut."""
+        like = self.space.like
+        angles = [name for name, kind in self.space.kinds.items() if kind.period]
+
         def at(shift: Floats) -> Floats:
-            return np.asarray(
-                function(self.space.at(self.space.vector + shift).model()), np.float64
-            )
+            moved = self.space.at(self.space.vector + shift)
+            if angles:
+                values = moved.values()
+                moved = moved.with_values(
+                    {name: like[name] + wrapped(values[name] - like[name]) for name in angles}
+                )
+            return np.asarray(function(moved.model()), np.float64)
 
         return at
 

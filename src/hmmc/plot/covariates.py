@@ -1,6 +1,7 @@
 """How a fitted probability or mean changes with a covariate."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ def covariate(
         values: Where to evaluate it, such as `np.linspace(0, 5, 50)`.
         kind: "transitions" for each move between states; "stationary" for each state's share if
             the input stayed at that value; or "mean" for each state's expected observation.
-        others: The value of each other input. By default 0, or a category's reference level.
+        others: The value of each other input. By default 0, a category's reference level, or one
+            trial for a `Binomial`.
         feature: For "mean", the name or position of a feature. By default the first with inputs.
         level: Of the bands, or None for none.
     """
@@ -48,9 +50,9 @@ def covariate(
     style.require_model(model)
     states, n = style.state_names(model), model.n_states
     if kind == "mean":
-        curves = _means(model, feature, lambda own: _inputs(own, column, grid, others or {}))
+        curves = _means(model, feature, partial(_inputs, column, grid, others or {}))
     else:
-        curves = _moves(model, kind, lambda own: _inputs(own, column, grid, others or {}))
+        curves = _moves(model, kind, partial(_inputs, column, grid, others or {}))
     lines = [(states[i], i, "-") for i in range(n)]
     if kind == "transitions":
         dashes = ["-", "--", ":", "-."]
@@ -76,14 +78,20 @@ def covariate(
     return ax
 
 
-def _inputs(columns: Any, column: Any, grid: Floats, others: Mapping[Any, Any]) -> Inputs:
-    """A table with all that a part reads."""
+def _inputs(
+    column: Any, grid: Floats, others: Mapping[Any, Any], columns: Any, trials: Any = None
+) -> Inputs:
+    """A table with the `columns` that a part reads. `trials` may name one of them."""
     defaults = {
-        own[0] if isinstance(own, tuple) else own: own[2] if isinstance(own, tuple) else 0.0
+        own[0] if isinstance(own, tuple) else own: own[2]
+        if isinstance(own, tuple)
+        else float(own == trials)
         for own in columns
     }
     if column not in defaults:
         raise ValueError(f"column is {column!r}, but the inputs are {list(defaults)}")
+    if any(isinstance(own, tuple) and own[0] == column for own in columns):
+        raise ValueError(f"column {column!r} is a category: choose one of its levels in others=")
     if unknown := others.keys() - defaults.keys():
         raise ValueError(f"others names {unknown.pop()!r}, but the inputs are {list(defaults)}")
     places = [own for own in defaults if isinstance(own, int)]
@@ -111,7 +119,7 @@ def _moves(model: Any, kind: str, read: Callable[[Any], Inputs]) -> Callable[[An
     return curves
 
 
-def _means(model: Any, feature: Any, read: Callable[[Any], Inputs]) -> Callable[[Any], Floats]:
+def _means(model: Any, feature: Any, read: Callable[..., Inputs]) -> Callable[[Any], Floats]:
     parts = model.emissions._parts(1)
     names = [list(own) for _, _, own, _ in families_of(model)]
     choices = [
@@ -126,7 +134,9 @@ def _means(model: Any, feature: Any, read: Callable[[Any], Inputs]) -> Callable[
         )
     k, d = choices[0]
     family = list(families_of(model))[k][1]
-    inputs = read(family._input_columns or range(family.n_inputs))
+    trials = getattr(getattr(family, "family", family), "n_trials", None)
+    columns = family._input_columns or range(family.n_inputs)
+    inputs = read(columns, trials if isinstance(trials, str) else None)
 
     def curves(fitted: Any) -> Floats:
         part = fitted.emissions._parts(1)[k][0]
