@@ -39,10 +39,10 @@ test-sanitized: $(VENV)/has-hmmc $(VENV)/group-test
 		PYTHONMALLOC=malloc PYTHONPATH=$(CURDIR)/build/sanitized \
 		$(BIN)/pytest -q --capture=sys --ignore tests/test_oversized.py $(ARGS)
 
-lint: $(VENV)/has-hmmc $(VENV)/group-test $(VENV)/group-lint
+lint: $(VENV)/has-hmmc $(VENV)/group-test $(VENV)/group-lint $(VENV)/group-typing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	PYTHONPATH=$(VENV)/typing $(BIN)/mypy
 	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 
 # The manual, in site/. It runs the gallery's examples, and fails on a broken link.
@@ -119,6 +119,7 @@ $(VENV)/group-%: pyproject.toml $(VENV)/has-pip
 	@touch $@
 
 $(VENV)/group-dynamax: INSTALL += --no-deps
+$(VENV)/group-typing: INSTALL += --upgrade --target $(VENV)/typing
 
 $(VENV)/has-hmmc: $(SOURCES) $(VENV)/group-build
 	PATH="$(abspath $(BIN)):$$PATH" $(INSTALL) --no-build-isolation -Cbuild-dir=build/python .
