@@ -83,3 +83,15 @@ def test_mistakes_with_inputs_name_their_cause(trials):
         model.log_likelihood(table)
     with pytest.raises(NotImplementedError, match="mean_at"):
         model.emissions.mean()
+
+
+@pytest.mark.parametrize("wrap", [lambda family: family, lambda family: hmmc.Independent([family])])
+def test_tied_states_learn_stepwise(wrap):
+    def model(rates):
+        family = wrap(hmmc.Tied(hmmc.Poisson(rates), [1, 0, 1]))
+        return hmmc.HMM([0.5, 0.3, 0.2], (7 * np.eye(3) + 1) / 10, family)
+
+    learner = hmmc.StepwiseEM(model([3, 8]))
+    learner.extend(model([1, 12]).sample(5000, seed=0)[0])
+    (rates,) = learner.model.emissions.parameters.values()
+    np.testing.assert_allclose(rates, [1, 12], 0.1)

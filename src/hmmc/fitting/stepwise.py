@@ -276,10 +276,13 @@ def _damped(old: Emissions, sums: list[Floats], occupancy: Floats, setting: Sett
     """The M-step, cut short for a state that has seen little. The fixed points are the same."""
     new, weights = old._updated(sums, setting), occupancy.clip(0)
     befores, afters, values = old.parameters, new.parameters, {}
+    indices = (own.index for own in old._learners(sums, setting) for _ in own.family.parameters)
+    rows = dict(zip(befores, indices, strict=True))
     for name, kind in old._constraints().items():
         before, change = befores[name], afters[name] - befores[name]
         is_tied = isinstance(kind, Shared) and len(kind.first(before)) == 1
-        own = weights.sum(keepdims=True) if is_tied else weights
+        by_row = weights if (index := rows[name]) is None else np.bincount(index, weights)
+        own = weights.sum(keepdims=True) if is_tied else by_row
         shares = (own / (own + INERTIA)).reshape(-1, *[1] * (before.ndim - 1))
         if name not in setting.fixed:
             is_angle = isinstance(kind, Angle)
