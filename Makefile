@@ -79,7 +79,7 @@ test-c-installed: test-c-eight-lanes $(VENV)/has-hmmc $(VENV)/group-test
 	cmake -S tests/c/consumer -B build/c/consumer -DCMAKE_PREFIX_PATH=$(TEST_PREFIX)
 	cmake --build build/c/consumer
 	ctest --test-dir build/c/consumer --output-on-failure
-	PKG_CONFIG_PATH=$(TEST_PREFIX)/lib/pkgconfig $(BIN)/pytest -q tests/c/test_header.py tests/c/test_kalman_header.py
+	PKG_CONFIG_PATH=$(TEST_PREFIX)/lib/pkgconfig $(BIN)/pytest -q tests/c/test_*.py
 
 test-c-sanitized:
 	CC=clang tests/c/build sanitized -DCMAKE_C_FLAGS="$(SANITIZE)" \
