@@ -26,7 +26,7 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stream_is_the_filter(name):
-    model = MODELS[name]
+    model = MODELS[name].replace()  # Built afresh, for this instruction set.
     inputs = np.linspace(0.5, 2, 120) if name in ("timed", "driven", "unsized") else None
     x = observed(model.replace(start=(0, 1)), 120, inputs=inputs)
     x[80:][np.random.default_rng(0).random(x[80:].shape) < 0.3] = np.nan

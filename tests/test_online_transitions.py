@@ -50,7 +50,7 @@ LOGIT = hmmc.LogitTransitions(np.zeros((3, 3)), SLOPES)
 CHANGES = hmmc.LogitTransitions(np.where(np.eye(3), -np.inf, 0), SLOPES)
 WIDE = hmmc.LogitTransitions(np.zeros((40, 40)), RNG.normal(size=(40, 40, 2)))
 SECOND = hmmc.LogitTransitions(np.zeros((3, 3, 3)), RNG.normal(size=(3, 3, 3, 2)))
-DAYS = np.datetime64("2024-01-01") + TIMES
+DAYS = np.datetime64("2024-01-01") + TIMES.astype("m8[D]")
 CASES = {
     "matrices": lambda: (chain(hmmc.StepTransitions()), tables(DRIVERS).T.copy().T),
     "function": lambda: (chain(hmmc.StepTransitions(tables)), DRIVERS),

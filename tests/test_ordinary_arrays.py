@@ -169,7 +169,7 @@ def test_ids_beyond_64_bits_stay_apart():
 
 def test_dates_with_a_zone_are_read_in_utc():
     times = pd.Series(pd.date_range("2024-03-31", periods=3, freq="h", tz="Europe/Paris"))
-    expected = np.datetime64("2024-03-30T23") + np.arange(3)
+    expected = np.datetime64("2024-03-30T23") + np.arange(3).astype("m8[h]")
     for form in (times, pl.from_pandas(times), pa.array(times), list(times.dt.to_pydatetime())):
         assert (read_inputs(form, 3).column(0) == expected).all()
     for one in (times[0], expected[0], times[0].to_pydatetime()):

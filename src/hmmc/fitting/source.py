@@ -95,8 +95,9 @@ class InMemory(Observations):
         if self.is_known or table.dtype.kind != "f" or not np.isnan(table.max()):
             return self.n_steps
         total, bounds = self.n_steps, self.sequences.bounds
-        for first in range(0, self.n_rows, self._block_rows):
-            rows = slice(first, first + self._block_rows)
+        size = max(self._block_rows // 16, 1)  # Every fit does this, so it takes little memory.
+        for first in range(0, self.n_rows, size):
+            rows = slice(first, first + size)
             gaps = first + np.flatnonzero(np.isnan(self.floats(rows)).all(axis=1))
             gaps = gaps if self.labels is None else gaps[self.labels.codes[gaps] < 0]
             owners = bounds.searchsorted(gaps, "right") - 1
